@@ -1,0 +1,110 @@
+"""The primitives that exist once per device, and the choice between devices.
+
+Images are C-contiguous 2-D uint16 arrays on the device. Filters repeat the edge pixel outwards, and every
+division rounds half up. Tables go in and come back as NumPy arrays.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, Protocol, TypeAlias
+
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Image: TypeAlias = Any
+"""A NumPy array on the CPU, a CuPy array on CUDA."""
+
+TAP_BITS = 15
+SUBPIXEL_BITS = 8
+GAIN_BITS = 4
+NOISE_BLOCK = 8
+UNREACHED = 2**63 - 1
+
+
+class DeviceError(RuntimeError):
+    """The device that was asked for cannot be used."""
+
+
+class Backend(Protocol):
+    name: str
+    xp: Any
+    """NumPy or CuPy, for element-wise integer arithmetic."""
+
+    def upload(self, array: Array) -> Image: ...
+
+    def download(self, image: Image) -> Array: ...
+
+    def stretch(self, image: Image, offset: int, shift: int) -> Image:
+        """`(image - offset) << shift` of uint8 or uint16 pixels, clipped to uint16."""
+
+    def shrink(self, image: Image, factor: int) -> Image:
+        """The mean of each `factor` x `factor` block; `factor` is at most 256."""
+
+    def convolve(self, image: Image, taps: Array) -> Image:
+        """Filter columns, round, then rows. `taps` is the centre and one side of a kernel that sums to 2**15."""
+
+    def box(self, image: Image, radius: int) -> Image:
+        """The mean of the square around each pixel; `radius` is at most 90."""
+
+    def laplacian(self, image: Image, gain: int) -> Image:
+        """The negated five-point Laplacian times `gain / 16`, rounded down and clipped to uint16."""
+
+    def roughness(self, image: Image) -> Image:
+        """Per 8 x 8 block, the mean of `|a - b - c + d|` over its 2 x 2 cells, clipped to uint16."""
+
+    def extreme(self, image: Image, radius: int, *, largest: bool) -> Image:
+        """The maximum or the minimum of the square around each pixel."""
+
+    def peaks(self, levels: Sequence[Image], floors: Sequence[Image], reach: int) -> Array:
+        """Rows of (y, x, level, value), sorted, for maxima over 3 x 3 pixels and `reach` levels either way.
+
+        A peak exceeds its level's floor, which has one value per 8 x 8 block. Of equal neighbours the
+        first in (level, y, x) order wins.
+        """
+
+    def histogram(self, image: Image, shift: int) -> Array:
+        """Counts of `image >> shift`, in `65536 >> shift` bins."""
+
+    def label(self, mask: Image) -> tuple[Image, int]:
+        """8-connected components as int32, numbered from 1 in raster order, and how many there are."""
+
+    def object_sums(self, labels: Image, count: int, image: Image) -> Array:
+        """Rows of (area, sum of y, sum of x, sum of `image`) for labels 1 to `count`."""
+
+    def sample(self, image: Image, frames: Array, pattern: Array) -> Array:
+        """Bilinear samples, one row per frame and one column per point (u, v) of the pattern.
+
+        A frame (y, x, yu, yv, xu, xv) puts the point at `y + (yu * u + yv * v >> 8)`, and x likewise.
+        Frames and pattern are int32 in 1/256 units.
+        """
+
+    def propagate(self, seeds: Image, cost: Image, budget: int) -> Image:
+        """Give each pixel the int32 label of the seed with the cheapest path to it, or 0 beyond `budget`.
+
+        Entering a pixel costs its uint8 `cost` (at least 1) times 2 from the side or 3 from a corner.
+        Ties go to the lower label.
+        """
+
+    def rbf_sums(self, points: Array, vectors: Array, weights: Array, table: Array, shift: int) -> Array:
+        """Per int8 point, the int64 sum of `weights * table[squared distance to each vector >> shift]`.
+
+        Distances past the table's end take its last entry. Weights and table are int16.
+        """
+
+
+@cache
+def select_backend(device: str) -> Backend:
+    """The back end for `cpu`, `cuda`, or `auto`, which takes CUDA where it works."""
+    if device not in ("auto", "cpu", "cuda"):
+        raise DeviceError(f"unknown device {device!r}: choose auto, cpu or cuda")
+    if device != "cpu":
+        from paracount_kernels.cuda import open_device
+
+        try:
+            return open_device()
+        except DeviceError:
+            if device == "cuda":
+                raise
+    from paracount_kernels.cpu import CpuBackend
+
+    return CpuBackend()

@@ -1,0 +1,113 @@
+"""The CPU back end: Numba and OpenCV on NumPy arrays, all free of the GIL."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+
+from paracount_kernels import cpu_loops as loops
+from paracount_kernels.backend import NOISE_BLOCK, Array
+from paracount_kernels.grids import shrunk_shape
+
+# Products of this many points with the vectors stay in the processor's cache.
+_POINTS_PER_PRODUCT = 256
+
+
+class CpuBackend:
+    name = "cpu"
+    xp: Any = np
+
+    def upload(self, array: Array) -> Array:
+        # Numba compiles again for read-only arrays.
+        return np.require(array, requirements="CW")
+
+    def download(self, image: Array) -> Array:
+        return image
+
+    def stretch(self, image: Array, offset: int, shift: int) -> Array:
+        out = np.empty(image.shape, np.uint16)
+        loops.stretch(image.ravel(), offset, shift, out.ravel())
+        return out
+
+    def shrink(self, image: Array, factor: int) -> Array:
+        if factor == 1:
+            return image
+        out = np.empty(shrunk_shape(image.shape, factor), np.uint16)
+        loops.shrink(image, factor, out)
+        return out
+
+    def convolve(self, image: Array, taps: Array) -> Array:
+        paired = np.zeros(len(taps) | 1, np.int64)
+        paired[: len(taps)] = taps
+        out = np.empty_like(image)
+        loops.convolve(image, paired, out)
+        return out
+
+    def box(self, image: Array, radius: int) -> Array:
+        side = 2 * radius + 1
+        sums = cv2.boxFilter(image, cv2.CV_32S, (side, side), normalize=False, borderType=cv2.BORDER_REPLICATE)
+        out = np.empty_like(image)
+        loops.divide(sums.ravel(), side * side, out.ravel())
+        return out
+
+    def laplacian(self, image: Array, gain: int) -> Array:
+        out = np.empty_like(image)
+        loops.laplacian(image, gain, out)
+        return out
+
+    def roughness(self, image: Array) -> Array:
+        out = np.empty(shrunk_shape(image.shape, NOISE_BLOCK), np.uint16)
+        loops.roughness(image, out)
+        return out
+
+    def extreme(self, image: Array, radius: int, *, largest: bool) -> Array:
+        square = np.ones((2 * radius + 1, 2 * radius + 1), np.uint8)
+        return np.asarray((cv2.dilate if largest else cv2.erode)(image, square, borderType=cv2.BORDER_REPLICATE))
+
+    def peaks(self, levels: Sequence[Array], floors: Sequence[Array], reach: int) -> Array:
+        tables = []
+        for number, (level, floor) in enumerate(zip(levels, floors, strict=True)):
+            indices = loops.plane_peaks(level, floor)
+            for other in range(max(number - reach, 0), min(number + reach + 1, len(levels))):
+                if other != number:
+                    indices = loops.unbeaten(indices, level, levels[other], other < number)
+            y, x = np.divmod(indices, level.shape[1])
+            tables.append(np.column_stack([y, x, np.full_like(y, number), level[y, x]]))
+        table = np.concatenate(tables)
+        return table[np.argsort(table[:, 0] * levels[0].shape[1] + table[:, 1], kind="stable")]
+
+    def histogram(self, image: Array, shift: int) -> Array:
+        counts = np.zeros(65536 >> shift, np.int64)
+        loops.histogram(image.ravel(), shift, counts)
+        return counts
+
+    def label(self, mask: Array) -> tuple[Array, int]:
+        # OpenCV's default algorithm scans two rows at once, and so numbers in another order.
+        count, labels = cv2.connectedComponentsWithAlgorithm(mask.view(np.uint8), 8, cv2.CV_32S, cv2.CCL_SAUF)
+        return labels, count - 1
+
+    def object_sums(self, labels: Array, count: int, image: Array) -> Array:
+        sums = np.zeros((count, 4), np.int64)
+        loops.object_sums(labels, image, sums)
+        return sums
+
+    def sample(self, image: Array, frames: Array, pattern: Array) -> Array:
+        out = np.empty((len(frames), len(pattern)), np.uint16)
+        loops.sample(image, frames, pattern[:, 0].copy(), pattern[:, 1].copy(), out)
+        return out
+
+    def propagate(self, seeds: Array, cost: Array, budget: int) -> Array:
+        out = np.empty_like(seeds)
+        loops.propagate(seeds, cost, budget, out)
+        return out
+
+    def rbf_sums(self, points: Array, vectors: Array, weights: Array, table: Array, shift: int) -> Array:
+        # Sums of up to 1,024 products of int8 are whole numbers below 2**24, so float32 is exact on any BLAS.
+        left, right = points.astype(np.float32), vectors.astype(np.float32)
+        point_norms, vector_norms = (np.einsum("ij,ij->i", side, side).astype(np.int32) for side in (left, right))
+        out = np.empty(len(points), np.int64)
+        for start in range(0, len(points), _POINTS_PER_PRODUCT):
+            rows = slice(start, start + _POINTS_PER_PRODUCT)
+            loops.rbf_sums(left[rows] @ right.T, point_norms[rows], vector_norms, weights, table, shift, out[rows])
+        return out

@@ -1,0 +1,141 @@
+"""The CUDA back end: the kernels of primitives.cu on CuPy arrays, and cuCIM for labelling."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+
+from paracount_kernels.backend import NOISE_BLOCK, UNREACHED, Array, DeviceError, Image
+from paracount_kernels.grids import shrunk_shape
+
+_BLOCK_THREADS = 256
+_THREADS_PER_POINT = 32
+# Asking the device whether anything changed costs as much as several rounds of relaxation.
+_ROUNDS_PER_CHECK = 12
+
+Launch = Callable[[str, int, Sequence[Any]], None]
+"""Run the named kernel on that many threads, with arguments that are arrays or ints."""
+
+
+def kernel_source() -> str:
+    return files(__package__).joinpath("primitives.cu").read_text()
+
+
+def open_device() -> "CudaBackend":
+    try:
+        import cupy
+
+        cupy.cuda.runtime.getDeviceCount()
+        import cucim.skimage.measure  # noqa: F401
+    except ImportError as error:
+        raise DeviceError(
+            f"no CUDA device can be used: {error.name or error} is not installed. "
+            "Install paracount with its cuda12 or cuda13 extra, or use --device cpu"
+        ) from error
+    except RuntimeError as error:
+        raise DeviceError(f"no CUDA device can be used ({error}). Use --device cpu") from error
+    kernel = cache(cupy.RawModule(code=kernel_source()).get_function)
+
+    def launch(name: str, threads: int, arguments: Sequence[Any]) -> None:
+        typed = tuple(np.int32(value) if isinstance(value, int | np.integer) else value for value in arguments)
+        kernel(name)((-(-threads // _BLOCK_THREADS),), (_BLOCK_THREADS,), typed)
+
+    return CudaBackend(cupy, launch, cupy.asnumpy)
+
+
+class CudaBackend:
+    name = "cuda"
+
+    def __init__(self, xp: Any, launch: Launch, download: Callable[[Image], Array]) -> None:
+        self.xp = xp
+        self._launch = launch
+        self._download = download
+
+    def _fill(self, name: str, out: Image, *arguments: Any, threads: int | None = None) -> Image:
+        threads = out.size if threads is None else threads
+        if threads:
+            self._launch(name, threads, (*arguments, out))
+        return out
+
+    def _filter(self, name: str, image: Image, *arguments: Any, factor: int = 1) -> Image:
+        out = self.xp.empty(shrunk_shape(image.shape, factor), np.uint16)
+        return self._fill(name, out, image, *image.shape, *arguments)
+
+    def _separable(self, name: str, image: Image, *arguments: Any) -> Image:
+        return self._filter(name, self._filter(name, image, *arguments, 1, 0), *arguments, 0, 1)
+
+    def upload(self, array: Array) -> Image:
+        return self.xp.asarray(np.ascontiguousarray(array))
+
+    def download(self, image: Image) -> Array:
+        return self._download(image)
+
+    def stretch(self, image: Image, offset: int, shift: int) -> Image:
+        wide = image.astype(np.uint16, copy=False)
+        return self._fill("stretch", self.xp.empty_like(wide), wide, wide.size, offset, shift)
+
+    def shrink(self, image: Image, factor: int) -> Image:
+        return image if factor == 1 else self._filter("shrink", image, factor, factor=factor)
+
+    def convolve(self, image: Image, taps: Array) -> Image:
+        return self._separable("convolve", image, self.upload(taps.astype(np.int32)), len(taps) - 1)
+
+    def box(self, image: Image, radius: int) -> Image:
+        sums = self._fill("box_columns", self.xp.empty(image.shape, np.uint32), image, *image.shape, radius)
+        return self._filter("box_rows", sums, radius)
+
+    def laplacian(self, image: Image, gain: int) -> Image:
+        return self._filter("laplacian", image, gain)
+
+    def roughness(self, image: Image) -> Image:
+        return self._filter("roughness", image, factor=NOISE_BLOCK)
+
+    def extreme(self, image: Image, radius: int, *, largest: bool) -> Image:
+        return self._separable("extreme", image, radius, int(largest))
+
+    def peaks(self, levels: Sequence[Image], floors: Sequence[Image], reach: int) -> Array:
+        depth, (height, width) = len(levels), levels[0].shape
+        found = self.xp.empty(1 + depth * ((height + 1) // 2) * ((width + 1) // 2), np.int64)
+        found[:1] = 0
+        stacks = self.xp.stack(levels), self.xp.stack(floors)
+        self._fill("peaks", found, *stacks, depth, height, width, reach, threads=height * width)
+        packed = np.sort(self.download(found[1 : 1 + int(found[0])]))
+        return np.column_stack([*np.unravel_index(packed >> 16, (height, width, depth)), packed & 0xFFFF])
+
+    def histogram(self, image: Image, shift: int) -> Array:
+        counts = self.xp.zeros(65536 >> shift, np.int64)
+        pixels = self.xp.ascontiguousarray(image)
+        return self.download(self._fill("histogram", counts, pixels, pixels.size, shift, threads=pixels.size))
+
+    def label(self, mask: Image) -> tuple[Image, int]:
+        from cucim.skimage.measure import label
+
+        labels, count = label(mask, connectivity=2, return_num=True)
+        return labels.astype(np.int32, copy=False), int(count)
+
+    def object_sums(self, labels: Image, count: int, image: Image) -> Array:
+        sums = self.xp.zeros((count, 4), np.int64)
+        return self.download(self._fill("object_sums", sums, labels, image, *image.shape, threads=image.size))
+
+    def sample(self, image: Image, frames: Array, pattern: Array) -> Array:
+        out = self.xp.empty((len(frames), len(pattern)), np.uint16)
+        tables = self.upload(frames), len(frames), self.upload(pattern), len(pattern)
+        return self.download(self._fill("sample", out, image, *image.shape, *tables))
+
+    def propagate(self, seeds: Image, cost: Image, budget: int) -> Image:
+        keys = self.xp.where(seeds > 0, seeds.astype(np.int64), UNREACHED)
+        changed = self.xp.ones(1, np.int32)
+        while int(changed[0]):
+            for round_number in range(_ROUNDS_PER_CHECK):
+                if round_number == _ROUNDS_PER_CHECK - 1:
+                    changed.fill(0)
+                self._fill("relax", changed, keys, cost, *seeds.shape, budget, threads=seeds.size)
+        return self.xp.where(keys == UNREACHED, 0, keys & 0xFFFFFFFF).astype(np.int32)
+
+    def rbf_sums(self, points: Array, vectors: Array, weights: Array, table: Array, shift: int) -> Array:
+        out = self.xp.zeros(len(points), np.int64)
+        machine = self.upload(vectors.T), *vectors.shape, self.upload(weights), self.upload(table), len(table) - 1
+        arguments = self.upload(points), len(points), *machine, shift, _THREADS_PER_POINT
+        return self.download(self._fill("rbf_sums", out, *arguments, threads=len(points) * _THREADS_PER_POINT))

@@ -1,0 +1,179 @@
+// The CUDA back end's kernels. `Backend` in backend.py says what each computes.
+// One thread makes one output and none uses shared memory, so the tests can also run this text on a CPU.
+
+typedef unsigned char u8;
+typedef unsigned short u16;
+typedef unsigned int u32;
+typedef unsigned long long u64;
+typedef long long i64;
+
+#define KERNEL extern "C" __global__ void
+#define THREAD_BELOW(count) \
+    const i64 i = (i64)blockIdx.x * blockDim.x + threadIdx.x; \
+    if (i >= (count)) return
+#define PIXEL_OF(height, width) \
+    THREAD_BELOW((i64)(height) * (width)); \
+    const int y = (u32)i / (u32)(width), x = (u32)i % (u32)(width)
+
+const int TAP_BITS = 15, SUBPIXEL_BITS = 8, GAIN_BITS = 4, NOISE_BLOCK = 8;
+const i64 UNREACHED = 0x7FFFFFFFFFFFFFFF;
+
+__device__ inline int clamp(int value, int low, int high) { return value < low ? low : value > high ? high : value; }
+
+__device__ inline int at(const u16* image, int height, int width, int y, int x) {
+    return image[(i64)clamp(y, 0, height - 1) * width + clamp(x, 0, width - 1)];
+}
+
+KERNEL stretch(const u16* image, int count, int offset, int shift, u16* out) {
+    THREAD_BELOW(count);
+    const u32 value = (u32)clamp(image[i] - offset, 0, 65535) << shift;
+    out[i] = value > 65535 ? 65535 : value;
+}
+
+KERNEL shrink(const u16* image, int height, int width, int factor, u16* out) {
+    PIXEL_OF((height + factor - 1) / factor, (width + factor - 1) / factor);
+    const u32 area = factor * factor;
+    u32 sum = area / 2;
+    for (int dy = 0; dy < factor; dy++)
+        for (int dx = 0; dx < factor; dx++) sum += at(image, height, width, y * factor + dy, x * factor + dx);
+    out[i] = sum / area;
+}
+
+// The filters below run along one axis: (dy, dx) is (1, 0) or (0, 1).
+KERNEL convolve(const u16* image, int height, int width, const int* taps, int radius, int dy, int dx, u16* out) {
+    PIXEL_OF(height, width);
+    u32 sum = (1 << (TAP_BITS - 1)) + (u32)taps[0] * image[i];
+    for (int k = 1; k <= radius; k++)
+        sum += (u32)taps[k] * (at(image, height, width, y - k * dy, x - k * dx)
+                               + at(image, height, width, y + k * dy, x + k * dx));
+    out[i] = sum >> TAP_BITS;
+}
+
+KERNEL extreme(const u16* image, int height, int width, int radius, int largest, int dy, int dx, u16* out) {
+    PIXEL_OF(height, width);
+    int best = image[i];
+    for (int k = -radius; k <= radius; k++) {
+        const int value = at(image, height, width, y + k * dy, x + k * dx);
+        if (largest ? value > best : value < best) best = value;
+    }
+    out[i] = best;
+}
+
+KERNEL box_columns(const u16* image, int height, int width, int radius, u32* sums) {
+    PIXEL_OF(height, width);
+    u32 sum = 0;
+    for (int k = -radius; k <= radius; k++) sum += at(image, height, width, y + k, x);
+    sums[i] = sum;
+}
+
+KERNEL box_rows(const u32* sums, int height, int width, int radius, u16* out) {
+    PIXEL_OF(height, width);
+    const u32 area = (2 * radius + 1) * (2 * radius + 1);
+    u32 sum = area / 2;
+    for (int k = -radius; k <= radius; k++) sum += sums[(i64)y * width + clamp(x + k, 0, width - 1)];
+    out[i] = sum / area;
+}
+
+KERNEL laplacian(const u16* image, int height, int width, int gain, u16* out) {
+    PIXEL_OF(height, width);
+    const int around = at(image, height, width, y - 1, x) + at(image, height, width, y + 1, x)
+                       + at(image, height, width, y, x - 1) + at(image, height, width, y, x + 1);
+    const u32 value = (u32)clamp(4 * image[i] - around, 0, 65535) * gain >> GAIN_BITS;
+    out[i] = value > 65535 ? 65535 : value;
+}
+
+KERNEL roughness(const u16* image, int height, int width, u16* out) {
+    PIXEL_OF((height + NOISE_BLOCK - 1) / NOISE_BLOCK, (width + NOISE_BLOCK - 1) / NOISE_BLOCK);
+    int total = 0, count = 0;
+    for (int row = y * NOISE_BLOCK; row < (y + 1) * NOISE_BLOCK && row + 1 < height; row += 2)
+        for (int column = x * NOISE_BLOCK; column < (x + 1) * NOISE_BLOCK && column + 1 < width; column += 2) {
+            const u16* cell = image + (i64)row * width + column;
+            const int detail = cell[0] - cell[1] - cell[width] + cell[width + 1];
+            total += detail < 0 ? -detail : detail;
+            count++;
+        }
+    out[i] = count ? clamp((total + count / 2) / count, 0, 65535) : 65535;
+}
+
+// Appends in any order to found[1:], and counts in found[0]; a peak is (pixel * depth + level) << 16 | value.
+KERNEL peaks(const u16* levels, const u16* floors, int depth, int height, int width, int reach, u64* found) {
+    PIXEL_OF(height, width);
+    const int rows = (height + NOISE_BLOCK - 1) / NOISE_BLOCK, columns = (width + NOISE_BLOCK - 1) / NOISE_BLOCK;
+    const i64 area = (i64)height * width;
+    for (int level = 0; level < depth; level++) {
+        const i64 here = level * area + i;
+        const int value = levels[here];
+        bool peak = value > floors[((i64)level * rows + y / NOISE_BLOCK) * columns + x / NOISE_BLOCK];
+        for (int other = clamp(level - reach, 0, depth); peak && other <= clamp(level + reach, 0, depth - 1); other++)
+            for (int row = clamp(y - 1, 0, height); row <= clamp(y + 1, 0, height - 1); row++)
+                for (int column = clamp(x - 1, 0, width); column <= clamp(x + 1, 0, width - 1); column++) {
+                    const i64 there = other * area + (i64)row * width + column;
+                    if (levels[there] + (there < here) > value) peak = false;
+                }
+        if (peak) found[1 + atomicAdd(found, 1ULL)] = (u64)(i * depth + level) << 16 | value;
+    }
+}
+
+KERNEL histogram(const u16* image, int count, int shift, u64* counts) {
+    THREAD_BELOW(count);
+    atomicAdd(counts + (image[i] >> shift), 1ULL);
+}
+
+KERNEL object_sums(const int* labels, const u16* image, int height, int width, u64* sums) {
+    PIXEL_OF(height, width);
+    if (!labels[i]) return;
+    u64* row = sums + 4 * (i64)(labels[i] - 1);
+    atomicAdd(row, 1ULL);
+    atomicAdd(row + 1, (u64)y);
+    atomicAdd(row + 2, (u64)x);
+    atomicAdd(row + 3, (u64)image[i]);
+}
+
+KERNEL sample(const u16* image, int height, int width, const int* frames, int count, const int* pattern, int points,
+              u16* out) {
+    PIXEL_OF(count, points);
+    const int *frame = frames + 6 * (i64)y, u = pattern[2 * x], v = pattern[2 * x + 1], one = 1 << SUBPIXEL_BITS;
+    const int down = clamp(frame[0] + ((frame[2] * u + frame[3] * v) >> SUBPIXEL_BITS), 0, (height - 1) * one);
+    const int across = clamp(frame[1] + ((frame[4] * u + frame[5] * v) >> SUBPIXEL_BITS), 0, (width - 1) * one);
+    const int row = down >> SUBPIXEL_BITS, column = across >> SUBPIXEL_BITS;
+    const u32 fy = down & (one - 1), fx = across & (one - 1);
+    const u32 upper = at(image, height, width, row, column) * (one - fx) + at(image, height, width, row, column + 1) * fx;
+    const u32 lower = at(image, height, width, row + 1, column) * (one - fx)
+                      + at(image, height, width, row + 1, column + 1) * fx;
+    out[i] = (upper * (one - fy) + lower * fy + one * one / 2) >> 2 * SUBPIXEL_BITS;
+}
+
+// One round of relaxation on keys of distance << 32 | label. Keys only fall, towards one fixed point,
+// so the order of threads cannot change the result.
+KERNEL relax(volatile i64* keys, const u8* cost, int height, int width, int budget, int* changed) {
+    PIXEL_OF(height, width);
+    const i64 before = keys[i];
+    i64 best = before;
+    for (int row = clamp(y - 1, 0, height); row <= clamp(y + 1, 0, height - 1); row++)
+        for (int column = clamp(x - 1, 0, width); column <= clamp(x + 1, 0, width - 1); column++) {
+            const i64 key = keys[(i64)row * width + column];
+            if (key == UNREACHED) continue;
+            const i64 offer = key + ((i64)(cost[i] * (row == y || column == x ? 2 : 3)) << 32);
+            if (offer < best && offer >> 32 <= budget) best = offer;
+        }
+    if (best < before) {
+        keys[i] = best;
+        *changed = 1;
+    }
+}
+
+// Each thread adds a share of one point's vectors. `vectors` has one row per feature, so neighbours read together.
+KERNEL rbf_sums(const signed char* points, int count, const signed char* vectors, int size, int features,
+                const short* weights, const short* table, int last, int shift, int shares, u64* out) {
+    PIXEL_OF(count, shares);
+    i64 total = 0;
+    for (int j = x; j < size; j += shares) {
+        int distance = 0;
+        for (int f = 0; f < features; f++) {
+            const int difference = points[(i64)y * features + f] - vectors[(i64)f * size + j];
+            distance += difference * difference;
+        }
+        total += weights[j] * table[clamp(distance >> shift, 0, last)];
+    }
+    atomicAdd(out + y, (u64)total);
+}

@@ -1,0 +1,1 @@
+"""Host cells and their amastigotes in fluorescence images."""

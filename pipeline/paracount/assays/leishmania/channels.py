@@ -1,0 +1,63 @@
+"""A channel's pixels on the device, spread over 16 bits."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from paracount_kernels.backend import NOISE_BLOCK, Array, Backend, Image
+from paracount_kernels.filters import ROUGHNESS_PER_DEVIATION, noise_map
+from paracount_kernels.grids import containing_pixels
+
+
+@dataclass(frozen=True)
+class Range:
+    """The lowest and highest value of one channel over a whole field."""
+
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, pixels: Array) -> "Range":
+        return cls(pixels.min().item(), pixels.max().item())
+
+    def __or__(self, other: "Range") -> "Range":
+        return Range(float(np.minimum(self.low, other.low)), float(np.maximum(self.high, other.high)))
+
+
+@dataclass
+class Channel:
+    backend: Backend
+    image: Image
+    grey_step: int
+    """How far apart the camera's grey levels now lie."""
+    _shrunk: dict[int, Image] = field(default_factory=dict)
+    _noise: dict[int, Image] = field(default_factory=dict)
+
+    @classmethod
+    def upload(cls, backend: Backend, pixels: Array, limits: Range) -> "Channel":
+        """Only the field's range sets the gain, never the type, and a power of two loses nothing."""
+        span = limits.high - limits.low
+        if pixels.dtype.kind == "f" or span > 65535:
+            pixels = np.rint((pixels.astype(np.float64) - limits.low) * (65535 / (span or 1))).astype(np.uint16)
+            return cls(backend, backend.upload(pixels), 1)
+        offset = int(limits.low)
+        if pixels.dtype not in (np.uint8, np.uint16):
+            pixels, offset = (pixels.astype(np.int64) - offset).astype(np.uint16), 0
+        shift = 16 - max(int(span), 1).bit_length()
+        return cls(backend, backend.stretch(backend.upload(pixels), offset, shift), 1 << shift)
+
+    def shrunk(self, step: int) -> Image:
+        if step not in self._shrunk:
+            self._shrunk[step] = self.backend.shrink(self.image, step)
+        return self._shrunk[step]
+
+    def noise(self, step: int) -> Image:
+        """The `noise_map` of the image shrunk by `step`."""
+        if step not in self._noise:
+            self._noise[step] = noise_map(self.backend, self.shrunk(step), max(self.grey_step // step, 1))
+        return self._noise[step]
+
+    def deviation_at(self, centres: Array, step: int) -> Array:
+        """The noise of the image shrunk by `step`, at positions in 1/256 px."""
+        rows, columns = containing_pixels(centres, step * NOISE_BLOCK).T
+        return np.asarray(self.backend.download(self.noise(step))[rows, columns] / ROUGHNESS_PER_DEVIATION)

@@ -1,0 +1,166 @@
+"""Amastigotes: LoG blobs in the DNA channel and any parasite stain, and the features by which the SVM judges them."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from paracount.assays.leishmania.channels import Channel
+from paracount.assays.leishmania.nuclei import NucleusScale
+from paracount.learning.features import Features, soft_ratio
+from paracount_kernels.backend import NOISE_BLOCK, Array, Image
+from paracount_kernels.filters import NOISE_REACH_PX
+from paracount_kernels.grids import SUBPIXELS, block_centres
+from paracount_kernels.outlines import ellipse_levels
+from paracount_kernels.points import best_per_group, close_pairs, suppress
+from paracount_kernels.radial import Rings, circles
+from paracount_kernels.scale_space import ScaleSpace, find_peaks, reach_px, scale_space
+
+PARASITE = np.dtype([("centre", np.int64, 2), ("in_stain", bool), ("response", np.int64), ("score", np.float64)])
+
+# Lengths in micrometres. A kinetoplast is about 1 across, an amastigote's nucleus 1.5 and its body 2 to 5.
+_FINEST_PIXEL = 0.56
+_DNA_SIGMAS, _STAIN_SIGMAS = (0.48, 0.72), (0.45, 1.0)
+_RINGS = Rings((0.45, 0.9, 1.35, 1.85, 2.5, 3.3, 4.5, 6.5, 10.0), 12)
+_CENTRE = Rings((0.0,), 1)
+SAME_PARASITE_UM = 1.8
+_NEIGHBOURHOOD = 4.5
+_NEAREST_HOST = 2.0  # in longest nucleus radii
+
+_LEAST_SIGMA_PX = 0.65
+_NOISE_DEVIATIONS = 3.6
+_SUPPRESSION_ROUNDS = 2
+
+
+@dataclass(frozen=True)
+class ParasiteScale:
+    """The grid on which parasites are sought, where a pixel is `pixel_um` to a parasite of the usual size."""
+
+    pixel_um: float
+
+    @property
+    def step(self) -> int:
+        return max(1, int(_FINEST_PIXEL / self.pixel_um))
+
+    @property
+    def alignment_px(self) -> int:
+        return self.step * NOISE_BLOCK
+
+    def sigmas(self, sigmas_um: tuple[float, float]) -> list[float]:
+        fine = max(sigmas_um[0] / self.pixel_um / self.step, _LEAST_SIGMA_PX)
+        return [fine, max(sigmas_um[1] / self.pixel_um / self.step, 1.3 * fine)]
+
+    def subpixels(self, length_um: float) -> int:
+        return round(length_um / self.pixel_um * SUBPIXELS)
+
+    def reach_px(self, nuclei: NucleusScale) -> float:
+        """How far from a parasite a pixel can decide whether it is found."""
+        filters = self.step * (max(reach_px(self.sigmas(_STAIN_SIGMAS)), NOISE_REACH_PX) + 2)
+        own = filters + max(_RINGS.radii[-1], _NEIGHBOURHOOD) / self.pixel_um
+        rivals = (2 * _SUPPRESSION_ROUNDS - 1) * SAME_PARASITE_UM / self.pixel_um
+        return rivals + max(own, _NEAREST_HOST * nuclei.longest_px + nuclei.reach_px)
+
+
+def parasite_candidates(
+    dna: Channel, stain: Channel | None, nuclei: Array, scale: ParasiteScale, nucleus_scale: NucleusScale
+) -> tuple[Array, Features]:
+    backend, step = dna.backend, scale.step
+    dna_space = scale_space(backend, dna.shrunk(step), scale.sigmas(_DNA_SIGMAS))
+    table = _blobs(dna, dna_space, scale, in_stain=False)
+    if stain is not None:
+        stain_space = scale_space(backend, stain.shrunk(step), scale.sigmas(_STAIN_SIGMAS))
+        # Only the coarse scale: the fine one finds the rim of a hollow body.
+        bodies = ScaleSpace(stain_space.sigmas[1:], stain_space.smoothed[1:], stain_space.responses[1:])
+        table = np.concatenate([table, _blobs(stain, bodies, scale, in_stain=True)])
+        table = table[np.lexsort(table["centre"].T[::-1])]
+    centres = table["centre"]
+    level, gap_um, host_brightness, host_surroundings = _nearest_nucleus(centres, nuclei, scale, nucleus_scale)
+
+    features = Features()
+    contrast, base = _describe(features, "dna", dna, dna_space, centres, scale)
+    features.add("near_host", host_brightness > 0)
+    features.add("depth_in_nucleus", np.minimum(level, 1.6))
+    features.add("gap_to_nucleus", soft_ratio(gap_um, 6))
+    for name, unit in (("faint", 0.12), ("bright", 0.7)):
+        features.add(f"{name}_beside_host", np.where(host_brightness > 0, soft_ratio(contrast, unit * host_brightness), 0.5))
+    features.add("base_beside_host", np.where(host_brightness > 0, soft_ratio(base - host_surroundings, host_brightness + 1), 0))
+    for in_stain in (False, True)[: 1 + (stain is not None)]:
+        _describe_neighbours(features, table, in_stain, scale)
+    if stain is not None:
+        features.add("in_stain", table["in_stain"])
+        _describe(features, "stain", stain, stain_space, centres, scale)
+    return table, features
+
+
+def _blobs(channel: Channel, space: ScaleSpace, scale: ParasiteScale, *, in_stain: bool) -> Array:
+    peaks = find_peaks(channel.backend, space, channel.noise(scale.step), _NOISE_DEVIATIONS)
+    table = np.zeros(len(peaks), PARASITE)
+    table["centre"] = np.minimum(block_centres(peaks[:, :2], scale.step), (np.array(channel.image.shape) - 1) * SUBPIXELS)
+    table["in_stain"], table["response"] = in_stain, peaks[:, 3]
+    return table
+
+
+def _nearest_nucleus(
+    centres: Array, nuclei: Array, scale: ParasiteScale, nucleus_scale: NucleusScale
+) -> tuple[Array, Array, Array, Array]:
+    """The ellipse level of, gap to, brightness and surroundings of the nearest nucleus; brightness 0 if none is near."""
+    own, other = close_pairs(centres, nuclei["centre"], int(_NEAREST_HOST * nucleus_scale.longest_px * SUBPIXELS))
+    offsets = centres[own] - nuclei["centre"][other]
+    levels = np.maximum(ellipse_levels(nuclei["axes"][other], offsets), 1e-3)
+    gaps = np.sqrt((offsets**2).sum(axis=1)) * (1 - 1 / levels) * (scale.pixel_um / SUBPIXELS)
+    best = best_per_group(own, gaps)
+    level, gap, brightness, surroundings = (np.full(len(centres), far, np.float32) for far in (9, 40, 0, 0))
+    level[own[best]], gap[own[best]] = levels[best], gaps[best]
+    brightness[own[best]] = nuclei["brightness"][other[best]]
+    surroundings[own[best]] = nuclei["surroundings"][other[best]]
+    return level, gap, brightness, surroundings
+
+
+def _describe(
+    features: Features, name: str, channel: Channel, space: ScaleSpace, centres: Array, scale: ParasiteScale
+) -> tuple[Array, Array]:
+    """Add how each candidate looks in one channel. Returns its contrast and the level of its surroundings."""
+    frames = circles(np.full(len(centres), 1 / scale.pixel_um))
+
+    def sample(rings: Rings, image: Image) -> Array:
+        return rings.sample(channel.backend, image, scale.step, centres, frames)
+
+    rings = _RINGS.statistics(sample(_RINGS, space.smoothed[0]))
+    middle, fine, coarse = (
+        sample(_CENTRE, image)[:, 0, 0].astype(np.float32) for image in (space.smoothed[0], *space.responses)
+    )
+    noise = channel.deviation_at(centres, scale.step) * (scale.step * scale.pixel_um)
+    base = rings[:, 3:7, 1].mean(axis=1)
+    contrast = np.maximum(np.maximum(middle, rings[:, 1, 2]) - base, noise)
+    features.add(f"{name}_centre", soft_ratio(middle - base, contrast))
+    features.add(f"{name}_fine_response", soft_ratio(fine, contrast))
+    features.add(f"{name}_coarse_response", soft_ratio(coarse, contrast))
+    features.add(f"{name}_faint_signal", soft_ratio(contrast, 4 * noise))
+    features.add(f"{name}_strong_signal", soft_ratio(contrast, 30 * noise))
+    features.add(f"{name}_response_signal", soft_ratio(coarse, 3 * noise))
+    features.add_rings(name, rings, base, contrast)
+    return contrast, base
+
+
+def _describe_neighbours(features: Features, table: Array, in_stain: bool, scale: ParasiteScale) -> None:
+    """Add where the nearest blobs of one channel are, which tells a parasite's second spot from another parasite."""
+    reach, name = scale.subpixels(_NEIGHBOURHOOD), "stain" if in_stain else "dna"
+    own, other = close_pairs(table["centre"], table["centre"], reach)
+    chosen = (own != other) & (table["in_stain"][other] == in_stain)
+    own, other = own[chosen], other[chosen]
+    distances = np.sqrt(((table["centre"][own] - table["centre"][other]) ** 2).sum(axis=1)) / reach
+    comparable = table["in_stain"][own] == in_stain
+    ratios = np.where(comparable, soft_ratio(table["response"][other], table["response"][own]), 0.5)
+    for kind, among in (("near", ratios > 0.2), ("stronger", ratios > 0.5)):
+        best = np.flatnonzero(among)[best_per_group(own[among], distances[among])]
+        distance, ratio = np.ones(len(table), np.float32), np.zeros(len(table), np.float32)
+        distance[own[best]], ratio[own[best]] = distances[best], ratios[best]
+        features.add(f"{name}_{kind}_blob_distance", distance)
+        features.add(f"{name}_{kind}_blob_ratio", ratio)
+
+
+def select_parasites(candidates: Array, scale: ParasiteScale) -> Array:
+    """The accepted candidates, one per parasite, in order of position."""
+    accepted = candidates[candidates["score"] > 0]
+    first, second = close_pairs(accepted["centre"], accepted["centre"], scale.subpixels(SAME_PARASITE_UM))
+    return np.asarray(accepted[suppress(accepted["score"], first, second, _SUPPRESSION_ROUNDS)])

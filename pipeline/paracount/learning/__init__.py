@@ -1,0 +1,1 @@
+"""The RBF SVM that accepts or rejects candidates: its features, its file and its training."""
