@@ -57,3 +57,30 @@ def suppress(scores: Array, first: Array, second: Array, rounds: int) -> Array:
         kept[loser[alive[winner]]] = False
         alive[loser[kept[winner]]] = False
     return kept
+
+
+def in_order(table: Array) -> Array:
+    """A table's rows by the position in its `centre` column: top to bottom, then left to right."""
+    return np.asarray(table[np.lexsort(table["centre"].T[::-1])])
+
+
+def connected_groups(count: int, first: Array, second: Array) -> Array:
+    """For each of `count` points, the lowest index that a chain of the pairs links it to."""
+    groups = np.arange(count)
+    _join(groups, first, second)
+    return groups
+
+
+@compiled
+def _join(parents: Array, first: Array, second: Array) -> None:
+    for k in range(len(first)):
+        a, b = first[k], second[k]
+        while parents[a] != a:
+            parents[a] = parents[parents[a]]
+            a = parents[a]
+        while parents[b] != b:
+            parents[b] = parents[parents[b]]
+            b = parents[b]
+        parents[max(a, b)] = min(a, b)
+    for point in range(len(parents)):
+        parents[point] = parents[parents[point]]

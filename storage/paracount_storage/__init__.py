@@ -1,0 +1,1 @@
+"""Images in and results out. Knows files, and nothing of what the images show."""

@@ -28,6 +28,13 @@ class Examples:
         columns = zip(*((part.matrix, part.accept, part.weights) for part in parts), strict=True)
         return cls(*map(np.concatenate, columns))
 
+    def thinned(self, rng: np.random.Generator, share: float = 0.3) -> "Examples":
+        """Keep only a share of the rejected candidates, which far outnumber the rest, and weigh them up."""
+        kept = self.accept | (rng.random(len(self.accept)) < share)
+        return Examples(
+            self.matrix[kept], self.accept[kept], np.where(self.accept, 1, 1 / share)[kept] * self.weights[kept]
+        )
+
     def with_total_weight(self, total: float) -> "Examples":
         return Examples(self.matrix, self.accept, self.weights * (total / self.weights.sum()))
 
@@ -56,9 +63,7 @@ def fit_support_vectors(points: Array, accept: Array, device: str) -> tuple[Arra
     return machine.support_vectors_, machine.dual_coef_[0], float(np.ravel(machine.intercept_)[0])
 
 
-def fit_svm(
-    names: list[str], examples: Examples, schedule: Schedule, *, seed: int = 0, device: str = "cpu"
-) -> Svm:
+def fit_svm(names: list[str], examples: Examples, schedule: Schedule, *, seed: int = 0, device: str = "cpu") -> Svm:
     rng = np.random.default_rng(seed)
     odds = examples.weights / examples.weights.sum()
     means, deviations = examples.matrix.mean(axis=0), np.maximum(examples.matrix.std(axis=0), 1e-3)

@@ -7,6 +7,7 @@ import numpy as np
 
 from paracount.learning.features import Features
 from paracount_kernels.backend import Array, Backend
+from paracount_storage.errors import InputError
 
 # Standardised features are rounded to 1/24; projected ones to 1/32 of the kernel's width.
 _FEATURE_UNITS, _POINT_UNITS, _PROJECTION_UNITS = 24, 32, 4096
@@ -39,9 +40,23 @@ class Svm:
     weight_unit: Array
     bias: Array
 
+    def __post_init__(self) -> None:
+        count, (size, dimensions) = len(self.feature_names), self.vectors.shape
+        shapes = self.means.shape, self.deviations.shape, self.projection.shape, self.weights.shape
+        types = self.vectors.dtype, self.weights.dtype
+        if shapes != ((count,), (count,), (count, dimensions), (size,)) or types != (np.int8, np.int16):
+            raise ValueError("its arrays do not fit together")
+
     @classmethod
     def rounded(
-        cls, names: list[str], means: Array, deviations: Array, projection: Array, vectors: Array, weights: Array, bias: float
+        cls,
+        names: list[str],
+        means: Array,
+        deviations: Array,
+        projection: Array,
+        vectors: Array,
+        weights: Array,
+        bias: float,
     ) -> "Svm":
         unit = np.abs(weights).max() / 32767
         return cls(
@@ -57,7 +72,7 @@ class Svm:
 
     def score(self, backend: Backend, features: Features) -> Array:
         if features.names != self.feature_names.tolist():
-            raise ValueError("the model was trained on other features")
+            raise InputError("the model was trained on other features than this version of paracount measures")
         return self.score_matrix(backend, features.matrix)
 
     def score_matrix(self, backend: Backend, matrix: Array) -> Array:

@@ -1,83 +1,131 @@
 """Cell bodies, grown outwards from the nuclei along the cheapest paths."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from paracount.assays.leishmania.channels import Channel
-from paracount.assays.leishmania.nuclei import NucleusScale
+from paracount.assays.leishmania.setup import Channels, Setup
 from paracount_kernels.backend import Array, Backend, Image
 from paracount_kernels.filters import closing, gaussian, gaussian_radius
 from paracount_kernels.grids import containing_pixels, onto_grid, shrunk_shape
+from paracount_kernels.jit import compiled
 from paracount_kernels.outlines import paint_ellipses
 
 # What a pixel costs to cross. Nests are cheap, so that a cell follows its parasites.
 _NEST_COST, _CYTOPLASM_COST, _GLASS_COST, _SEAM_COST = 3, 8, 40, 24
 # Lengths in nucleus diameters.
 _STAINED_REACH, _UNSTAINED_REACH = 2.0, 1.4
-_BACKGROUND_RADIUS, _SEAM_RADIUS, _SMOOTHING = 4.0, 0.4, 0.09
+_BACKGROUND_RADIUS, _BRIGHTEST_RADIUS, _SEAM_RADIUS, _SMOOTHING = 4.0, 1.0, 0.4, 0.09
 _NEST_RADIUS_UM = 2.2
-# Cytoplasm is at least this share of the way from the background to the brightest stain nearby.
-_CYTOPLASM_SHARE = 0.14
+# Cytoplasm has at least this fraction of the brightest stain nearby, above the background.
+_CYTOPLASM_FRACTION = 7
 
 
 @dataclass(frozen=True)
 class BodyScale:
-    nuclei: NucleusScale
-    pixel_um: float
-    stained: bool
+    setup: Setup
 
     @property
     def step(self) -> int:
-        return self.nuclei.blob_step
+        return self.setup.nucleus_scale.blob_step
 
     def pixels(self, diameters: float) -> float:
-        return diameters * self.nuclei.diameter_px / self.step
+        return diameters * self.setup.nucleus_scale.diameter_px / self.step
 
     def radius(self, diameters: float) -> int:
         return max(1, round(self.pixels(diameters)))
 
     @property
+    def sigma(self) -> float:
+        return max(0.6, self.pixels(_SMOOTHING))
+
+    @property
     def nest_radius(self) -> int:
-        return max(1, round(_NEST_RADIUS_UM / self.pixel_um / self.step))
+        return max(1, round(_NEST_RADIUS_UM / self.setup.parasite_scale.pixel_um / self.step))
+
+    @property
+    def reach(self) -> float:
+        """How many nucleus diameters a body extends beyond its nucleus, through plain cytoplasm."""
+        usual = _UNSTAINED_REACH if self.setup.staining.cytoplasm is None else _STAINED_REACH
+        return self.setup.parameters.cell_reach or usual
 
     @property
     def budget(self) -> int:
-        return round(2 * _CYTOPLASM_COST * self.pixels(_STAINED_REACH if self.stained else _UNSTAINED_REACH))
+        return round(2 * _CYTOPLASM_COST * self.pixels(self.reach))
 
     @property
-    def path_px(self) -> float:
-        """The farthest that a body can lie from its nucleus's centre."""
-        return self.step * (self.budget / (2 * _NEST_COST) + 1) + self.nuclei.longest_px
+    def reach_px(self) -> float:
+        """How far from a pixel another can decide whose body it is in."""
+        path = self.step * (self.budget / (2 * _NEST_COST) + 2)
+        parasites = self.setup.parasite_scale.reach_px(self.setup.nucleus_scale) + self.step * (self.nest_radius + 1)
+        stain = self.step * (gaussian_radius(self.sigma) + self.radius(_BACKGROUND_RADIUS))
+        return (
+            path + max(parasites, stain) + self.step * (self.radius(_BRIGHTEST_RADIUS) + 2 * self.radius(_SEAM_RADIUS))
+        )
 
-    @property
-    def filter_reach_px(self) -> int:
-        background = self.radius(_BACKGROUND_RADIUS) + self.radius(1) if self.stained else 0
-        return self.step * (background + gaussian_radius(self.pixels(_SMOOTHING)) + 2 * self.radius(_SEAM_RADIUS) + self.nest_radius + 1)
+
+def nucleus_labels(nuclei: Array, shape: tuple[int, int], step: int, enlarged: float = 1.0) -> Array:
+    labels = np.zeros(shape, np.int32)
+    paint_ellipses(labels, onto_grid(nuclei["centre"], step), nuclei["axes"] * (enlarged / step))
+    return labels
 
 
-def grow_bodies(dna: Channel, cytoplasm: Channel | None, nuclei: Array, parasites: Array, scale: BodyScale) -> Array:
-    """Labels on the body grid: 1 for the first nucleus's cell, and so on."""
-    backend, shape = dna.backend, shrunk_shape(dna.image.shape, scale.step)
-    seeds = np.zeros(shape, np.int32)
-    paint_ellipses(seeds, onto_grid(nuclei["centre"], scale.step), nuclei["axes"] / scale.step)
+def nest_mask(backend: Backend, parasites: Array, shape: tuple[int, int], step: int, radius: int) -> Image:
     marks = np.zeros(shape, np.uint16)
-    marks[tuple(containing_pixels(parasites["centre"], scale.step).T)] = 1
-    in_nest = backend.extreme(backend.upload(marks), scale.nest_radius, largest=True) > 0
-    xp = backend.xp
-    if cytoplasm is None:
-        cost = xp.where(in_nest, np.uint8(_NEST_COST), np.uint8(_CYTOPLASM_COST))
-    else:
-        cost = _stained_cost(backend, cytoplasm, in_nest, scale)
-    return backend.download(backend.propagate(backend.upload(seeds), cost, scale.budget))
+    marks[tuple(containing_pixels(parasites["centre"], step).T)] = 1
+    return backend.extreme(backend.upload(marks), radius, largest=True) > 0
 
 
-def _stained_cost(backend: Backend, cytoplasm: Channel, in_nest: Image, scale: BodyScale) -> Image:
-    xp = backend.xp
-    smooth = gaussian(backend, cytoplasm.shrunk(scale.step), max(0.6, scale.pixels(_SMOOTHING)))
+def grow_bodies(channels: Channels, nuclei: Array, parasites: Array, scale: BodyScale) -> Array:
+    """Labels on the body grid: 1 for the first nucleus's cell, and so on."""
+    backend, shape = scale.setup.backend, shrunk_shape(channels.dna.image.shape, scale.step)
+    seeds = backend.upload(nucleus_labels(nuclei, shape, scale.step))
+    in_nest = nest_mask(backend, parasites, shape, scale.step, scale.nest_radius)
+    cost = np.uint8(_CYTOPLASM_COST) - in_nest * np.uint8(_CYTOPLASM_COST - _NEST_COST)
+    if channels.cytoplasm is None:
+        return backend.download(backend.propagate(seeds, cost, scale.budget))
+    on_glass, seams = _read_stain(
+        channels.cytoplasm, parasites if channels.cytoplasm is channels.stain else None, scale
+    )
+    cost = backend.xp.maximum(cost + seams, on_glass * np.uint8(_GLASS_COST))
+    labels = backend.propagate(seeds, cost, scale.budget)
+    # Paths may cross a little glass, since thin cytoplasm can look like it; only parasites and nuclei stay there.
+    return backend.download(labels * (~on_glass | in_nest | (seeds > 0)))
+
+
+def _read_stain(cytoplasm: Channel, bright_parasites: Array | None, scale: BodyScale) -> tuple[Image, Image]:
+    """Where there is no cell, and the extra cost of the dark seams between cells."""
+    backend = cytoplasm.backend
+    smooth = gaussian(backend, cytoplasm.shrunk(scale.step), scale.sigma)
     level = smooth - backend.extreme(smooth, scale.radius(_BACKGROUND_RADIUS), largest=False)
-    on_glass = level <= backend.extreme(level, scale.radius(1), largest=True) // np.uint16(round(1 / _CYTOPLASM_SHARE))
-    dip = (closing(backend, level, scale.radius(_SEAM_RADIUS)) - level).astype(np.float32)
-    seam = (dip * _SEAM_COST / (dip + level + 1)).astype(np.uint8)
-    return xp.where(on_glass, np.uint8(_GLASS_COST), xp.where(in_nest, np.uint8(_NEST_COST), np.uint8(_CYTOPLASM_COST)) + seam)
+    cells = level
+    if bright_parasites is not None:
+        cells = level * ~nest_mask(backend, bright_parasites, level.shape, scale.step, scale.nest_radius + 1)
+    brightest = backend.extreme(cells, scale.radius(_BRIGHTEST_RADIUS), largest=True)
+    closed = closing(backend, level, scale.radius(_SEAM_RADIUS))
+    seams = (closed - level).astype(np.float32) * np.float32(_SEAM_COST) / backend.xp.maximum(closed, np.uint16(1))
+    return level <= brightest // np.uint16(_CYTOPLASM_FRACTION), seams.astype(np.uint8)
+
+
+@compiled
+def tally_bodies(labels: Array, core: Array, partners: Array, edges: Array) -> Array:
+    """Per label, over the core (top, bottom, left, right): area, and outline against glass, partner and other cells.
+
+    The last column counts pixels on the field's edge; `edges` says which sides of the core are that.
+    """
+    tally = np.zeros((len(partners), 5), np.int64)
+    height, width = labels.shape
+    for y in range(core[0], core[1]):
+        above, row, below = labels[max(y - 1, 0)], labels[y], labels[min(y + 1, height - 1)]
+        edge_row = (edges[0] and y == core[0]) or (edges[1] and y == core[1] - 1)
+        for x in range(core[2], core[3]):
+            label = row[x]
+            if label:
+                tally[label, 0] += 1
+                for other in (above[x], below[x], row[max(x - 1, 0)], row[min(x + 1, width - 1)]):
+                    if other != label:
+                        tally[label, 1 if other == 0 else 2 if other == partners[label] else 3] += 1
+                if edge_row or (edges[2] and x == core[2]) or (edges[3] and x == core[3] - 1):
+                    tally[label, 4] += 1
+    return tally

@@ -46,6 +46,11 @@ class Channel:
         shift = 16 - max(int(span), 1).bit_length()
         return cls(backend, backend.stretch(backend.upload(pixels), offset, shift), 1 << shift)
 
+    @classmethod
+    def whole(cls, backend: Backend, pixels: Array) -> "Channel":
+        """Of pixels that are a whole field."""
+        return cls.upload(backend, pixels, Range.of(pixels))
+
     def shrunk(self, step: int) -> Image:
         if step not in self._shrunk:
             self._shrunk[step] = self.backend.shrink(self.image, step)

@@ -11,7 +11,7 @@ from paracount_kernels import outlines
 from paracount_kernels.backend import NOISE_BLOCK, Array, Image
 from paracount_kernels.filters import NOISE_REACH_PX, gaussian, opening, pyramid, scaled
 from paracount_kernels.grids import SUBPIXELS, block_centres
-from paracount_kernels.points import close_pairs, suppress
+from paracount_kernels.points import close_pairs, in_order, suppress
 from paracount_kernels.radial import Rings, circles
 from paracount_kernels.scale_space import find_peaks, reach_px, scale_space
 
@@ -161,5 +161,4 @@ def select_nuclei(candidates: Array, scale: NucleusScale) -> Array:
     centres = accepted["centre"]
     first, second = close_pairs(centres, centres, math.ceil(_SAME_NUCLEUS * scale.longest_px * SUBPIXELS))
     same = outlines.ellipse_levels(accepted["axes"][first], centres[second] - centres[first]) < _SAME_NUCLEUS
-    kept = accepted[suppress(accepted["score"], first[same], second[same], _SUPPRESSION_ROUNDS)]
-    return np.asarray(kept[np.lexsort(kept["centre"].T[::-1])])
+    return in_order(accepted[suppress(accepted["score"], first[same], second[same], _SUPPRESSION_ROUNDS)])

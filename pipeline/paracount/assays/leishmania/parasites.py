@@ -12,7 +12,7 @@ from paracount_kernels.backend import NOISE_BLOCK, Array, Image
 from paracount_kernels.filters import NOISE_REACH_PX
 from paracount_kernels.grids import SUBPIXELS, block_centres
 from paracount_kernels.outlines import ellipse_levels
-from paracount_kernels.points import best_per_group, close_pairs, suppress
+from paracount_kernels.points import best_per_group, close_pairs, in_order, suppress
 from paracount_kernels.radial import Rings, circles
 from paracount_kernels.scale_space import ScaleSpace, find_peaks, reach_px, scale_space
 
@@ -71,8 +71,7 @@ def parasite_candidates(
         stain_space = scale_space(backend, stain.shrunk(step), scale.sigmas(_STAIN_SIGMAS))
         # Only the coarse scale: the fine one finds the rim of a hollow body.
         bodies = ScaleSpace(stain_space.sigmas[1:], stain_space.smoothed[1:], stain_space.responses[1:])
-        table = np.concatenate([table, _blobs(stain, bodies, scale, in_stain=True)])
-        table = table[np.lexsort(table["centre"].T[::-1])]
+        table = in_order(np.concatenate([table, _blobs(stain, bodies, scale, in_stain=True)]))
     centres = table["centre"]
     level, gap_um, host_brightness, host_surroundings = _nearest_nucleus(centres, nuclei, scale, nucleus_scale)
 
@@ -82,8 +81,12 @@ def parasite_candidates(
     features.add("depth_in_nucleus", np.minimum(level, 1.6))
     features.add("gap_to_nucleus", soft_ratio(gap_um, 6))
     for name, unit in (("faint", 0.12), ("bright", 0.7)):
-        features.add(f"{name}_beside_host", np.where(host_brightness > 0, soft_ratio(contrast, unit * host_brightness), 0.5))
-    features.add("base_beside_host", np.where(host_brightness > 0, soft_ratio(base - host_surroundings, host_brightness + 1), 0))
+        features.add(
+            f"{name}_beside_host", np.where(host_brightness > 0, soft_ratio(contrast, unit * host_brightness), 0.5)
+        )
+    features.add(
+        "base_beside_host", np.where(host_brightness > 0, soft_ratio(base - host_surroundings, host_brightness + 1), 0)
+    )
     for in_stain in (False, True)[: 1 + (stain is not None)]:
         _describe_neighbours(features, table, in_stain, scale)
     if stain is not None:
@@ -95,7 +98,9 @@ def parasite_candidates(
 def _blobs(channel: Channel, space: ScaleSpace, scale: ParasiteScale, *, in_stain: bool) -> Array:
     peaks = find_peaks(channel.backend, space, channel.noise(scale.step), _NOISE_DEVIATIONS)
     table = np.zeros(len(peaks), PARASITE)
-    table["centre"] = np.minimum(block_centres(peaks[:, :2], scale.step), (np.array(channel.image.shape) - 1) * SUBPIXELS)
+    table["centre"] = np.minimum(
+        block_centres(peaks[:, :2], scale.step), (np.array(channel.image.shape) - 1) * SUBPIXELS
+    )
     table["in_stain"], table["response"] = in_stain, peaks[:, 3]
     return table
 

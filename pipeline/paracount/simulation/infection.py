@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from paracount.simulate.culture import Culture, Nucleus, grow_culture
-from paracount.simulate.drawing import Canvas, expose, outline_level
-from paracount.simulate.scene import Scene
+from paracount.simulation.culture import Culture, Nucleus, grow_culture
+from paracount.simulation.drawing import Canvas, expose, outline_level
+from paracount.simulation.scene import Scene
 from paracount_kernels.backend import Array
 
 # Each object lies in one of these planes, given as shares of the scene's defocus.
@@ -90,7 +90,7 @@ class _Painter:
             planes[0] += haze * thickness * canvas.texture(rng, 2, rng.uniform(0.03, 0.2))
             count = int(len(self.culture.cells) * rng.uniform(1, 8)) if specks and len(inside) else 0
             for centre in inside[rng.integers(len(inside) or 1, size=count)]:
-                self._add_dot(planes[0], centre, rng.uniform(0.15, 0.4), specks * rng.lognormal(0.3, 0.5))
+                self._add_dot(planes[0], centre, rng.uniform(0.15, 0.45), specks * rng.lognormal(0.3, 0.5))
 
     def paint_nucleus(self, nucleus: Nucleus) -> None:
         rng, scene, canvas = self.rng, self.scene, self.canvas
@@ -106,7 +106,9 @@ class _Painter:
         image[nucleus.region] += brightness * disc * pattern
         for _ in range(rng.poisson(1.3 * nucleus.radius) if scene.chromocentres else 0):
             centre = nucleus.centre + self._direction() * 0.8 * np.sqrt(rng.random()) * nucleus.radius
-            self._add_dot(image, centre, rng.uniform(0.3, 0.6), brightness * scene.chromocentres * rng.uniform(0.4, 1.3))
+            self._add_dot(
+                image, centre, rng.uniform(0.3, 0.6), brightness * scene.chromocentres * rng.uniform(0.4, 1.3)
+            )
         for _ in range(rng.integers(3, 9) if dying else 0):
             centre = nucleus.centre + self._direction() * rng.uniform(0.2, 0.75) * nucleus.radius
             self._add_disc(image, centre, rng.uniform(0.18, 0.35) * nucleus.radius, brightness * rng.uniform(0.8, 2))
@@ -150,12 +152,14 @@ class _Painter:
         rng = self.rng
         centre = rng.uniform(0, self.scene.shape) * self.scene.pixel_um
         channels = [planes[rng.integers(len(_PLANES))] for planes in (self.dna, self.stain) if rng.random() < 0.65]
-        kind, size, angle = rng.integers(3), rng.uniform(0, 1), rng.uniform(0, np.pi)
+        kind, size, angle = rng.choice(4, p=(0.3, 0.3, 0.3, 0.1)), rng.uniform(0, 1), rng.uniform(0, np.pi)
         for image in channels:
             if kind == 0:  # a fibre
                 self.canvas.add_spot(image, centre, (6 + 20 * size, rng.uniform(0.4, 2)), angle, rng.uniform(0.3, 3))
             elif kind == 1:  # dust far out of focus
                 self._add_dot(image, centre, 4 + 14 * size, rng.uniform(0.03, 0.4))
+            elif kind == 3:  # a crystal of stain
+                self._add_disc(image, centre, 3 + 20 * size, rng.uniform(8, 60), wobble=rng.uniform(0, 0.15))
             else:  # a ragged flake
                 for _ in range(4):
                     shard = centre + rng.normal(0, 0.6 + size, 2)
@@ -166,12 +170,14 @@ class _Painter:
         light = canvas.vignette(rng, scene.shading)
         images = []
         backgrounds = scene.background, 0.3 * scene.background, 0.1 * scene.background
-        channels = zip((self.dna, self.cytoplasm, self.stain), scene.photons, backgrounds, strict=True)
+        exposures = scene.dna_photons, scene.cytoplasm_photons, scene.stain_photons
+        channels = zip((self.dna, self.cytoplasm, self.stain), exposures, backgrounds, strict=True)
         for planes, photons, background in channels:
             sharp = sum(
                 canvas.blur(plane, float(np.hypot(scene.blur_um, share * scene.defocus_um)))
                 for plane, share in zip(planes, _PLANES, strict=True)
             )
             glow = scene.flare * canvas.blur(np.asarray(sharp), 2.5) + background * canvas.texture(rng, 25, 0.04)
-            images.append(expose(rng, (sharp + glow) * light * photons, scene.read_noise, scene.gain, scene.offset))
+            image = expose(rng, (sharp + glow) * light * photons, scene.read_noise, scene.gain, scene.offset)
+            images.append(canvas.blur(image, scene.smear_px * scene.pixel_um))
         return images

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from paracount.simulate.drawing import Canvas, Region, outline_level
-from paracount.simulate.scene import Scene
+from paracount.simulation.drawing import Canvas, Region, outline_level
+from paracount.simulation.scene import Scene
 from paracount_kernels.backend import Array
 
 _PLACEMENT_TRIES = 40
@@ -73,7 +73,9 @@ def grow_culture(rng: np.random.Generator, scene: Scene, canvas: Canvas) -> Cult
             parasites.append(_cluster(rng, scene, places * scene.pixel_um, count))
             hosts.append(np.full(len(parasites[-1]), host))
     glass = np.argwhere(canvas.blur((bodies > 0).astype(np.float32), 1.5) < 0.02)
-    parasites.append(glass[rng.integers(len(glass), size=scene.free_parasites)] * scene.pixel_um if len(glass) else glass)
+    parasites.append(
+        glass[rng.integers(len(glass), size=scene.free_parasites)] * scene.pixel_um if len(glass) else glass
+    )
     hosts.append(np.zeros(len(parasites[-1]), int))
     return Culture(cells, nuclei, bodies, depth, nucleus_labels, np.concatenate(parasites), np.concatenate(hosts))
 

@@ -1,0 +1,3 @@
+from paracount.cli import main
+
+main()

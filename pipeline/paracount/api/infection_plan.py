@@ -1,0 +1,112 @@
+"""Before any counting: which channels each field has, and each plate's calibration."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from paracount.assays.leishmania.calibration import ENOUGH_NUCLEI, calibrate, measure_nuclei
+from paracount.assays.leishmania.parameters import Parameters
+from paracount.assays.leishmania.setup import Calibration, Setup, Staining
+from paracount.engine.graph import Failure
+from paracount.engine.running import Engine
+from paracount.learning.model import Model
+from paracount.tiling import Window, split, spread_order
+from paracount_kernels.backend import Array, Backend
+from paracount_storage.errors import InputError
+from paracount_storage.fields import COLOURS, GREY, Field
+
+_SURVEY_WINDOW_PX = 1536
+_SURVEY_BATCH, _SURVEY_BATCHES = 4, 16
+
+
+@dataclass(frozen=True)
+class ChannelChoice:
+    nuclei: str | None = None
+    parasites: str | None = None
+    cytoplasm: str | None = None
+
+    @property
+    def named(self) -> list[str]:
+        """Each channel once, the DNA first."""
+        return list({name.casefold(): name for name in (self.nuclei, self.parasites, self.cytoplasm) if name}.values())
+
+    @property
+    def staining(self) -> Staining:
+        order = [name.casefold() for name in self.named]
+        parasites, cytoplasm = (
+            order.index(name.casefold()) if name else None for name in (self.parasites, self.cytoplasm)
+        )
+        return Staining(parasites or None, cytoplasm)
+
+    def check(self, fields: Sequence[Field]) -> None:
+        found = list(dict.fromkeys(name for field in fields for name in field.channels))
+        for name in self.named:
+            if found and name.casefold() not in map(str.casefold, found):
+                raise InputError(f"there is no channel {name}. The channels are {', '.join(found)}")
+        by_plate = defaultdict(set)
+        for field in fields:
+            if tuple(field.channels) != COLOURS:
+                by_plate[field.plate] |= set(map(str.casefold, field.channels))
+        if not self.nuclei and (self.named or any(len(names) > 1 for names in by_plate.values())):
+            raise InputError(f"name the DNA channel with --nuclei. The channels are {', '.join(found)}")
+
+    def of(self, field: Field) -> tuple[str, ...]:
+        return tuple(self.named or ([GREY] if len(field.channels) != 1 else field.channels))
+
+
+@dataclass(frozen=True)
+class Planned:
+    field: Field
+    channels: tuple[str, ...]
+    setup: Setup
+
+
+def plan_fields(
+    fields: Sequence[Field],
+    choice: ChannelChoice,
+    parameters: Parameters,
+    model: Model,
+    backend: Backend,
+    engine: Engine,
+) -> list[Planned | Failure]:
+    """One entry per field. The fields of a plate share a calibration, unless their pixel sizes differ."""
+    plans: dict[int, Planned | Failure] = {}
+    groups: dict[tuple[str, float | None], list[int]] = defaultdict(list)
+    for number, field in enumerate(fields):
+        try:
+            field.shape(choice.of(field))
+            groups[field.plate, parameters.pixel_size_um or field.pixel_um(choice.of(field)[0])].append(number)
+        except InputError as error:
+            plans[number] = Failure(str(error))
+
+    def survey(window: tuple[Field, Window, float | None]) -> Array | None:
+        field, part, pixel_um = window
+        try:
+            return measure_nuclei(field.read(choice.of(field)[:1], part)[0], pixel_um, backend, model)
+        except InputError:
+            return None  # The field reports this itself when its turn comes.
+
+    def calibration(members: list[Field], pixel_um: float | None) -> Calibration:
+        diameters: list[Array] = []
+        windows = ((field, window, pixel_um) for field, window in _survey_windows(members, choice))
+        for _ in range(0 if pixel_um and parameters.nucleus_diameter_um else _SURVEY_BATCHES):
+            diameters += [found for found in engine.map(survey, islice(windows, _SURVEY_BATCH)) if found is not None]
+            if sum(map(len, diameters)) >= ENOUGH_NUCLEI:
+                break
+        return calibrate(diameters, pixel_um, parameters)
+
+    for (_, pixel_um), numbers in groups.items():
+        setup = Setup(backend, model, parameters, choice.staining, calibration([fields[n] for n in numbers], pixel_um))
+        plans |= {number: Planned(fields[number], choice.of(fields[number]), setup) for number in numbers}
+    return [plans[number] for number in range(len(fields))]
+
+
+def _survey_windows(fields: list[Field], choice: ChannelChoice) -> Iterator[tuple[Field, Window]]:
+    """Spread over the plate, then over each field."""
+    sampled = [fields[number] for number in spread_order(len(fields))[: _SURVEY_BATCH * _SURVEY_BATCHES]]
+    windows = []
+    for place, field in enumerate(sampled):
+        tiles = split(field.shape(choice.of(field)), _SURVEY_WINDOW_PX)
+        windows += [(turn, place, tiles[number].core) for turn, number in enumerate(spread_order(len(tiles)))]
+    return ((sampled[place], window) for _, place, window in sorted(windows, key=lambda entry: entry[:2]))

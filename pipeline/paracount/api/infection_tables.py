@@ -1,0 +1,77 @@
+"""The findings of many fields as tables."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, fields
+
+import numpy as np
+import pandas as pd
+
+from paracount.api.infection_plan import Planned
+from paracount.assays.leishmania.findings import ASSIGNED, HOST, Findings
+from paracount.assays.leishmania.parameters import Parameters
+from paracount.assays.leishmania.quality import FLAGS, Quality
+from paracount.engine.graph import Failure
+from paracount.plates.infection import COUNTS, FORMULAS, pool_wells, with_figures
+from paracount_kernels.backend import Array
+from paracount_kernels.grids import SUBPIXELS
+from paracount_storage.fields import Field
+
+_KEYS = ["plate", "well", "field"]
+_FIELD_TYPES = {
+    **dict.fromkeys([*_KEYS, "status", "error", "flags"], "string"),
+    **dict.fromkeys(COUNTS, "Int64"),
+    **dict.fromkeys(FORMULAS, "float64"),
+    **dict.fromkeys(FLAGS, "boolean"),
+    **dict.fromkeys([*(item.name for item in fields(Quality)), "pixel_um"], "float64"),
+}
+
+
+def infection_tables(
+    found: Sequence[Field],
+    plans: Sequence[Planned | Failure],
+    outcomes: Sequence[Findings | Failure],
+    parameters: Parameters,
+) -> dict[str, pd.DataFrame]:
+    rows = [_field_row(*entry, parameters) for entry in zip(found, plans, outcomes, strict=True)]
+    table = with_figures(pd.DataFrame(rows, columns=list(_FIELD_TYPES)).astype(_FIELD_TYPES))
+    counted = {number: outcome for number, outcome in enumerate(outcomes) if isinstance(outcome, Findings)}
+
+    def objects(parts: list[Array], dtype: np.dtype[np.void], name: str) -> tuple[Array, Array, pd.DataFrame]:
+        joined, sizes = np.concatenate([np.empty(0, dtype), *parts]), np.array([len(part) for part in parts], int)
+        owners = np.repeat(np.array(list(counted), int), sizes)
+        numbers = np.arange(len(joined)) - np.repeat(np.cumsum(sizes) - sizes, sizes) + 1
+        y, x = np.round(joined["centre"].T / SUBPIXELS, 2)
+        return joined, owners, table[_KEYS].take(owners).reset_index(drop=True).assign(**{name: numbers}, x=x, y=y)
+
+    cells, owners, hosts = objects([findings.hosts for findings in counted.values()], HOST, "host")
+    loads = np.concatenate([np.empty(0, np.int64), *(findings.loads for findings in counted.values())])
+    hosts = hosts.assign(
+        nuclei=cells["nuclei"],
+        area_um2=np.round(cells["area_px"] * table["pixel_um"].to_numpy()[owners] ** 2, 1),
+        parasites=loads,
+        infected=loads >= parameters.min_parasites,
+        at_border=cells["at_border"],
+    )
+    spots, _, parasites = objects([findings.parasites for findings in counted.values()], ASSIGNED, "parasite")
+    holders = pd.arrays.IntegerArray(spots["host"].copy(), spots["host"] == 0)
+    parasites = parasites.assign(score=np.round(spots["score"], 3), host=holders)
+    return {"fields": table, "wells": pool_wells(table, hosts), "hosts": hosts, "parasites": parasites}
+
+
+def _field_row(
+    field: Field, plan: Planned | Failure, outcome: Findings | Failure, parameters: Parameters
+) -> dict[str, object]:
+    row: dict[str, object] = {"plate": field.plate, "well": field.well, "field": field.name}
+    if isinstance(outcome, Failure):
+        return {**row, "status": "failed", "error": " ".join(outcome.cause.split())}
+    assert isinstance(plan, Planned)
+    flags = outcome.quality.flags(len(outcome.hosts))
+    return {
+        **row,
+        "status": "ok",
+        "flags": " ".join(name for name, raised in flags.items() if raised) or None,
+        **outcome.counts(parameters),
+        **flags,
+        **asdict(outcome.quality),
+        "pixel_um": plan.setup.calibration.pixel_um,
+    }

@@ -1,0 +1,34 @@
+"""Turn the arguments that every assay shares into things to work with."""
+
+import os
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from paracount.learning.model import Model
+from paracount_kernels.backend import Backend, DeviceError, select_backend
+from paracount_storage.errors import InputError, reading
+
+PathLike = str | os.PathLike[str]
+
+
+def as_list(inputs: Any) -> list[Any]:
+    return list(inputs) if isinstance(inputs, list | tuple) else [inputs]
+
+
+def describe_inputs(inputs: list[Any]) -> list[str]:
+    return [str(Path(item).resolve()) if isinstance(item, str | os.PathLike) else "array" for item in inputs]
+
+
+def open_backend(device: str) -> Backend:
+    try:
+        return select_backend(device)
+    except DeviceError as error:
+        raise InputError(str(error)) from error
+
+
+def open_model(path: PathLike | None, assay: str) -> Model:
+    """The model at `path`, or the bundled one."""
+    source = files("paracount") / "models" / f"{assay}.npz" if path is None else Path(path)
+    with reading(source), source.open("rb") as file:
+        return Model.load(file, source.name, assay)

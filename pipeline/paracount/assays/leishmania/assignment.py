@@ -1,0 +1,123 @@
+"""The default method on a whole field's tables: which nuclei share a cell, and which cell holds each parasite."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from paracount.assays.leishmania.bodies import BodyScale
+from paracount.assays.leishmania.findings import HOST, Findings, Patch
+from paracount.assays.leishmania.quality import QualityTally, assess, is_debris
+from paracount.assays.leishmania.setup import Setup
+from paracount.tiling import Tile
+from paracount_kernels.backend import Array
+from paracount_kernels.grids import SUBPIXELS
+from paracount_kernels.points import best_per_group, close_pairs, connected_groups, in_order
+
+# Two touching nuclei are one cell if their bodies meet along this share of the root of their area, so have no waist,
+_WAISTLESS = 0.75
+# and this much of their outline borders on glass. In a sheet of cells, touching nuclei are usually two cells.
+_FREE_OUTLINE = 0.6
+# A cell gives up its part of a cluster if that is at most this share, and it holds at most this many parasites in all.
+_STRAY_SHARE, _STRAY_PARASITES = 0.4, 4
+# With no cell stain, a cell is taken to reach this many times as far as its nucleus.
+_UNSTAINED_EXTENT = 2.0
+
+
+@dataclass(frozen=True)
+class TileFindings:
+    """`nuclei` are all those in the window, in the field's frame. The other members refer to them by row, from 1."""
+
+    tile: Tile
+    nuclei: Array
+    partners: Array
+    body_tally: Array
+    parasites: Array
+    bodies: Array
+    quality: QualityTally
+
+
+def settle_field(setup: Setup, tiles: list[TileFindings]) -> Findings:
+    nuclei = in_order(np.concatenate([part.nuclei[part.tile.owns(part.nuclei["centre"])] for part in tiles]))
+    keys, shape, step = _position_keys(nuclei), tiles[0].tile.field_shape, BodyScale(setup).step
+    numbers = [_field_numbers(part, keys) for part in tiles]
+    tally, partners = np.zeros((len(nuclei) + 1, 5), np.int64), np.zeros(len(nuclei) + 1, np.int64)
+    for part, number in zip(tiles, numbers, strict=True):
+        np.add.at(tally, number, part.body_tally)
+        own = np.flatnonzero(part.tile.owns(part.nuclei["centre"])) + 1
+        partners[number[own]] = number[part.partners[own]]
+
+    stained = setup.staining.cytoplasm is not None
+    leaders = _leaders(partners, tally) if stained else np.arange(len(tally))
+    leaders[1:][is_debris(nuclei)] = 0
+    host_nuclei, host_of = np.unique(leaders, return_inverse=True)
+    at_border = (
+        (tally[1:, 4] > 0) | _near_edge(nuclei, shape, 1.0) if stained else _near_edge(nuclei, shape, _UNSTAINED_EXTENT)
+    )
+    hosts = np.zeros(len(host_nuclei) - 1, HOST)
+    hosts["centre"] = nuclei["centre"][host_nuclei[1:] - 1]
+    hosts["nuclei"] = np.bincount(host_of)[1:]
+    hosts["area_px"] = np.bincount(host_of, tally[:, 0])[1:] * step**2
+    hosts["at_border"] = np.bincount(host_of[1:], at_border, len(host_nuclei))[1:] > 0
+
+    parasites = np.concatenate([part.parasites for part in tiles])
+    parasites["host"] = host_of[
+        np.concatenate([n[part.parasites["host"]] for part, n in zip(tiles, numbers, strict=True)])
+    ]
+    parasites = in_order(parasites)
+    parasites["host"] = _unite_clusters(
+        parasites, round(setup.parameters.cluster_gap_um / setup.calibration.pixel_um * SUBPIXELS)
+    )
+    patches = [
+        Patch((part.tile.core[0].start, part.tile.core[1].start), step, part.bodies, host_of[number])
+        for part, number in zip(tiles, numbers, strict=True)
+    ]
+    quality = assess(setup, [part.quality for part in tiles], nuclei, shape)
+    return Findings(hosts, _convincing(parasites, setup.parameters.infection_evidence), patches, quality)
+
+
+def _position_keys(table: Array) -> Array:
+    return np.asarray(table["centre"][:, 0] << 32 | table["centre"][:, 1])
+
+
+def _field_numbers(part: TileFindings, keys: Array) -> Array:
+    """The field's number for each of a window's nuclei; 0 for those at its rim that the owning tile did not confirm."""
+    own_keys = _position_keys(part.nuclei)
+    rows = np.searchsorted(keys, own_keys)
+    numbers = np.concatenate([[0], np.where(np.append(keys, -1)[rows] == own_keys, rows + 1, 0)])
+    if part.body_tally[numbers == 0].any():
+        raise RuntimeError("tiles disagree about a nucleus: the halo is too short")
+    return numbers
+
+
+def _leaders(partners: Array, tally: Array) -> Array:
+    """For each nucleus, the first nucleus of its cell."""
+    own = np.flatnonzero(partners)
+    area, glass, shared, others, _ = (tally[own] + tally[partners[own]]).T
+    waistless = tally[own, 2] >= _WAISTLESS * np.sqrt(area)
+    one_cell = own[waistless & (glass >= _FREE_OUTLINE * (glass + others)) & (shared > 0)]
+    return connected_groups(len(partners), one_cell, partners[one_cell])
+
+
+def _near_edge(nuclei: Array, shape: tuple[int, int], enlarged: float) -> Array:
+    extent = enlarged * np.sqrt((nuclei["axes"] ** 2).sum(axis=2)) + 1
+    centres = nuclei["centre"] / SUBPIXELS
+    return np.asarray(((centres < extent) | (centres > np.array(shape) - 1 - extent)).any(axis=1))
+
+
+def _unite_clusters(parasites: Array, gap: int) -> Array:
+    """Amastigotes divide in place, so the fringe of a cluster belongs to the cell that holds the rest."""
+    hosts = parasites["host"]
+    clusters = connected_groups(len(hosts), *close_pairs(parasites["centre"], parasites["centre"], gap))
+    parts, part_of, part_sizes = np.unique(clusters << 32 | hosts, return_inverse=True, return_counts=True)
+    largest = best_per_group(parts >> 32, -part_sizes)
+    holder = np.zeros(len(hosts), np.int64)
+    holder[parts[largest] >> 32] = parts[largest] & 0xFFFFFFFF
+    stray = (part_sizes[part_of] <= _STRAY_SHARE * np.bincount(clusters)[clusters]) & (holder[clusters] > 0)
+    stray &= (hosts == 0) | (np.bincount(hosts)[hosts] <= _STRAY_PARASITES)
+    return np.where(stray, holder[clusters], hosts)
+
+
+def _convincing(parasites: Array, evidence: float) -> Array:
+    """One doubtful speck should not make a cell infected: its parasites' scores must add up to `evidence`."""
+    hosts, scores = parasites["host"], parasites["score"]
+    return np.asarray(parasites[np.where(hosts > 0, np.bincount(hosts, scores)[hosts], scores) >= evidence])

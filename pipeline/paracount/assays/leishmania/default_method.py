@@ -1,0 +1,88 @@
+"""The default method on one tile: nuclei, parasites, bodies. `assignment` then settles the field."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from paracount.assays.leishmania.assignment import TileFindings, settle_field
+from paracount.assays.leishmania.bodies import BodyScale, grow_bodies, tally_bodies
+from paracount.assays.leishmania.channels import Range
+from paracount.assays.leishmania.findings import ASSIGNED
+from paracount.assays.leishmania.parasites import parasite_candidates, select_parasites
+from paracount.assays.leishmania.quality import quality_reach_px, tally_quality
+from paracount.assays.leishmania.setup import MEASURE_RANGES, Channels, Setup
+from paracount.tiling import Pass, Tile
+from paracount_kernels.backend import Array
+from paracount_kernels.grids import SUBPIXELS, containing_pixels
+from paracount_kernels.outlines import ellipse_levels
+from paracount_kernels.points import best_per_group, close_pairs
+
+# Nuclei touch if their centres are no farther apart than this many times the sum of their radii.
+_TOUCHING = 1.25
+
+
+@dataclass(frozen=True)
+class DefaultMethod:
+    setup: Setup
+
+    @property
+    def alignment_px(self) -> int:
+        return self.setup.alignment_px
+
+    @property
+    def halo_px(self) -> int:
+        partners = 2 * _TOUCHING * self.setup.nucleus_scale.longest_px
+        return math.ceil(max(BodyScale(self.setup).reach_px + partners, quality_reach_px(self.setup)))
+
+    @property
+    def passes(self) -> Sequence[Pass]:
+        return MEASURE_RANGES, Pass(self._look, lambda tiles, ranges: settle_field(self.setup, tiles), self.halo_px)
+
+    def _look(self, images: list[Array], tile: Tile, ranges: list[Range]) -> TileFindings:
+        setup, scale = self.setup, BodyScale(self.setup)
+        channels = setup.upload(images, ranges)
+        nuclei = setup.find_nuclei(channels.dna)
+        parasites = find_parasites(setup, channels, nuclei)
+        bodies = grow_bodies(channels, nuclei, parasites, scale)
+        quality = tally_quality(setup, images, ranges, channels, nuclei, parasites, tile)
+
+        partners = self._partners(nuclei)
+        core = tile.local_core(scale.step)
+        bounds = np.array([end for part in core for end in (part.start, part.stop)])
+        edges = np.ravel(
+            [(part.start == 0, part.stop == side) for part, side in zip(tile.core, tile.field_shape, strict=True)]
+        )
+        tally = tally_bodies(bodies, bounds, partners, edges)
+
+        assigned = np.zeros(len(parasites), ASSIGNED)
+        assigned["centre"], assigned["score"] = parasites["centre"] + tile.origin, parasites["score"]
+        assigned["host"] = bodies[tuple(containing_pixels(parasites["centre"], scale.step).T)]
+        nuclei["centre"] += tile.origin
+        core_bodies = bodies[core].astype(np.min_scalar_type(len(nuclei)))
+        return TileFindings(
+            tile, nuclei, partners, tally, assigned[tile.owns(assigned["centre"])], core_bodies, quality
+        )
+
+    def _partners(self, nuclei: Array) -> Array:
+        """By label, the label of the nearest nucleus that touches it, which may share its cell; or 0."""
+        centres, axes = nuclei["centre"], nuclei["axes"]
+        own, other = close_pairs(centres, centres, int(2 * _TOUCHING * self.setup.nucleus_scale.longest_px * SUBPIXELS))
+        own, other = own[own != other], other[own != other]
+        offsets = centres[other] - centres[own]
+        spacing = 1 / (1 / ellipse_levels(axes[own], offsets) + 1 / ellipse_levels(axes[other], offsets))
+        nearest = best_per_group(own, spacing)
+        nearest = nearest[spacing[nearest] <= _TOUCHING]
+        partners = np.zeros(len(nuclei) + 1, np.int64)
+        partners[own[nearest] + 1] = other[nearest] + 1
+        return partners
+
+
+def find_parasites(setup: Setup, channels: Channels, nuclei: Array) -> Array:
+    candidates, features = parasite_candidates(
+        channels.dna, channels.stain, nuclei, setup.parasite_scale, setup.nucleus_scale
+    )
+    scores = setup.model.svms[setup.parasite_svm].score(setup.backend, features)
+    candidates["score"] = scores - setup.parameters.parasite_threshold
+    return select_parasites(candidates, setup.parasite_scale)

@@ -1,0 +1,88 @@
+"""What either method finds in a field, and the counts that follow from it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from paracount.assays.leishmania.parameters import Parameters
+from paracount.assays.leishmania.quality import Quality
+from paracount.tiling import Window
+from paracount_kernels.backend import Array
+from paracount_kernels.grids import SUBPIXELS
+from paracount_kernels.outlines import paint_ellipses
+from paracount_kernels.radial import circles
+
+HOST = np.dtype([("centre", np.int64, 2), ("nuclei", np.int64), ("area_px", np.int64), ("at_border", bool)])
+ASSIGNED = np.dtype([("centre", np.int64, 2), ("score", np.float64), ("host", np.int64)])
+
+
+@dataclass(frozen=True)
+class Patch:
+    """Part of the cell bodies: `hosts[labels]` is the host of each pixel of a grid `step` px wide, or 0."""
+
+    corner: tuple[int, int]
+    step: int
+    labels: Array
+    hosts: Array
+
+
+@dataclass(frozen=True)
+class Findings:
+    """Rows are in order of position. Hosts are numbered by row from 1, and host 0 is none."""
+
+    hosts: Array
+    parasites: Array
+    patches: list[Patch]
+    quality: Quality
+    border_hosts: int = 0
+    border_parasites: int = 0
+
+    @property
+    def loads(self) -> Array:
+        return np.bincount(self.parasites["host"], minlength=len(self.hosts) + 1)[1:]
+
+    def without_border_hosts(self) -> "Findings":
+        kept = np.concatenate([[True], ~self.hosts["at_border"]])
+        numbers = (np.cumsum(kept) - 1) * kept
+        parasites = self.parasites[kept[self.parasites["host"]]]
+        parasites["host"] = numbers[parasites["host"]]
+        patches = [Patch(patch.corner, patch.step, patch.labels, numbers[patch.hosts]) for patch in self.patches]
+        dropped = int((~kept).sum()), len(self.parasites) - len(parasites)
+        return Findings(self.hosts[kept[1:]], parasites, patches, self.quality, *dropped)
+
+    def counts(self, parameters: Parameters) -> dict[str, int]:
+        loads = self.loads
+        infected = loads >= parameters.min_parasites
+        return {
+            "hosts": len(loads),
+            "infected_hosts": int(infected.sum()),
+            "parasites": int(loads.sum()),
+            "parasites_in_infected": int(loads[infected].sum()),
+            "extracellular_parasites": len(self.parasites) - int(loads.sum()),
+            "border_hosts": self.border_hosts,
+            "border_parasites": self.border_parasites,
+        }
+
+    def host_labels(self, window: Window) -> Array:
+        labels = np.zeros([part.stop - part.start for part in window], np.uint32)
+        for patch in self.patches:
+            rows, columns = (
+                np.arange(max(part.start, corner), min(part.stop, corner + side * patch.step))
+                for part, corner, side in zip(window, patch.corner, patch.labels.shape, strict=True)
+            )
+            if len(rows) and len(columns):
+                cells = patch.labels[(rows - patch.corner[0]) // patch.step][
+                    :, (columns - patch.corner[1]) // patch.step
+                ]
+                target = labels[rows[0] - window[0].start :, columns[0] - window[1].start :][
+                    : len(rows), : len(columns)
+                ]
+                np.copyto(target, patch.hosts[cells], where=target == 0, casting="unsafe")
+        return labels
+
+    def parasite_labels(self, window: Window, radius_px: float) -> Array:
+        """A disc for each parasite, numbered by row from 1."""
+        labels = np.zeros([part.stop - part.start for part in window], np.int32)
+        centres = self.parasites["centre"] - np.array([part.start for part in window]) * SUBPIXELS
+        paint_ellipses(labels, centres, circles(np.full(len(centres), radius_px)))
+        return labels

@@ -1,0 +1,72 @@
+"""The paper's blob detection: equations 1 and 2."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from paracount.assays.leishmania.channels import Channel
+from paracount.assays.leishmania.setup import owned
+from paracount.tiling import Tile
+from paracount_kernels.backend import NOISE_BLOCK, Array
+from paracount_kernels.filters import NOISE_REACH_PX
+from paracount_kernels.grids import SUBPIXELS, block_centres
+from paracount_kernels.points import in_order
+from paracount_kernels.scale_space import find_peaks, reach_px, scale_space
+from paracount_kernels.thresholds import otsu
+
+BLOB = np.dtype([("centre", np.int64, 2), ("level", np.int64), ("response", np.int64), ("score", np.float64)])
+
+_RADII = 4
+_HISTOGRAM_SHIFT = 4
+# Otsu's threshold and min-max scaling find objects in pure noise, so blobs must also stand clear of it.
+_NOISE_DEVIATIONS = 9.0
+
+
+@dataclass(frozen=True)
+class BlobSearch:
+    smallest_radius_px: float
+    largest_radius_px: float
+
+    @property
+    def step(self) -> int:
+        return max(1, int(self.smallest_radius_px / 2.5))
+
+    @property
+    def sigmas(self) -> list[float]:
+        smallest = max(self.smallest_radius_px / self.step, 1.0)
+        radii = np.linspace(smallest, max(self.largest_radius_px / self.step, 1.5 * smallest), _RADII)
+        return [float(radius) / math.sqrt(2) for radius in radii]
+
+    @property
+    def alignment_px(self) -> int:
+        return self.step * NOISE_BLOCK
+
+    @property
+    def reach_px(self) -> int:
+        return self.step * (max(reach_px(self.sigmas), NOISE_REACH_PX) + 2)
+
+    def look(self, channel: Channel, tile: Tile) -> tuple[Array, Array]:
+        """The tile's blobs, each the strongest over all radii, and its share of the field's histogram."""
+        backend, image = channel.backend, channel.shrunk(self.step)
+        space = scale_space(backend, image, self.sigmas)
+        peaks = find_peaks(backend, space, channel.noise(self.step), _NOISE_DEVIATIONS, reach=_RADII)
+        blobs = np.zeros(len(peaks), BLOB)
+        blobs["centre"] = np.minimum(
+            block_centres(peaks[:, :2], self.step), (np.array(channel.image.shape) - 1) * SUBPIXELS
+        )
+        blobs["level"], blobs["response"] = backend.download(image)[peaks[:, 0], peaks[:, 1]], peaks[:, 3]
+        return owned(blobs, tile), backend.histogram(image[tile.local_core(self.step)], _HISTOGRAM_SHIFT)
+
+
+def genuine_blobs(reports: list[tuple[Array, Array]], epsilon: float) -> Array:
+    """Those in the foreground whose response, scaled between the field's weakest and strongest, exceeds epsilon."""
+    blobs = in_order(np.concatenate([table for table, _ in reports]))
+    blobs = blobs[blobs["level"] >> _HISTOGRAM_SHIFT > otsu(np.sum([counts for _, counts in reports], axis=0))]
+    if not len(blobs):
+        return blobs
+    # In a clean field the weakest blob is a cell. The scale then starts lower, or that cell would always be lost.
+    strongest = blobs["response"].max()
+    weakest = min(blobs["response"].min(), epsilon * strongest)
+    blobs["score"] = (blobs["response"] - weakest) / max(strongest - weakest, 1)
+    return np.asarray(blobs[blobs["score"] > epsilon])

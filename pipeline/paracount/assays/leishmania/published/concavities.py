@@ -1,0 +1,100 @@
+"""The concave regions of a shape's contours, and how they pair up: equations 4 to 11."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from paracount_kernels.backend import Array
+from paracount_kernels.jit import compiled
+
+# One harmonic is an ellipse, which has no concavity; a pair of touching cells needs three.
+_LEAST_HARMONICS = 3
+_SMALLEST_HOLE_POINTS = 8
+
+
+@dataclass(frozen=True)
+class Concavities:
+    """One row per concave region: its point of highest curvature (x, y), its direction v, and its angle psi."""
+
+    apexes: Array
+    directions: Array
+    angles: Array
+
+    def sharper_than(self, psi: float) -> "Concavities":
+        true = self.angles <= psi
+        return Concavities(self.apexes[true], self.directions[true], self.angles[true])
+
+
+def find_concavities(mask: Array, points_per_harmonic: float) -> Concavities:
+    """Of the outer contour and of the holes of a connected uint8 mask."""
+    contours, _ = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
+    rows = [
+        _concave_regions(smooth_contour(contour[:, 0], points_per_harmonic))
+        for contour in contours
+        if len(contour) >= _SMALLEST_HOLE_POINTS
+    ]
+    table = np.concatenate([np.empty((0, 5)), *rows])
+    return Concavities(table[:, :2], table[:, 2:4], table[:, 4])
+
+
+def smooth_contour(contour: Array, points_per_harmonic: float) -> Array:
+    """The contour rebuilt from its L / f lowest elliptic Fourier descriptors."""
+    harmonics = max(_LEAST_HARMONICS, round(len(contour) / points_per_harmonic))
+    return np.fft.irfft(np.fft.rfft(contour, axis=0)[: harmonics + 1], len(contour), axis=0)
+
+
+@compiled
+def _concave_regions(points: Array) -> Array:
+    """OpenCV keeps the shape on one side of outer contours and holes alike, so one sign of turn is concave in both."""
+    length = len(points)
+    curvature = np.empty(length)
+    for k in range(length):
+        after = (k + 1) % length
+        ax, ay = points[k, 0] - points[k - 1, 0], points[k, 1] - points[k - 1, 1]
+        bx, by = points[after, 0] - points[k, 0], points[after, 1] - points[k, 1]
+        curvature[k] = (ax * by - ay * bx) / (((ax + bx) ** 2 + (ay + by) ** 2) ** 1.5 + 1e-9)
+    # A round hole is concave all the way. Its corners are then its regions, parted where it is flatter than its mean.
+    least = max(curvature.mean(), 0.0) if curvature.min() > 0 else 0.0
+    start = np.argmin(curvature)
+    rows, count, first, apex = np.empty((length, 5)), 0, -1, 0
+    for k in range(start + 1, start + length + 1):
+        here = k % length
+        if curvature[here] > least + 1e-9:
+            if first < 0:
+                first, apex = (k - 1) % length, here
+            elif curvature[here] > curvature[apex]:
+                apex = here
+        elif first >= 0:
+            ux, uy = points[apex, 0] - points[first, 0], points[apex, 1] - points[first, 1]
+            wx, wy = points[apex, 0] - points[here, 0], points[apex, 1] - points[here, 1]
+            rows[count, 0], rows[count, 1], rows[count, 2], rows[count, 3] = (
+                points[apex, 0],
+                points[apex, 1],
+                ux + wx,
+                uy + wy,
+            )
+            rows[count, 4] = np.arctan2(abs(ux * wy - uy * wx), ux * wx + uy * wy)
+            count, first = count + 1, -1
+    return rows[:count]
+
+
+def matching_costs(regions: Concavities, weights: tuple[float, float, float]) -> Array:
+    """Kappa for every pair, from the regions' alignment, sharpness and distance."""
+    links = regions.apexes[None] - regions.apexes[:, None]
+    (vx, vy), (dx, dy) = regions.directions.T[:, :, None], np.moveaxis(links, 2, 0)
+    alignment, distances = np.arctan2(np.abs(vx * dy - vy * dx), vx * dx + vy * dy), np.hypot(dx, dy)
+    costs = (weights[0] * alignment + weights[1] * regions.angles[:, None]) / np.pi
+    costs += weights[2] * distances / max(distances.max(), 1e-9)
+    return np.asarray((costs + costs.T) / 2)
+
+
+def pair_greedily(costs: Array, gamma: float) -> list[tuple[int, int]]:
+    """The cheapest pair, then the cheapest of the rest, while the cost is at most gamma."""
+    costs, pairs = costs.copy(), []
+    np.fill_diagonal(costs, np.inf)
+    while costs.flat[cheapest := int(costs.argmin())] <= gamma:
+        pair = divmod(cheapest, len(costs))
+        pairs.append(pair)
+        costs[pair, :] = costs[:, pair] = np.inf
+    return pairs

@@ -1,0 +1,150 @@
+"""The published method as passes over a field: blobs, then a region around each."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from paracount.assays.leishmania.channels import Channel, Range
+from paracount.assays.leishmania.findings import Findings
+from paracount.assays.leishmania.published.association import (
+    Region,
+    holders,
+    host_table,
+    one_per_cell,
+    refine_by_nuclei,
+)
+from paracount.assays.leishmania.published.blobs import BlobSearch, genuine_blobs
+from paracount.assays.leishmania.published.regions import Separation, cluster_bounds, separate
+from paracount.assays.leishmania.quality import Quality, assess, quality_reach_px, tally_quality
+from paracount.assays.leishmania.setup import MEASURE_RANGES, Setup, owned
+from paracount.tiling import Pass, Tile
+from paracount_kernels.backend import Array
+from paracount_kernels.filters import gaussian, gaussian_radius
+from paracount_kernels.grids import containing_pixels
+from paracount_kernels.outlines import ellipse_levels
+from paracount_kernels.points import close_pairs
+
+# The paper gives no sizes. These are in nucleus diameters, then in micrometres for a parasite of the usual size.
+_NUCLEUS_RADII, _HOST_REGION, _UNSTAINED_REACH = (0.32, 0.7), 2.6, 1.9
+_PARASITE_RADII_UM, _SPOT_RADII_UM, _PARASITE_REGION_UM, _SPOT_SPACING_UM = (1.1, 2.2), (0.7, 1.2), 7.0, 2.2
+_SMOOTHING_PX = 0.8
+
+
+@dataclass(frozen=True)
+class _Blobs:
+    ranges: list[Range]
+    hosts: Array
+    parasites: Array
+    spots: Array
+    quality: Quality
+
+
+@dataclass(frozen=True)
+class PublishedMethod:
+    setup: Setup
+
+    @property
+    def _searches(self) -> list[BlobSearch]:
+        """For host nuclei, parasite bodies and parasite nuclei."""
+        diameter, pixel_um = self.setup.nucleus_scale.diameter_px, self.setup.parasite_scale.pixel_um
+        bodies = _SPOT_RADII_UM if self.setup.staining.parasites is None else _PARASITE_RADII_UM
+        sizes = (_NUCLEUS_RADII, diameter), (bodies, 1 / pixel_um), (_SPOT_RADII_UM, 1 / pixel_um)
+        return [BlobSearch(low * unit, high * unit) for (low, high), unit in sizes]
+
+    @property
+    def _grids(self) -> list[tuple[int, int]]:
+        """For hosts and for parasites: the step of the grid, and the half-width on it of the region of interest."""
+        nuclei, parasites = self.setup.nucleus_scale, self.setup.parasite_scale
+        return [
+            (nuclei.outline_step, round(_HOST_REGION * nuclei.diameter_px / nuclei.outline_step)),
+            (parasites.step, round(_PARASITE_REGION_UM / parasites.pixel_um / parasites.step)),
+        ]
+
+    @property
+    def alignment_px(self) -> int:
+        return math.lcm(self.setup.alignment_px, *(search.alignment_px for search in self._searches))
+
+    @property
+    def passes(self) -> Sequence[Pass]:
+        blob_halo = math.ceil(max(quality_reach_px(self.setup), *(search.reach_px for search in self._searches)))
+        region_halo = max(step * (half + gaussian_radius(_SMOOTHING_PX) + 2) for step, half in self._grids)
+        return (
+            MEASURE_RANGES,
+            Pass(self._find_blobs, self._pool_blobs, blob_halo),
+            Pass(self._find_regions, self._associate, region_halo),
+        )
+
+    def _find_blobs(self, images: list[Array], tile: Tile, ranges: list[Range]) -> tuple[object, ...]:
+        channels = self.setup.upload(images, ranges)
+        sources = channels.dna, channels.stain or channels.dna, channels.dna
+        blobs = [search.look(channel, tile) for search, channel in zip(self._searches, sources, strict=True)]
+        # Quality flags mean the same under either method, so they rest on the default method's nuclei.
+        nuclei = self.setup.find_nuclei(channels.dna)
+        quality = tally_quality(self.setup, images, ranges, channels, nuclei, nuclei[:0], tile)
+        return *blobs, owned(nuclei, tile), quality, tile.field_shape
+
+    def _pool_blobs(self, reports: list[tuple[object, ...]], ranges: list[Range]) -> _Blobs:
+        hosts, bodies, spots, nuclei, tallies, shapes = map(list, zip(*reports, strict=True))
+        table, nuclei = self.setup.parameters.published, np.concatenate(nuclei)
+        if self.setup.staining.parasites is None:
+            bodies = [(_outside(found, nuclei, self.setup), counts) for found, counts in bodies]
+        return _Blobs(
+            ranges,
+            genuine_blobs(hosts, table.host_epsilon),
+            genuine_blobs(bodies, table.parasite_epsilon),
+            genuine_blobs(spots, table.parasite_epsilon),
+            assess(self.setup, tallies, nuclei, shapes[0]),
+        )
+
+    def _find_regions(self, images: list[Array], tile: Tile, blobs: _Blobs) -> tuple[object, ...]:
+        channels, table = self.setup.upload(images, blobs.ranges), self.setup.parameters.published
+        weights = table.alignment_weight, table.sharpness_weight, table.distance_weight
+        host_rules = Separation(table.host_points_per_harmonic, table.psi_rad, table.host_gamma, weights)
+        parasite_rules = Separation(table.parasite_points_per_harmonic, table.psi_rad, table.parasite_gamma, weights)
+        # Cytoplasm is every cluster but the darkest; a parasite is the brightest.
+        hosts = self._segment(channels.cytoplasm or channels.dna, blobs.hosts, tile, self._grids[0], host_rules, 0)
+        parasites = self._segment(
+            channels.stain or channels.dna, blobs.parasites, tile, self._grids[1], parasite_rules, -1
+        )
+        return hosts, parasites, tile.field_shape
+
+    def _segment(
+        self, channel: Channel, blobs: Array, tile: Tile, grid: tuple[int, int], rules: Separation, bound: int
+    ) -> list[Region]:
+        (step, half), backend, regions = grid, channel.backend, []
+        image = backend.download(gaussian(backend, channel.shrunk(step), _SMOOTHING_PX))
+        for blob in blobs[tile.owns(blobs["centre"])]:
+            y, x = containing_pixels(blob["centre"] - tile.origin, step).tolist()
+            top, left = max(y - half, 0), max(x - half, 0)
+            pixels = image[top : y + half + 1, left : x + half + 1].copy()
+            middle = int(image[y, x]) if bound == 0 else (int(pixels.min()) + int(image[y, x])) // 2
+            level = cluster_bounds(pixels, self.setup.parameters.published.clusters, middle)[bound]
+            # A blob that is dimmer than its neighbours is in the foreground all the same.
+            mask = separate((pixels >= min(level, image[y, x])).view(np.uint8), (x - left, y - top), rules)
+            if mask is not None:
+                column, row, width, height = cv2.boundingRect(mask)
+                corner = tile.window[0].start + (top + row) * step, tile.window[1].start + (left + column) * step
+                regions.append(Region(blob, corner, step, mask[row : row + height, column : column + width].copy()))
+        return regions
+
+    def _associate(self, reports: list[tuple[object, ...]], blobs: _Blobs) -> Findings:
+        host_regions, parasite_regions, shapes = zip(*reports, strict=True)
+        cells, nuclei = one_per_cell([region for regions in host_regions for region in regions])
+        bodies, _ = one_per_cell([region for regions in parasite_regions for region in regions])
+        parasites = refine_by_nuclei(bodies, blobs.spots, self.setup.parasite_scale.subpixels(_SPOT_SPACING_UM))
+        unstained = self.setup.staining.cytoplasm is None
+        parasites["host"] = holders(
+            cells, parasites["centre"], unstained * _UNSTAINED_REACH * self.setup.nucleus_scale.diameter_px
+        )
+        hosts, patches = host_table(cells, nuclei, shapes[0])
+        return Findings(hosts, parasites, patches, blobs.quality)
+
+
+def _outside(blobs: Array, nuclei: Array, setup: Setup) -> Array:
+    """The blobs that are no part of a host nucleus."""
+    own, other = close_pairs(blobs["centre"], nuclei["centre"], math.ceil(1.1 * 256 * setup.nucleus_scale.longest_px))
+    inside = ellipse_levels(nuclei["axes"][other], blobs["centre"][own] - nuclei["centre"][other]) < 1.1
+    return np.delete(blobs, own[inside])

@@ -1,0 +1,107 @@
+"""Signs that a field's counts cannot be trusted."""
+
+import math
+from dataclasses import astuple, dataclass
+
+import numpy as np
+
+from paracount.assays.leishmania.bodies import nest_mask, nucleus_labels
+from paracount.assays.leishmania.channels import Range
+from paracount.assays.leishmania.setup import Channels, Setup
+from paracount.tiling import Tile
+from paracount_kernels.backend import Array
+
+_BACKGROUND_DIAMETERS = 3
+_NUCLEUS_MARGIN = 1.45
+_HISTOGRAM_SHIFT = 4
+# Brightness in the DNA channel as a multiple of the field's median nucleus.
+_CLUMP_LEVEL, _DEBRIS_LEVEL, _DEBRIS_NUCLEUS_LEVEL = 0.6, 3.0, 8.0
+_LEAST_NUCLEI_FOR_A_MEDIAN = 5
+
+# A flag for each member of `Quality` that is above its limit, then one for the count of hosts.
+FLAGS = ("out_of_focus", "saturated", "debris", "clumps", "too_few_cells")
+_LIMITS = (4.4, 0.5, 0.1, 20.0)
+_FEW_HOSTS = 10
+
+
+@dataclass(frozen=True)
+class QualityTally:
+    """Of a tile's core: its brightest pixels, and a histogram of the DNA that no nucleus or parasite explains."""
+
+    saturated_px: Array
+    unexplained: Array
+
+
+@dataclass(frozen=True)
+class Quality:
+    """Values are NaN where a field has no nucleus to measure by."""
+
+    edge_width_um: float
+    percent_saturated: float
+    percent_debris: float
+    percent_clumped: float
+
+    def flags(self, hosts: int) -> dict[str, bool | None]:
+        def above(value: float, limit: float) -> bool | None:
+            return None if math.isnan(value) else value > limit
+
+        return dict(zip(FLAGS, [*map(above, astuple(self), _LIMITS), hosts < _FEW_HOSTS], strict=True))
+
+
+def quality_reach_px(setup: Setup) -> float:
+    scale = setup.nucleus_scale
+    return (
+        max(_BACKGROUND_DIAMETERS * scale.diameter_px, scale.reach_px + _NUCLEUS_MARGIN * scale.longest_px)
+        + 4 * scale.blob_step
+    )
+
+
+def tally_quality(
+    setup: Setup,
+    images: list[Array],
+    ranges: list[Range],
+    channels: Channels,
+    nuclei: Array,
+    parasites: Array,
+    tile: Tile,
+) -> QualityTally:
+    backend, step = setup.backend, 2 * setup.nucleus_scale.blob_step
+    coarse = channels.dna.shrunk(step)
+    radius = round(_BACKGROUND_DIAMETERS * setup.nucleus_scale.diameter_px / step)
+    level = coarse - backend.extreme(coarse, radius, largest=False)
+    explained = backend.upload(nucleus_labels(nuclei, coarse.shape, step, _NUCLEUS_MARGIN) > 0)
+    explained |= nest_mask(backend, parasites, coarse.shape, step, 1)
+    unexplained = backend.histogram((level * ~explained)[tile.local_core(step)], _HISTOGRAM_SHIFT)
+    saturated = [
+        np.count_nonzero(images[index][tile.local_core()] == ranges[index].high)
+        * (ranges[index].high > ranges[index].low)
+        for index in (0, setup.staining.parasites)
+        if index is not None
+    ]
+    return QualityTally(np.array(saturated), unexplained)
+
+
+def is_debris(nuclei: Array) -> Array:
+    """Which of a field's nuclei are far too bright to be one."""
+    if len(nuclei) < _LEAST_NUCLEI_FOR_A_MEDIAN:
+        return np.zeros(len(nuclei), bool)
+    return np.asarray(nuclei["brightness"] > _DEBRIS_NUCLEUS_LEVEL * np.median(nuclei["brightness"]))
+
+
+def assess(setup: Setup, tallies: list[QualityTally], nuclei: Array, field_shape: tuple[int, int]) -> Quality:
+    field_px = math.prod(field_shape)
+    saturated = 100 * float(np.sum([tally.saturated_px for tally in tallies], axis=0).max()) / field_px
+    if not len(nuclei):
+        return Quality(math.nan, saturated, math.nan, math.nan)
+    unexplained = np.sum([tally.unexplained for tally in tallies], axis=0) * (2 * setup.nucleus_scale.blob_step) ** 2
+    typical = float(np.median(nuclei["brightness"]))
+    clump_bin, debris_bin = (1 + (int(level * typical) >> _HISTOGRAM_SHIFT) for level in (_CLUMP_LEVEL, _DEBRIS_LEVEL))
+    areas = np.pi * (nuclei["axes"][:, 0, 0] * nuclei["axes"][:, 1, 1] - nuclei["axes"][:, 0, 1] ** 2)
+    debris = is_debris(nuclei)
+    clumped = float(unexplained[clump_bin:debris_bin].sum())
+    return Quality(
+        edge_width_um=float(np.median(nuclei["edge_px"])) * setup.calibration.pixel_um,
+        percent_saturated=saturated,
+        percent_debris=100 * float(unexplained[debris_bin:].sum() + areas[debris].sum()) / field_px,
+        percent_clumped=100 * clumped / (clumped + float(areas[~debris].sum())),
+    )

@@ -1,0 +1,92 @@
+"""What an analysis of one plate works with, and the first steps that every method shares."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from operator import or_
+
+from paracount.assays.leishmania.channels import Channel, Range
+from paracount.assays.leishmania.nuclei import NucleusScale, nucleus_candidates, select_nuclei
+from paracount.assays.leishmania.parameters import USUAL_PARASITE_UM, Parameters
+from paracount.assays.leishmania.parasites import ParasiteScale
+from paracount.learning.model import Model
+from paracount.tiling import Pass, Tile
+from paracount_kernels.backend import Array, Backend
+
+NUCLEI_SVM, DNA_PARASITES_SVM, STAINED_PARASITES_SVM = "nuclei", "parasites_in_dna", "parasites_in_stain"
+
+
+@dataclass(frozen=True)
+class Staining:
+    """Which of the images has each role. The first is always the DNA, and one image can have two roles."""
+
+    parasites: int | None = None
+    cytoplasm: int | None = None
+
+
+@dataclass(frozen=True)
+class Calibration:
+    pixel_um: float
+    pixel_size_from: str  # option, file or estimate
+    nucleus_diameter_px: float
+    nuclei_measured: int = 0
+
+
+@dataclass(frozen=True)
+class Channels:
+    dna: Channel
+    stain: Channel | None
+    cytoplasm: Channel | None
+
+
+@dataclass(frozen=True)
+class Setup:
+    backend: Backend
+    model: Model
+    parameters: Parameters
+    staining: Staining
+    calibration: Calibration
+
+    @cached_property
+    def nucleus_scale(self) -> NucleusScale:
+        return NucleusScale(self.calibration.nucleus_diameter_px)
+
+    @cached_property
+    def parasite_scale(self) -> ParasiteScale:
+        return ParasiteScale(self.calibration.pixel_um * USUAL_PARASITE_UM / self.parameters.parasite_diameter_um)
+
+    @property
+    def parasite_svm(self) -> str:
+        return DNA_PARASITES_SVM if self.staining.parasites is None else STAINED_PARASITES_SVM
+
+    @property
+    def alignment_px(self) -> int:
+        return math.lcm(self.nucleus_scale.alignment_px, self.parasite_scale.alignment_px)
+
+    def upload(self, images: list[Array], ranges: list[Range]) -> Channels:
+        channels = [Channel.upload(self.backend, *pair) for pair in zip(images, ranges, strict=True)]
+        roles = self.staining.parasites, self.staining.cytoplasm
+        return Channels(channels[0], *(None if index is None else channels[index] for index in roles))
+
+    def find_nuclei(self, dna: Channel) -> Array:
+        return find_nuclei(dna, self.nucleus_scale, self.model, self.parameters.host_threshold)
+
+
+def find_nuclei(dna: Channel, scale: NucleusScale, model: Model, threshold: float = 0.0) -> Array:
+    candidates, features = nucleus_candidates(dna, scale)
+    candidates["score"] = model.svms[NUCLEI_SVM].score(dna.backend, features) - threshold
+    return select_nuclei(candidates, scale)
+
+
+def owned(table: Array, tile: Tile) -> Array:
+    """The rows that the tile owns, moved from the window's frame to the field's."""
+    rows = table[tile.owns(table["centre"] + tile.origin)]
+    rows["centre"] += tile.origin
+    return rows
+
+
+def _pool_ranges(reports: list[list[Range]], known: None) -> list[Range]:
+    return [reduce(or_, channel) for channel in zip(*reports, strict=True)]
+
+
+MEASURE_RANGES = Pass(lambda images, tile, known: list(map(Range.of, images)), _pool_ranges)

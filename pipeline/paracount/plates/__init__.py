@@ -1,0 +1,1 @@
+"""From tables of fields to statistics of wells."""

@@ -1,0 +1,138 @@
+"""What a simulated infection field holds, and how it is imaged."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from paracount.settings import Checked, number
+
+
+@dataclass(frozen=True)
+class Scene(Checked):
+    """The defaults are infected macrophages under a 20x objective, at the density of Neves and colleagues' fields.
+
+    Brightness is relative to a host nucleus in the DNA channel, and to a parasite in the parasite stain.
+    """
+
+    height_px: int = number(1040, 16, 8192, whole=True)
+    width_px: int = number(1388, 16, 8192, whole=True)
+    pixel_um: float = number(0.5, 0.1, 2)
+
+    hosts: int = number(270, 0, 100000, whole=True)
+    nucleus_um: float = number(10.0, 3, 40)
+    nucleus_size_spread: float = number(0.13, 0, 0.6)
+    nucleus_elongation: float = number(0.3, 0, 1.5)
+    nucleus_brightness_spread: float = number(0.25, 0, 20)
+    cell_per_nucleus: float = number(2.3, 1.2, 6)
+    spindle_share: float = number(0.4, 0, 1)
+    touching_share: float = number(0.3, 0, 1)
+    touching_distance: float = number(1.8, 0.8, 6)  # between centres, in nucleus diameters
+    binucleate_share: float = number(0.04, 0, 1)
+    dying_share: float = number(0.015, 0, 1)
+    micronucleus_share: float = number(0.03, 0, 1)
+    chromatin: float = number(0.1, 0, 20)
+    chromocentres: float = number(0.35, 0, 20)
+    nucleoli: float = number(0.3, 0, 1)
+
+    infected_share: float = number(0.3, 0, 1)
+    parasites_per_infected: float = number(3.6, 1, 500)
+    free_parasites: int = number(12, 0, 100000, whole=True)
+    parasite_um: float = number(3.2, 1, 10)
+    parasite_elongation: float = number(1.4, 1, 5)
+    parasite_packing: float = number(1.0, 0.5, 5)  # between centres, in parasite diameters
+    kinetoplast: float = number(1.8, 0, 20)
+    parasite_nucleus: float = number(0.7, 0, 20)
+    kinetoplast_offset_um: float = number(1.15, 0, 20)
+
+    dna_haze: float = number(0.06, 0, 20)
+    dna_specks: float = number(0.05, 0, 20)
+    stain_haze: float = number(0.05, 0, 20)
+    stain_specks: float = number(0.1, 0, 20)
+    stain_hollow: float = number(0.2, 0, 1)
+    stain_in_dna: float = number(0.0, 0, 20)
+    cytoplasm_in_nucleus: float = number(1.0, 0, 20)
+    seam: float = number(0.3, 0, 1)
+    debris: int = number(8, 0, 1000, whole=True)
+
+    blur_um: float = number(0.35, 0, 20)
+    defocus_um: float = number(0.6, 0, 20)
+    flare: float = number(0.1, 0, 20)
+    shading: float = number(0.3, 0, 0.95)
+    background: float = number(0.05, 0, 20)
+    dna_photons: float = number(400, 0, 1e6)
+    cytoplasm_photons: float = number(250, 0, 1e6)
+    stain_photons: float = number(400, 0, 1e6)
+    smear_px: float = number(0.0, 0, 5)  # smoothing after the camera, as from resampling or denoising
+    read_noise: float = number(3.0, 0, 100)
+    gain: float = number(4.0, 0.01, 1000)
+    offset: float = number(200.0, 0, 60000)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.height_px, self.width_px
+
+
+def random_scene(rng: np.random.Generator) -> Scene:
+    """A small field from anywhere in the range of cells and microscopes that the models should handle."""
+
+    def between(low: float, high: float) -> float:
+        return float(rng.uniform(low, high))
+
+    def log_between(low: float, high: float) -> float:
+        return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+    def sometimes(share: float, value: float) -> float:
+        return value if rng.random() < share else 0.0
+
+    pixel_um, nucleus_um, cell_per_nucleus = log_between(0.28, 0.85), log_between(6.5, 19), between(1.7, 3.4)
+    side_um = max(150, 13 * nucleus_um)
+    side = round(side_um / pixel_um)
+    return Scene(
+        height_px=side,
+        width_px=side,
+        pixel_um=pixel_um,
+        hosts=round(log_between(0.25, 1.6) * (side_um / (nucleus_um * cell_per_nucleus)) ** 2),
+        nucleus_um=nucleus_um,
+        nucleus_size_spread=between(0.08, 0.25),
+        nucleus_elongation=between(0.15, 0.55),
+        nucleus_brightness_spread=between(0.15, 0.45),
+        cell_per_nucleus=cell_per_nucleus,
+        spindle_share=between(0, 0.7),
+        touching_share=between(0.1, 0.8),
+        touching_distance=between(1.0, 2.0),
+        binucleate_share=between(0, 0.1),
+        dying_share=between(0, 0.06),
+        micronucleus_share=between(0, 0.1),
+        chromatin=between(0.03, 0.18),
+        chromocentres=sometimes(0.6, log_between(0.15, 1.3)),
+        nucleoli=sometimes(0.6, between(0.1, 0.6)),
+        infected_share=sometimes(0.88, between(0.2, 0.8)),
+        parasites_per_infected=log_between(1.3, 25),
+        free_parasites=int(rng.integers(0, 5)),
+        parasite_um=between(2.5, 4.0),
+        parasite_elongation=between(1.2, 1.8),
+        parasite_packing=between(0.8, 1.2),
+        kinetoplast=log_between(1.0, 7),
+        parasite_nucleus=log_between(0.3, 1.2),
+        kinetoplast_offset_um=between(0.7, 1.5),
+        dna_haze=log_between(0.02, 0.4),
+        dna_specks=sometimes(0.7, log_between(0.02, 0.18)),
+        stain_haze=log_between(0.01, 0.35),
+        stain_specks=sometimes(0.7, log_between(0.03, 0.4)),
+        stain_hollow=sometimes(0.7, between(0.1, 0.55)),
+        stain_in_dna=sometimes(0.15, log_between(0.05, 0.6)),
+        cytoplasm_in_nucleus=between(0.4, 1.6),
+        seam=between(0, 0.6),
+        debris=int(rng.integers(0, 5)),
+        blur_um=log_between(0.18, 0.55),
+        defocus_um=between(0.2, 1.4),
+        flare=between(0, 0.35),
+        shading=between(0, 0.55),
+        background=log_between(0.01, 1),
+        dna_photons=log_between(12, 3000),
+        cytoplasm_photons=log_between(15, 1000),
+        stain_photons=log_between(25, 2000),
+        smear_px=sometimes(0.3, between(0.35, 0.7)),
+        read_noise=between(0.5, 3),
+        gain=log_between(0.7, 6),
+    )

@@ -1,0 +1,85 @@
+"""The contract between an assay and the engine, which makes results the same at any tile size.
+
+An analysis is a series of passes over a field's tiles. A pass sees one window at a time and what earlier passes
+found in the whole field. It reports only on the tile's core, and its halo holds every pixel that can affect that.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, Protocol
+
+import numpy as np
+
+from paracount_kernels.backend import Array
+from paracount_kernels.grids import SUBPIXELS, containing_pixels
+
+Window = tuple[slice, slice]
+
+
+@dataclass(frozen=True)
+class Tile:
+    """`core` and `window` are in the field's pixels. Cores cover the field once; a window is its core and halo."""
+
+    core: Window
+    window: Window
+    field_shape: tuple[int, int]
+
+    @property
+    def origin(self) -> Array:
+        """Where the window starts, in 1/256 px."""
+        return np.array([part.start for part in self.window]) * SUBPIXELS
+
+    def local_core(self, step: int = 1) -> Window:
+        """The core within the window, once that is shrunk by `step`."""
+        rows, columns = (
+            slice((core.start - window.start) // step, -((window.start - core.stop) // step))
+            for core, window in zip(self.core, self.window, strict=True)
+        )
+        return rows, columns
+
+    def owns(self, positions: Array) -> Array:
+        """Which positions, in 1/256 px of the field, lie in the core."""
+        pixels = containing_pixels(positions)
+        starts, stops = [part.start for part in self.core], [part.stop for part in self.core]
+        return np.asarray(((pixels >= starts) & (pixels < stops)).all(axis=1))
+
+
+@dataclass(frozen=True)
+class Pass:
+    """`look(images, tile, known)` reports on a tile; `pool(reports, known)` makes the next pass's `known`."""
+
+    look: Callable[[list[Array], Tile, Any], Any]
+    pool: Callable[[list[Any], Any], Any]
+    halo_px: int = 0
+
+
+class Analysis(Protocol):
+    @property
+    def passes(self) -> Sequence[Pass]: ...
+
+    @property
+    def alignment_px(self) -> int:
+        """Windows start at multiples of this, so that every shrunk image has the same grid in every tile."""
+
+
+def split(shape: tuple[int, int], tile_px: int, halo_px: int = 0, alignment_px: int = 1) -> list[Tile]:
+    """Tiles in reading order. Windows are clipped at the field's edge, never padded."""
+
+    def aligned(length: int) -> int:
+        return -(-length // alignment_px) * alignment_px
+
+    def spans(side: int) -> list[tuple[slice, slice]]:
+        step, halo = aligned(-(-side // -(-side // tile_px))), aligned(halo_px)
+        return [
+            (slice(start, min(start + step, side)), slice(max(start - halo, 0), min(start + step + halo, side)))
+            for start in range(0, side, step)
+        ]
+
+    return [Tile((y[0], x[0]), (y[1], x[1]), shape) for y, x in product(*map(spans, shape))]
+
+
+def spread_order(count: int) -> list[int]:
+    """0 to `count - 1`, ordered so that any first few are spread evenly and miss no regular pattern of a plate."""
+    golden_steps = (0.5 + np.arange(count) * 0.6180339887) % 1
+    return [int(rank) for rank in np.argsort(np.argsort(golden_steps))]

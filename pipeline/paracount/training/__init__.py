@@ -1,0 +1,1 @@
+"""From images with known answers to the examples that teach the SVMs."""

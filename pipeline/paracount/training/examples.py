@@ -1,0 +1,78 @@
+"""Which of an image's candidates are the true nuclei and parasites."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from paracount.assays.leishmania.parasites import SAME_PARASITE_UM, ParasiteScale, select_parasites
+from paracount.learning.features import Features
+from paracount.learning.fitting import Examples
+from paracount.learning.svm import Svm
+from paracount_kernels.backend import Array, Backend
+from paracount_kernels.grids import SUBPIXELS, containing_pixels
+from paracount_kernels.points import best_per_group, close_pairs
+from paracount_kernels.radial import Rings
+
+# Evenly spread points of the unit disc.
+_DISC = Rings(tuple(np.sqrt((np.arange(6) + 0.5) / 6)), 16).pattern / SUBPIXELS
+# An outline is right if it overlaps a nucleus by this much and is near the best; between right and wrong it is left out.
+_RIGHT_OVERLAP, _RIGHT_OF_BEST, _WRONG_OVERLAP, _WRONG_OF_BEST = 0.35, 0.8, 0.25, 0.62
+_MATCH_UM = 1.9
+
+
+def nucleus_examples(candidates: Array, features: Features, true_labels: Array) -> Examples:
+    points = np.rint(candidates["centre"][:, None] / SUBPIXELS + np.einsum("nij,kj->nki", candidates["axes"], _DISC))
+    visible = ((points >= 0) & (points < true_labels.shape)).all(axis=2)
+    rows, columns = np.moveaxis(points.clip(0, np.array(true_labels.shape) - 1).astype(int), 2, 0)
+    own = true_labels[tuple(containing_pixels(candidates["centre"]).T)]
+    areas = np.pi * np.linalg.det(candidates["axes"])
+    shared = ((true_labels[rows, columns] == own[:, None]) & visible).mean(axis=1) * areas
+    overlap = (own > 0) * shared / (areas * visible.mean(axis=1) + np.bincount(true_labels.ravel())[own] - shared)
+    best = np.zeros(true_labels.max() + 1)
+    np.maximum.at(best, own, overlap)
+    right = (overlap >= _RIGHT_OVERLAP) & (overlap >= _RIGHT_OF_BEST * best[own])
+    used = right | (overlap < _WRONG_OVERLAP) | (overlap < _WRONG_OF_BEST * best[own])
+    return Examples(features.matrix[used], right[used], np.ones(used.sum()))
+
+
+@dataclass(frozen=True)
+class ParasiteCandidates:
+    table: Array
+    names: list[str]
+    matrix: Array
+    scale: ParasiteScale
+
+    def scores(self, svm: Svm, backend: Backend) -> Array:
+        return svm.score_matrix(backend, self.matrix)
+
+    def accepted(self, scores: Array) -> Array:
+        table = self.table.copy()
+        table["score"] = scores
+        return select_parasites(table, self.scale)
+
+    def examples(self, parasites: Array, doubtful: Array | None = None) -> Examples:
+        """Each parasite's best candidate is accepted. Its near twins, and candidates near `doubtful` points, are left out.
+
+        Points are in 1/256 px.
+        """
+        table, reach = self.table, self.scale.subpixels(_MATCH_UM)
+        own, true = close_pairs(table["centre"], parasites, reach)
+        distances = np.linalg.norm(table["centre"][own] - parasites[true], axis=1) / reach
+        nearest = best_per_group(own, distances)
+        own, true, distances = own[nearest], true[nearest], distances[nearest]
+        groups = 2 * true + table["in_stain"][own]
+        strongest = np.ones(2 * len(parasites))
+        np.maximum.at(strongest, groups, table["response"][own])
+        cost = distances - 0.6 * table["response"][own] / strongest[groups] + 0.2 * table["in_stain"][own]
+        right = np.zeros(len(table), bool)
+        right[own[best_per_group(true, cost)]] = True
+        used = np.ones(len(table), bool)
+        used[close_pairs(table["centre"], table["centre"][right], self.scale.subpixels(SAME_PARASITE_UM))[0]] = False
+        if doubtful is not None:
+            used[close_pairs(table["centre"], doubtful, reach)[0]] = False
+        used |= right
+        return Examples(self.matrix[used], right[used], np.ones(used.sum()))
+
+
+def in_subpixels(points: Array) -> Array:
+    return np.asarray(np.rint(np.reshape(points, (-1, 2)) * SUBPIXELS), np.int64)

@@ -1,0 +1,54 @@
+"""Examples from random simulated fields, which keep a model general."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from paracount.assays.leishmania.channels import Channel
+from paracount.assays.leishmania.nuclei import NucleusScale, nucleus_candidates
+from paracount.assays.leishmania.parasites import ParasiteScale, parasite_candidates
+from paracount.assays.leishmania.setup import find_nuclei
+from paracount.learning.fitting import Examples
+from paracount.learning.model import Model
+from paracount.simulation.infection import simulate_field
+from paracount.simulation.scene import random_scene
+from paracount.training.examples import ParasiteCandidates, in_subpixels, nucleus_examples
+from paracount_kernels.backend import Array, Backend
+
+# Calibration and estimated pixel sizes are never exact, so the examples' are not either.
+SCALE_SPREAD = 0.13
+_MARGIN_PX = 16
+# Under a low magnification, a reporter shows parasites whose DNA is not seen at all.
+_UNSEEN_DNA_SHARE = 0.2
+
+
+def candidates_of(
+    backend: Backend, model: Model, dna: Array, stain: Array | None, pixel_um: float, diameter_px: float
+) -> ParasiteCandidates:
+    channel, scale, nucleus_scale = Channel.whole(backend, dna), ParasiteScale(pixel_um), NucleusScale(diameter_px)
+    nuclei = find_nuclei(channel, nucleus_scale, model)
+    stained = None if stain is None else Channel.whole(backend, stain)
+    table, features = parasite_candidates(channel, stained, nuclei, scale, nucleus_scale)
+    return ParasiteCandidates(table, features.names, features.matrix, scale)
+
+
+def simulated_nuclei(backend: Backend, seed: int) -> Examples:
+    rng = np.random.default_rng([seed, 1])
+    field = simulate_field(random_scene(rng), seed)
+    # Cropping leaves slivers of nuclei at the edges.
+    crop = np.s_[_MARGIN_PX:-_MARGIN_PX, _MARGIN_PX:-_MARGIN_PX]
+    scale = NucleusScale(field.scene.nucleus_um / field.scene.pixel_um * rng.lognormal(0, SCALE_SPREAD))
+    return nucleus_examples(
+        *nucleus_candidates(Channel.whole(backend, field.dna[crop]), scale), field.nucleus_labels[crop]
+    )
+
+
+def simulated_parasites(backend: Backend, model: Model, seed: int, *, stained: bool) -> Examples:
+    rng = np.random.default_rng([seed, 2])
+    scene = random_scene(rng)
+    if stained and rng.random() < _UNSEEN_DNA_SHARE:
+        scene = replace(scene, kinetoplast=0, parasite_nucleus=0)
+    field = simulate_field(scene, seed)
+    pixel_um, diameter_px = scene.pixel_um * rng.lognormal(0, SCALE_SPREAD / 2), scene.nucleus_um / scene.pixel_um
+    candidates = candidates_of(backend, model, field.dna, field.stain if stained else None, pixel_um, diameter_px)
+    return candidates.examples(in_subpixels(field.parasites)).thinned(rng)

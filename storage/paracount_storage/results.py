@@ -1,0 +1,121 @@
+"""The results folder. docs/outputs.md describes what it holds."""
+
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+from paracount_storage.errors import InputError, reading
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMAT_VERSION = 1
+_RECORD = "run.json"
+TABLES = ("fields.csv", "wells.csv", "hosts.parquet", "parasites.parquet")
+OVERLAYS, LABELS = "overlays", "labels"
+_OWN_NAMES = (*TABLES, OVERLAYS, LABELS)
+_TEXT_COLUMNS = ("plate", "well", "field", "status", "error", "flags")
+# Spreadsheets run a cell that starts with one of these; a leading apostrophe keeps it text.
+_NEEDS_GUARD = r"^(?='*[=+\-@\t\r])"
+
+
+def is_results_folder(folder: Path) -> bool:
+    try:
+        return "paracount_version" in json.loads((folder / _RECORD).read_bytes())
+    except (OSError, ValueError, TypeError):
+        return False
+
+
+def picture_name(kind: str, plate: str, field: str) -> str:
+    """Where in the folder a field's overlay or label images go."""
+    parts = [quote(part, safe=" ()[]+,").replace("..", "%2E%2E") for part in (*plate.split("/"), field)]
+    return "/".join([kind, *parts]) + (".jpg" if kind == OVERLAYS else ".ome.zarr")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A temporary path that takes `path`'s place once it is whole."""
+    temporary = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield temporary
+        temporary.replace(path)
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror or error}") from error
+    finally:
+        if os.path.lexists(temporary):
+            shutil.rmtree(temporary) if temporary.is_dir() else temporary.unlink()
+
+
+class ResultsFolder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+
+    def begin(self, record: Mapping[str, Any], *, overwrite: bool) -> None:
+        """Claim the folder for a run. `record["settings"]` holds everything that decides its results."""
+        if is_results_folder(self.path):
+            earlier = self.record()
+            settings = json.loads(json.dumps(record["settings"]))
+            changed = [key for key in settings if earlier["settings"].get(key) != settings[key]]
+            if changed and not overwrite and earlier["complete"]:
+                raise InputError(
+                    f"{self.path} holds results made with other settings ({', '.join(changed)}). "
+                    "Choose another folder, or pass --overwrite"
+                )
+            self.write_record({**record, "complete": False, "files": earlier["files"]})
+            self._remove(earlier["files"])
+        elif clashes := [name for name in (_RECORD, *_OWN_NAMES) if (self.path / name).exists()]:
+            raise InputError(
+                f"{self.path} holds {', '.join(clashes)}, which paracount did not write. Choose another folder"
+            )
+        self.write_record({**record, "complete": False})
+
+    def _remove(self, names: list[str]) -> None:
+        for path in (self.path / name for name in names):
+            if self.path.resolve() in path.resolve().parents:
+                shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+
+    def write_record(self, record: Mapping[str, Any]) -> None:
+        with replacing(self.path / _RECORD) as temporary:
+            temporary.write_text(json.dumps({"format_version": FORMAT_VERSION, **record}, indent=1) + "\n")
+
+    def record(self) -> dict[str, Any]:
+        if not is_results_folder(self.path):
+            raise InputError(f"{self.path} is not a folder of paracount results: it has no {_RECORD}")
+        record: dict[str, Any] = json.loads((self.path / _RECORD).read_bytes())
+        if record["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{self.path} was written by paracount {record['paracount_version']}; upgrade to use it")
+        return record
+
+    def write_table(self, name: str, table: "pd.DataFrame") -> None:
+        with replacing(self.path / name) as temporary:
+            if name.endswith(".parquet"):
+                table.to_parquet(temporary, index=False)
+            else:
+                write_csv(table, temporary)
+
+    def read_table(self, name: str) -> "pd.DataFrame":
+        import pandas as pd
+
+        if not self.record()["complete"]:
+            raise InputError(f"the run in {self.path} did not finish. Run the same command again")
+        with reading(self.path / name):
+            if name.endswith(".parquet"):
+                return pd.read_parquet(self.path / name)
+            types = dict.fromkeys(_TEXT_COLUMNS, "string")
+            table = pd.read_csv(self.path / name, dtype=types, keep_default_na=False, na_values=[""])
+        for column in table.select_dtypes("string"):
+            table[column] = table[column].str.replace(r"^'('*[=+\-@\t\r])", r"\1", regex=True)
+        return table
+
+
+def write_csv(table: "pd.DataFrame", path: Path) -> None:
+    text = table.select_dtypes(["string", "object"]).astype("string[python]")
+    guarded = {column: text[column].str.replace(_NEEDS_GUARD, "'", regex=True) for column in text}
+    table.assign(**guarded).to_csv(path, index=False, float_format="%.6g", lineterminator="\n")

@@ -1,0 +1,26 @@
+"""Wells are a row and a column, however they are spelt."""
+
+import re
+
+_ROWS = [*"ABCDEFGHIJKLMNOPQRSTUVWXYZ", "AA", "AB", "AC", "AD", "AE", "AF"]
+_COLUMNS = 48
+
+
+def well_name(row: int, column: int) -> str | None:
+    """`A01` for row 1 and column 1, or None beyond a 1536-well plate."""
+    return f"{_ROWS[row - 1]}{column:02d}" if 1 <= row <= len(_ROWS) and 1 <= column <= _COLUMNS else None
+
+
+def well_position(text: str) -> tuple[int, int] | None:
+    """The row and column, from 1, of `A1`, `a01`, `A-1`, `r01c01` or `AF48`."""
+    text = text.strip().upper()
+    if match := re.fullmatch(r"R([0-9]{1,2})C([0-9]{1,2})", text):
+        return int(match[1]), int(match[2])
+    if (match := re.fullmatch(r"([A-Z]{1,2})[ \-_]*([0-9]{1,3})", text)) and match[1] in _ROWS:
+        return _ROWS.index(match[1]) + 1, int(match[2])
+    return None
+
+
+def parse_well(text: str) -> str | None:
+    position = well_position(text)
+    return well_name(*position) if position else None
