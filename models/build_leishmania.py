@@ -38,7 +38,7 @@ FOLDS, SIMULATED_FIELDS, COPIES = 4, 600, 6
 CONFOCAL_PIXEL_UM = 0.359
 PARASITE_SVMS = {False: DNA_PARASITES_SVM, True: STAINED_PARASITES_SVM}
 # The weight of each source of examples, where the simulated fields have 1.
-REAL_NUCLEI_WEIGHT, CONFOCAL_WEIGHT, UNINFECTED_WEIGHT = 0.7, 2.0, 0.15
+REAL_NUCLEI_WEIGHT, CONFOCAL_WEIGHT, UNINFECTED_WEIGHT = 0.7, 3.0, 0.15
 SCHEDULE = Schedule(steps=12000)
 
 
@@ -107,7 +107,10 @@ def uninfected(model, field):
 
 
 def locate_counted(teacher, field, calibration):
-    """Positions for a field's manual count: of the spots on the parasite stain, as many of the best as were counted."""
+    """Positions for a field's manual count: of the spots on the parasite stain, as many of the best as were counted.
+
+    The other spots come second. Many are real parasites too faint in the DNA channel to have been counted.
+    """
     dna, stain, _ = field.images
     both, alone = (
         candidates_of(BACKEND, teacher, dna, image, CONFOCAL_PIXEL_UM, calibration.nucleus_diameter_px)
@@ -129,12 +132,13 @@ def locate_counted(teacher, field, calibration):
     channels, scale = setup.upload(field.images, list(map(Range.of, field.images))), BodyScale(setup)
     bodies = grow_bodies(channels, setup.find_nuclei(channels.dna), spots, scale)
     in_cells = bodies[tuple(containing_pixels(spots["centre"], scale.step).T)] > 0
-    return spots["centre"][(np.cumsum(in_cells) <= field.truth) & (field.truth > 0)]
+    counted = (np.cumsum(in_cells) <= field.truth) & (field.truth > 0)
+    return spots["centre"][counted], spots["centre"][~counted]
 
 
 def confocal(teacher, field, calibration, seed):
     """Examples for the DNA-only and for the stained SVM."""
-    rng, parasites = np.random.default_rng([seed, 4]), locate_counted(teacher, field, calibration)
+    rng, located = np.random.default_rng([seed, 4]), locate_counted(teacher, field, calibration)
     parts = {False: [], True: []}
     for copy in range(COPIES):
         images, zoom, pixel_um = field.images[:2], 1.0, CONFOCAL_PIXEL_UM
@@ -142,11 +146,13 @@ def confocal(teacher, field, calibration, seed):
             zoom, blur = rng.uniform(0.6, 1), rng.uniform(0.4, 0.9) * (rng.random() < 0.3)
             images = [degraded(rng, image, zoom, blur, rng.uniform(0, 0.6)) for image in images]
             pixel_um *= rng.lognormal(0, SCALE_SPREAD / 2) / zoom
-        moved = np.rint((parasites + SUBPIXELS / 2) * zoom - SUBPIXELS / 2).astype(np.int64)
+        counted, rest = (np.rint((spots + SUBPIXELS / 2) * zoom - SUBPIXELS / 2).astype(np.int64) for spots in located)
         for stained, found in parts.items():
             stain, diameter = images[1] if stained else None, calibration.nucleus_diameter_px * zoom
             found.append(
-                candidates_of(BACKEND, teacher, images[0], stain, pixel_um, diameter).examples(moved).thinned(rng)
+                candidates_of(BACKEND, teacher, images[0], stain, pixel_um, diameter)
+                .examples(counted, None if stained else rest)
+                .thinned(rng)
             )
     return {stained: Examples.joined(found) for stained, found in parts.items()}
 

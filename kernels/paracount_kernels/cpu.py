@@ -20,7 +20,7 @@ class CpuBackend:
 
     def upload(self, array: Array) -> Array:
         # Numba compiles again for read-only arrays.
-        return np.require(array, requirements="CW")
+        return np.require(array, requirements=("C", "W"))
 
     def download(self, image: Array) -> Array:
         return image
@@ -38,10 +38,10 @@ class CpuBackend:
         return out
 
     def convolve(self, image: Array, taps: Array) -> Array:
-        paired = np.zeros(len(taps) | 1, np.int64)
-        paired[: len(taps)] = taps
+        padded = np.zeros(1 + (len(taps) + 2) // 4 * 4, np.uint16)
+        padded[: len(taps)] = taps
         out = np.empty_like(image)
-        loops.convolve(image, paired, out)
+        loops.convolve(image, padded, out)
         return out
 
     def box(self, image: Array, radius: int) -> Array:

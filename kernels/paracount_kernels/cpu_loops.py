@@ -48,40 +48,39 @@ def shrink(image: Array, factor: int, out: Array) -> None:
 
 
 @compiled
-def _add_taps(sums: Array, a: Array, b: Array, c: Array, d: Array, near: int, far: int) -> None:
-    for x in range(len(sums)):
-        sums[x] = uint32(sums[x] + uint32(near) * uint32(a[x] + b[x]) + uint32(far) * uint32(c[x] + d[x]))
+def _filter_line(line: Array, start: int, offsets: Array, taps: Array, sums: Array, out: Array) -> None:
+    """Weigh the runs of `line` that begin at `start` and, in pairs, at `offsets`; four taps to a sweep."""
+    centre, half, last = line[start:], uint32(1 << TAP_BITS - 1), len(taps) - 4
+    for k in range(1, len(taps), 4):
+        a, b, c, d = line[offsets[k, 0] :], line[offsets[k, 1] :], line[offsets[k + 1, 0] :], line[offsets[k + 1, 1] :]
+        e, f = line[offsets[k + 2, 0] :], line[offsets[k + 2, 1] :]
+        g, h = line[offsets[k + 3, 0] :], line[offsets[k + 3, 1] :]
+        t0, t1, t2, t3, t4 = taps[0], taps[k], taps[k + 1], taps[k + 2], taps[k + 3]
+        for x in range(len(sums)):
+            near = uint32(t1 * uint32(a[x] + b[x]) + t2 * uint32(c[x] + d[x]))
+            far = uint32(t3 * uint32(e[x] + f[x]) + t4 * uint32(g[x] + h[x]))
+            sums[x] = uint32((uint32(half + t0 * centre[x]) if k == 1 else sums[x]) + near + far)
+        if k == last:
+            for x in range(len(sums)):
+                out[x] = sums[x] >> TAP_BITS
 
 
 @compiled
 def convolve(image: Array, taps: Array, out: Array) -> None:
-    """`taps` has an odd length, so that they pair up after the centre."""
+    """After the centre, `taps` are padded to a multiple of four."""
     height, width = image.shape
-    radius, last = len(taps) - 1, height - 1
-    sums = np.empty(width, uint32)
-    padded = np.empty(width + 2 * radius, uint16)
-    middle = padded[radius : radius + width]
-    centre, half = uint32(taps[0]), uint32(1 << TAP_BITS - 1)
+    radius, pixels = len(taps) - 1, image.ravel()
+    sums, padded = np.empty(width, uint32), np.empty(width + 2 * radius, uint16)
+    rows, columns = np.empty((radius + 1, 2), int64), np.empty((radius + 1, 2), int64)
+    for k in range(radius + 1):
+        columns[k, 0], columns[k, 1] = radius - k, radius + k
     for y in range(height):
-        row = image[y]
-        for x in range(width):
-            sums[x] = uint32(half + centre * row[x])
-        for k in range(1, radius, 2):
-            above, below = image[max(y - k, 0)], image[min(y + k, last)]
-            _add_taps(sums, above, below, image[max(y - k - 1, 0)], image[min(y + k + 1, last)], taps[k], taps[k + 1])
-        for x in range(width):
-            value = uint16(sums[x] >> TAP_BITS)
-            middle[x] = value
-            sums[x] = uint32(half + centre * value)
+        for k in range(radius + 1):
+            rows[k, 0], rows[k, 1] = max(y - k, 0) * width, min(y + k, height - 1) * width
+        _filter_line(pixels, y * width, rows, taps, sums, padded[radius:])
         for k in range(radius):
-            padded[k] = middle[0]
-            padded[radius + width + k] = middle[width - 1]
-        for k in range(1, radius, 2):
-            left, right = padded[radius - k :], padded[radius + k :]
-            _add_taps(sums, left, right, padded[radius - k - 1 :], padded[radius + k + 1 :], taps[k], taps[k + 1])
-        target = out[y]
-        for x in range(width):
-            target[x] = sums[x] >> TAP_BITS
+            padded[k], padded[radius + width + k] = padded[radius], padded[radius + width - 1]
+        _filter_line(padded, radius, columns, taps, sums, out[y])
 
 
 @compiled
@@ -279,7 +278,7 @@ def rbf_sums(
         row, norm = products[i], point_norms[i]
         for j in range(len(weights)):
             slots[j] = min(uint32(norm + vector_norms[j] - 2 * int32(row[j])) >> uint32(shift & 31), last)
-        total = 0
+        total = int64(0)
         for j in range(len(weights)):
             total += int32(weights[j] * table[slots[j]])
         out[i] = total

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from paracount_kernels.backend import SUBPIXEL_BITS, Array
 
 SUBPIXELS = 1 << SUBPIXEL_BITS
@@ -13,14 +15,14 @@ def shrunk_shape(shape: Sequence[int], factor: int) -> tuple[int, int]:
 
 def block_centres(indices: Array, factor: int) -> Array:
     """Full-size positions, in 1/256 px, of the centres of a shrunk image's pixels."""
-    return indices * (factor * SUBPIXELS) + (factor - 1) * SUBPIXELS // 2
+    return np.asarray(indices * (factor * SUBPIXELS) + (factor - 1) * SUBPIXELS // 2)
 
 
 def onto_grid(positions: Array, factor: int) -> Array:
     """Full-size positions on a shrunk image, both in 1/256 px."""
-    return (positions - (factor - 1) * SUBPIXELS // 2) // factor
+    return positions if factor == 1 else (positions - (factor - 1) * SUBPIXELS // 2) // factor
 
 
 def containing_pixels(positions: Array, factor: int = 1) -> Array:
     """Indices of the pixels of a shrunk image that hold full-size positions in 1/256 px."""
-    return (positions + SUBPIXELS // 2) // (factor * SUBPIXELS)
+    return np.asarray((positions + SUBPIXELS // 2) // (factor * SUBPIXELS))

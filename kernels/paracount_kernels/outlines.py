@@ -67,7 +67,7 @@ def trace_edges(samples: Array, prior: Array) -> tuple[Array, Array]:
             for ring in range(rings):
                 near, far = max(before[ring + 1], before[ring + 3]) - one, max(before[ring], before[ring + 4]) - two
                 after[ring + 2] = here[ring] + max(before[ring + 2], max(near, far))
-        at = np.argmax(total[length])
+        at = int(np.argmax(total[length]))
         for step in range(length - 1, run_in - 1, -1):
             if step < spokes + run_in:
                 spoke, ring = step - run_in, min(max(at - 2, 1), rings - 2)

@@ -5,39 +5,54 @@ import numpy as np
 from paracount_kernels.backend import Array
 from paracount_kernels.jit import compiled
 
+_BAND_SHIFT = 34
+
 
 def close_pairs(points: Array, others: Array, distance: int) -> tuple[Array, Array]:
-    """Indices (i, j), in order of i, of every `points[i]` and `others[j]` that lie within `distance`."""
-    order = np.argsort(others[:, 0], kind="stable")
-    ys, xs = others[order, 0], others[order, 1]
-    starts = np.searchsorted(ys, points[:, 0] - distance)
-    pairs = _sweep(points[:, 0].copy(), points[:, 1].copy(), ys, xs, starts, distance)
-    return pairs[:, 0], order[pairs[:, 1]]
+    """Indices (i, j), sorted, of every `points[i]` and `others[j]` that lie within `distance`."""
+    # Sorted by band of rows and then by x, a point's neighbours are three short runs.
+    band = max(distance, 1)
+    keys = (others[:, 0] // band << _BAND_SHIFT) + others[:, 1]
+    order = np.argsort(keys, kind="stable")
+    lowest = (points[:, 0] // band + np.arange(-1, 2)[:, None] << _BAND_SHIFT) + (points[:, 1] - distance)
+    sorted_keys = keys[order]
+    runs = np.searchsorted(sorted_keys, lowest), np.searchsorted(sorted_keys, lowest + 2 * distance, "right")
+    pairs = np.empty((2, int((runs[1] - runs[0]).sum())), np.int64)
+    count = _gather_pairs(np.ascontiguousarray(points), others[order], order, *runs, distance, pairs)
+    return pairs[0, :count], pairs[1, :count]
 
 
 @compiled
-def _sweep(ys: Array, xs: Array, other_ys: Array, other_xs: Array, starts: Array, distance: int) -> Array:
-    pairs = np.empty((0, 2), np.int64)
-    for filling in (False, True):
-        count = 0
-        for i in range(len(ys)):
-            for j in range(starts[i], len(other_ys)):
-                dy, dx = other_ys[j] - ys[i], other_xs[j] - xs[i]
-                if dy > distance:
-                    break
-                if abs(dx) <= distance and dy * dy + dx * dx <= distance * distance:
-                    if filling:
-                        pairs[count, 0], pairs[count, 1] = i, j
+def _gather_pairs(
+    points: Array, others: Array, order: Array, starts: Array, stops: Array, distance: int, pairs: Array
+) -> int:
+    count = 0
+    for i in range(len(points)):
+        first = count
+        for band in range(3):
+            for j in range(starts[band, i], stops[band, i]):
+                if (others[j, 0] - points[i, 0]) ** 2 + (others[j, 1] - points[i, 1]) ** 2 <= distance * distance:
+                    slot = count
+                    while slot > first and pairs[1, slot - 1] > order[j]:
+                        pairs[1, slot] = pairs[1, slot - 1]
+                        slot -= 1
+                    pairs[0, count], pairs[1, slot] = i, order[j]
                     count += 1
-        if not filling:
-            pairs = np.empty((count, 2), np.int64)
-    return pairs
+    return count
 
 
 def best_per_group(groups: Array, cost: Array) -> Array:
-    """For each group that occurs, the index of its lowest cost; the first wins a tie."""
-    order = np.lexsort((cost, groups))
-    return order[np.flatnonzero(np.diff(groups[order], prepend=-1))]
+    """For each group, from 0, that occurs: the index of its lowest cost. The first wins a tie."""
+    best = np.full(groups.max(initial=-1) + 1, -1)
+    _lowest(np.ascontiguousarray(groups, np.int64), np.ascontiguousarray(cost, np.float64), best)
+    return best[best >= 0]
+
+
+@compiled
+def _lowest(groups: Array, cost: Array, best: Array) -> None:
+    for k in range(len(groups)):
+        if best[groups[k]] < 0 or cost[k] < cost[best[groups[k]]]:
+            best[groups[k]] = k
 
 
 def suppress(scores: Array, first: Array, second: Array, rounds: int) -> Array:
@@ -59,9 +74,14 @@ def suppress(scores: Array, first: Array, second: Array, rounds: int) -> Array:
     return kept
 
 
+def position_keys(table: Array) -> Array:
+    """One number per row that sorts as the position in its `centre` column does."""
+    return np.asarray(table["centre"][:, 0] << 32 | table["centre"][:, 1])
+
+
 def in_order(table: Array) -> Array:
-    """A table's rows by the position in its `centre` column: top to bottom, then left to right."""
-    return np.asarray(table[np.lexsort(table["centre"].T[::-1])])
+    """A table's rows by position: top to bottom, then left to right."""
+    return np.asarray(table.take(np.argsort(position_keys(table), kind="stable")))
 
 
 def connected_groups(count: int, first: Array, second: Array) -> Array:

@@ -34,10 +34,8 @@ class Rings:
 
     def sample(self, backend: Backend, image: Image, step: int, centres: Array, axes: Array) -> Array:
         """Values by object, ring and spoke, from an image that was shrunk by `step`."""
-        frames = np.empty((len(centres), 6), np.int32)
-        frames[:, :2] = onto_grid(centres, step)
-        frames[:, 2:] = np.rint(axes.reshape(-1, 4) * (SUBPIXELS / step))
-        return backend.sample(image, frames, self.pattern).reshape(len(centres), len(self.radii), self.spokes)
+        samples = sample_pattern(backend, image, step, centres, axes, self.pattern)
+        return samples.reshape(len(centres), len(self.radii), self.spokes)
 
     def statistics(self, samples: Array) -> Array:
         """`RING_STATISTICS` by object, ring and statistic. The first three are levels, the rest differences."""
@@ -46,6 +44,13 @@ class Rings:
         waves = np.rint(np.array([sin, cos, 2 * sin * cos, cos * cos - sin * sin]) * SUBPIXELS).astype(np.int64)
         _ring_statistics(samples.reshape(-1, self.spokes), waves, out.reshape(-1, len(RING_STATISTICS)))
         return out
+
+
+def sample_pattern(backend: Backend, image: Image, step: int, centres: Array, axes: Array, pattern: Array) -> Array:
+    frames = np.empty((len(centres), 6), np.int32)
+    frames[:, :2] = onto_grid(centres, step)
+    frames[:, 2:] = np.rint(axes.reshape(-1, 4) * (SUBPIXELS / step))
+    return backend.sample(image, frames, pattern)
 
 
 def circles(radii: Array | float) -> Array:
@@ -59,7 +64,7 @@ def _ring_statistics(rings: Array, waves: Array, out: Array) -> None:
         total = squares = sin1 = cos1 = sin2 = cos2 = high = 0
         low = 65535
         for k in range(spokes):
-            value = np.int64(rings[i, k])
+            value: int = rings[i, k] + 0
             total, squares, low, high = total + value, squares + value * value, min(low, value), max(high, value)
             sin1, cos1 = sin1 + value * waves[0, k], cos1 + value * waves[1, k]
             sin2, cos2 = sin2 + value * waves[2, k], cos2 + value * waves[3, k]

@@ -28,7 +28,7 @@ class Tile:
     @property
     def origin(self) -> Array:
         """Where the window starts, in 1/256 px."""
-        return np.array([part.start for part in self.window]) * SUBPIXELS
+        return np.asarray(np.array([part.start for part in self.window]) * SUBPIXELS)
 
     def local_core(self, step: int = 1) -> Window:
         """The core within the window, once that is shrunk by `step`."""

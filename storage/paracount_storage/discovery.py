@@ -11,7 +11,7 @@ from typing import Any
 from paracount_storage.arrays import array_fields
 from paracount_storage.errors import InputError, reading
 from paracount_storage.fields import Field, Plane, fields_of
-from paracount_storage.names import is_channel, natural_order, plate_and_well, split_last_token
+from paracount_storage.names import file_stem, is_channel, natural_order, plate_and_well, split_last_token
 from paracount_storage.pictures import PictureSource
 from paracount_storage.results import is_results_folder
 from paracount_storage.sources import Source
@@ -24,7 +24,7 @@ _THUMBNAIL = re.compile(r"_thumb", re.IGNORECASE)
 
 
 def find_fields(inputs: Sequence[Any], *, channels: Collection[str] = (), axes: str | None = None) -> list[Field]:
-    """Every field, in order of plate, well and name. `channels` are further tokens that name a channel in a file name."""
+    """Every field, in order of plate, well and name. `channels` are further names that a file name may end in."""
     paths = list(dict.fromkeys(Path(item).absolute() for item in inputs if isinstance(item, str | os.PathLike)))
     images = [item for item in inputs if not isinstance(item, str | os.PathLike)]
     fields = [field for number, image in enumerate(images, 1) for field in array_fields(image, axes, f"array{number}")]
@@ -91,12 +91,8 @@ def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:
             yield folder / name
 
 
-def _stem(path: Path) -> str:
-    return re.sub(r"(\.ome)?\.(tiff?|btf|tf8|png|jpe?g|zarr)$", "", path.name, flags=re.IGNORECASE)
-
-
 def _folder_fields(label: str, entries: list[Path], channels: Collection[str]) -> Iterator[Field]:
-    tokens = {path: split_last_token(_stem(path)) for path in entries if _is_image(path.name)}
+    tokens = {path: split_last_token(file_stem(path.name)) for path in entries if _is_image(path.name)}
     # Once one file of a field has a known token, its sisters' tokens are channels too.
     split = {name for name, token in tokens.values() if is_channel(token, channels)}
     files: dict[str, list[tuple[str, Path]]] = defaultdict(list)
@@ -119,7 +115,7 @@ def _channel_source(path: Path) -> Source:
 
 
 def _whole_fields(path: Path, label: str) -> list[Field]:
-    name = _stem(path)
+    name = file_stem(path.name)
     plate, well = plate_and_well(name)
     plate = plate or label
     if not _is_image(path.name):

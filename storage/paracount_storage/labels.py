@@ -18,7 +18,7 @@ _CHUNK_PX = 2048
 def write_labels(
     path: Path, shape: tuple[int, int], pixel_um: float, painters: Mapping[str, Callable[[Window], Pixels]]
 ) -> None:
-    """One 32-bit label image per painter, painted a chunk at a time so that a slide needs no more memory than a field."""
+    """One 32-bit label image per painter, painted a chunk at a time to bound the memory that a slide needs."""
     with replacing(path) as temporary:
         root = zarr.create_group(temporary, attributes={"ome": {"version": "0.5", "labels": list(painters)}})
         for name, paint in painters.items():

@@ -25,6 +25,10 @@ _WELLS = [
 ]
 
 
+def file_stem(name: str) -> str:
+    return re.sub(r"(\.ome)?\.(tiff?|btf|tf8|png|jpe?g|zarr)$", "", name, flags=re.IGNORECASE)
+
+
 def split_last_token(stem: str) -> tuple[str, str]:
     match = re.fullmatch(r"(.*[0-9])(w[0-9])", stem) or re.fullmatch(r"(.+)[_\- ]([^_\- ]+)", stem)
     return (match[1], match[2]) if match else (stem, "")

@@ -24,3 +24,12 @@ def well_position(text: str) -> tuple[int, int] | None:
 def parse_well(text: str) -> str | None:
     position = well_position(text)
     return well_name(*position) if position else None
+
+
+def wells_in(text: str) -> set[str]:
+    """One well, or the block between two corners such as `A01:H02`. Empty if the text is neither."""
+    corners = [well_position(part) for part in re.split(r":|(?<=[0-9])-(?=[A-Za-z])", text)]
+    if len(corners) > 2 or not all(corners):
+        return set()
+    rows, columns = (range(min(values), max(values) + 1) for values in zip(*filter(None, corners), strict=True))
+    return {well for row in rows for column in columns if (well := well_name(row, column))}

@@ -48,5 +48,5 @@ def save_labels(path: Path, plan: Planned, findings: Findings) -> None:
     from paracount_storage.labels import write_labels
 
     parasites = partial(findings.parasite_labels, radius_px=_parasite_radius_px(plan))
-    painters = {"hosts": findings.host_labels, "parasites": parasites}
-    write_labels(path, plan.field.shape(plan.channels), plan.setup.calibration.pixel_um, painters)
+    shape, pixel_um = plan.field.shape(plan.channels), plan.setup.calibration.pixel_um
+    write_labels(path, shape, pixel_um, {"hosts": findings.host_labels, "parasites": parasites})

@@ -44,7 +44,7 @@ class ChannelChoice:
         for name in self.named:
             if found and name.casefold() not in map(str.casefold, found):
                 raise InputError(f"there is no channel {name}. The channels are {', '.join(found)}")
-        by_plate = defaultdict(set)
+        by_plate: dict[str, set[str]] = defaultdict(set)
         for field in fields:
             if tuple(field.channels) != COLOURS:
                 by_plate[field.plate] |= set(map(str.casefold, field.channels))

@@ -17,12 +17,14 @@ from paracount_kernels.grids import SUBPIXELS
 from paracount_storage.fields import Field
 
 _KEYS = ["plate", "well", "field"]
+_SIZES = ["height_px", "width_px"]
 _FIELD_TYPES = {
     **dict.fromkeys([*_KEYS, "status", "error", "flags"], "string"),
     **dict.fromkeys(COUNTS, "Int64"),
     **dict.fromkeys(FORMULAS, "float64"),
     **dict.fromkeys(FLAGS, "boolean"),
     **dict.fromkeys([*(item.name for item in fields(Quality)), "pixel_um"], "float64"),
+    **dict.fromkeys(_SIZES, "Int64"),
 }
 
 
@@ -74,4 +76,5 @@ def _field_row(
         **flags,
         **asdict(outcome.quality),
         "pixel_um": plan.setup.calibration.pixel_um,
+        **dict(zip(_SIZES, field.shape(plan.channels), strict=True)),
     }

@@ -44,11 +44,12 @@ def field_graph(job: Job, number: int, tile_px: int) -> tuple[Graph, tuple[Any, 
     known: Any = None
     for stage, step in enumerate(job.analysis.passes):
         share = 1 / len(tiles) / len(job.analysis.passes)
-        looks = {
+        looks: Graph = {
             (TILE_TASK, number, stage, position, share): (partial(_look, job, step, tile), known)
             for position, tile in enumerate(job.tiles(tile_px, step.halo_px))
         }
-        graph |= {**looks, ("pool", number, stage): (partial(_pool, step), list(looks), known)}
+        graph |= looks
+        graph["pool", number, stage] = partial(_pool, step), list(looks), known
         known = ("pool", number, stage)
     key = ("finish", number)
     return graph | {key: (partial(_finish, job), known)}, key

@@ -15,7 +15,8 @@ from threadpoolctl import threadpool_limits
 from paracount.engine.graph import TILE_TASK, Graph, Job, field_graph
 from paracount_storage.errors import InputError
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 # An ordinary camera field fits in one tile.
 DEFAULT_TILE_PX = 3072

@@ -26,10 +26,10 @@ class Features:
 
     def add_rings(self, name: str, statistics: Array, base: Array, contrast: Array) -> None:
         """Add ring statistics as shares of each candidate's own contrast, so that gain and offset drop out."""
-        shifted = statistics.copy()
-        shifted[:, :, :3] -= base[:, None, None]
-        names = (f"{name}_ring{ring}_{kind}" for ring in range(statistics.shape[1]) for kind in RING_STATISTICS)
-        self.add_block(names, soft_ratio(shifted, contrast[:, None, None].astype(np.float32)))
+        levels = np.tile(np.arange(len(RING_STATISTICS)) < 3, statistics.shape[1]).astype(np.float32)
+        names = [f"{name}_ring{ring}_{kind}" for ring in range(statistics.shape[1]) for kind in RING_STATISTICS]
+        shifted = statistics.reshape(len(base), len(names)) - base[:, None] * levels
+        self.add_block(names, soft_ratio(shifted, contrast[:, None].astype(np.float32)))
 
     def add_ranks(self, name: str, values: Array, ranks: tuple[int, ...]) -> None:
         self.add_block((f"{name}_rank{rank}" for rank in ranks), np.sort(values, axis=1)[:, ranks])

@@ -5,6 +5,7 @@ budget of its vectors is kept, and the vectors, their weights and the kernel's m
 """
 
 from dataclasses import dataclass
+from importlib.util import find_spec
 
 import numpy as np
 
@@ -46,12 +47,12 @@ class Schedule:
     steps: int = 8000
     rate: float = 0.006
     decay: float = 0.03  # pulls the weights and the metric towards 0
-    jitter: float = 0.1  # noise on the standardised features
+    jitter: float = 0.18  # noise on the standardised features
 
 
 def fit_support_vectors(points: Array, accept: Array, device: str) -> tuple[Array, Array, float]:
     """Support vectors, weights and bias for the kernel exp(-distance^2), from cuML on CUDA or else scikit-learn."""
-    if device == "cuda":
+    if device == "cuda" and find_spec("cuml"):
         from cuml.svm import SVC
 
         machine = SVC(C=3.0, gamma=1.0, output_type="numpy")

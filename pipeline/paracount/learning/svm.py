@@ -43,8 +43,8 @@ class Svm:
     def __post_init__(self) -> None:
         count, (size, dimensions) = len(self.feature_names), self.vectors.shape
         shapes = self.means.shape, self.deviations.shape, self.projection.shape, self.weights.shape
-        types = self.vectors.dtype, self.weights.dtype
-        if shapes != ((count,), (count,), (count, dimensions), (size,)) or types != (np.int8, np.int16):
+        types = self.vectors.dtype.name, self.weights.dtype.name
+        if shapes != ((count,), (count,), (count, dimensions), (size,)) or types != ("int8", "int16"):
             raise ValueError("its arrays do not fit together")
 
     @classmethod

@@ -57,5 +57,6 @@ def pool_wells(fields: pd.DataFrame, hosts: pd.DataFrame) -> pd.DataFrame:
         percent_infected_high=100 * shares[1],
         infection_index_low=100 * indices[0],
         infection_index_high=100 * indices[1],
+        flagged_fields=grouped["flags"].count().to_numpy(),
         too_few_cells=wells["hosts"] < _FEW_HOSTS_IN_A_WELL,
     )

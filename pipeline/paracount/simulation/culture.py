@@ -53,7 +53,7 @@ class Culture:
 def grow_culture(rng: np.random.Generator, scene: Scene, canvas: Canvas) -> Culture:
     cells = _seed_cells(rng, scene)
     nuclei = [
-        _shape_nucleus(rng, canvas, host, cell, centre)
+        _shape_nucleus(rng, scene, canvas, host, cell, centre)
         for host, cell in enumerate(cells, 1)
         for centre in cell.nucleus_centres()
     ]
@@ -65,7 +65,8 @@ def grow_culture(rng: np.random.Generator, scene: Scene, canvas: Canvas) -> Cult
     room = np.where(depth > 0.12, bodies, 0)
     for nucleus in nuclei:
         room[nucleus.region][nucleus.level < 1 + rng.uniform(-0.3, 1.2) / nucleus.radius] = 0
-    parasites, hosts = [np.empty((0, 2))], [np.empty(0, int)]
+    parasites: list[Array] = [np.empty((0, 2))]
+    hosts = [np.empty(0, int)]
     for host, region in enumerate(regions, 1):
         if rng.random() < scene.infected_share:
             places = np.argwhere(room[region] == host) + np.array([region[0].start, region[1].start])
@@ -108,10 +109,12 @@ def _seed_cells(rng: np.random.Generator, scene: Scene) -> list[Cell]:
     return cells
 
 
-def _shape_nucleus(rng: np.random.Generator, canvas: Canvas, host: int, cell: Cell, centre: Array) -> Nucleus:
+def _shape_nucleus(
+    rng: np.random.Generator, scene: Scene, canvas: Canvas, host: int, cell: Cell, centre: Array
+) -> Nucleus:
     long, short = cell.radius * cell.nucleus_stretch, cell.radius / cell.nucleus_stretch
-    region, along, across = canvas.around(centre, 1.4 * long + 2, cell.angle + rng.normal(0, 0.15))
-    level = outline_level(rng, along / long, across / short, rng.uniform(0.01, 0.06))
+    region, along, across = canvas.around(centre, 1.7 * long + 2, cell.angle + rng.normal(0, 0.15))
+    level = outline_level(rng, along / long, across / short, scene.nucleus_wobble * rng.uniform(0.2, 1.2))
     return Nucleus(host, centre, cell.radius, region, level)
 
 
@@ -140,7 +143,8 @@ def _cluster(rng: np.random.Generator, scene: Scene, places: Array, count: int) 
     places = places + rng.uniform(-0.5, 0.5, places.shape) * scene.pixel_um
     scatter = rng.choice([1.0, 4.0, 30.0])
     order = np.linalg.norm(places - rng.choice(places), axis=1) + rng.normal(0, scatter, len(places))
-    places, chosen = places[np.argsort(order)], []
+    places = places[np.argsort(order)]
+    chosen: list[Array] = []
     while len(places) and len(chosen) < count:
         chosen.append(places[0])
         spacing = scene.parasite_um * scene.parasite_packing * rng.uniform(0.8, 1.05)

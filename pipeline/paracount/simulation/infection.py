@@ -84,10 +84,11 @@ class _Painter:
         thickness = brightness[bodies] * (0.35 + self.culture.depth) * (1 - scene.seam * seams)
         self.cytoplasm[0] += thickness * canvas.texture(rng, 1.5, 0.12) * canvas.texture(rng, 6, 0.15)
         self.cytoplasm[0][self.culture.nucleus_labels > 0] *= scene.cytoplasm_in_nucleus
+        lumps = canvas.texture(rng, 0.6 * scene.nucleus_um, scene.haze_lumps)
         inside = np.argwhere(self.culture.depth > 0.25) * scene.pixel_um
         channels = (self.dna, scene.dna_haze, scene.dna_specks), (self.stain, scene.stain_haze, scene.stain_specks)
         for planes, haze, specks in channels:
-            planes[0] += haze * thickness * canvas.texture(rng, 2, rng.uniform(0.03, 0.2))
+            planes[0] += haze * thickness * canvas.texture(rng, 2, rng.uniform(0.03, 0.2)) * lumps
             count = int(len(self.culture.cells) * rng.uniform(1, 8)) if specks and len(inside) else 0
             for centre in inside[rng.integers(len(inside) or 1, size=count)]:
                 self._add_dot(planes[0], centre, rng.uniform(0.15, 0.45), specks * rng.lognormal(0.3, 0.5))
@@ -177,7 +178,9 @@ class _Painter:
                 canvas.blur(plane, float(np.hypot(scene.blur_um, share * scene.defocus_um)))
                 for plane, share in zip(planes, _PLANES, strict=True)
             )
-            glow = scene.flare * canvas.blur(np.asarray(sharp), 2.5) + background * canvas.texture(rng, 25, 0.04)
+            glow = scene.flare * canvas.blur(np.asarray(sharp), 2.5) + background * canvas.texture(
+                rng, 12, scene.haze_lumps / 6
+            )
             image = expose(rng, (sharp + glow) * light * photons, scene.read_noise, scene.gain, scene.offset)
             images.append(canvas.blur(image, scene.smear_px * scene.pixel_um))
         return images

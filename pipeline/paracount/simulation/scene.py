@@ -22,6 +22,7 @@ class Scene(Checked):
     nucleus_um: float = number(10.0, 3, 40)
     nucleus_size_spread: float = number(0.13, 0, 0.6)
     nucleus_elongation: float = number(0.3, 0, 1.5)
+    nucleus_wobble: float = number(0.05, 0, 0.3)
     nucleus_brightness_spread: float = number(0.25, 0, 20)
     cell_per_nucleus: float = number(2.3, 1.2, 6)
     spindle_share: float = number(0.4, 0, 1)
@@ -45,6 +46,7 @@ class Scene(Checked):
     kinetoplast_offset_um: float = number(1.15, 0, 20)
 
     dna_haze: float = number(0.06, 0, 20)
+    haze_lumps: float = number(0.15, 0, 1)
     dna_specks: float = number(0.05, 0, 20)
     stain_haze: float = number(0.05, 0, 20)
     stain_specks: float = number(0.1, 0, 20)
@@ -84,7 +86,7 @@ def random_scene(rng: np.random.Generator) -> Scene:
     def sometimes(share: float, value: float) -> float:
         return value if rng.random() < share else 0.0
 
-    pixel_um, nucleus_um, cell_per_nucleus = log_between(0.28, 0.85), log_between(6.5, 19), between(1.7, 3.4)
+    pixel_um, nucleus_um, cell_per_nucleus = log_between(0.28, 0.85), log_between(6.5, 19), between(1.7, 4)
     side_um = max(150, 13 * nucleus_um)
     side = round(side_um / pixel_um)
     return Scene(
@@ -94,12 +96,13 @@ def random_scene(rng: np.random.Generator) -> Scene:
         hosts=round(log_between(0.25, 1.6) * (side_um / (nucleus_um * cell_per_nucleus)) ** 2),
         nucleus_um=nucleus_um,
         nucleus_size_spread=between(0.08, 0.25),
-        nucleus_elongation=between(0.15, 0.55),
+        nucleus_elongation=between(0.15, 0.7),
+        nucleus_wobble=between(0.03, 0.14),
         nucleus_brightness_spread=between(0.15, 0.45),
         cell_per_nucleus=cell_per_nucleus,
         spindle_share=between(0, 0.7),
         touching_share=between(0.1, 0.8),
-        touching_distance=between(1.0, 2.0),
+        touching_distance=between(0.9, 2.0),
         binucleate_share=between(0, 0.1),
         dying_share=between(0, 0.06),
         micronucleus_share=between(0, 0.1),
@@ -107,7 +110,7 @@ def random_scene(rng: np.random.Generator) -> Scene:
         chromocentres=sometimes(0.6, log_between(0.15, 1.3)),
         nucleoli=sometimes(0.6, between(0.1, 0.6)),
         infected_share=sometimes(0.88, between(0.2, 0.8)),
-        parasites_per_infected=log_between(1.3, 25),
+        parasites_per_infected=log_between(1.3, 35),
         free_parasites=int(rng.integers(0, 5)),
         parasite_um=between(2.5, 4.0),
         parasite_elongation=between(1.2, 1.8),
@@ -116,6 +119,7 @@ def random_scene(rng: np.random.Generator) -> Scene:
         parasite_nucleus=log_between(0.3, 1.2),
         kinetoplast_offset_um=between(0.7, 1.5),
         dna_haze=log_between(0.02, 0.4),
+        haze_lumps=between(0, 0.45),
         dna_specks=sometimes(0.7, log_between(0.02, 0.18)),
         stain_haze=log_between(0.01, 0.35),
         stain_specks=sometimes(0.7, log_between(0.03, 0.4)),

@@ -15,9 +15,9 @@ from paracount_kernels.radial import Rings
 
 # Evenly spread points of the unit disc.
 _DISC = Rings(tuple(np.sqrt((np.arange(6) + 0.5) / 6)), 16).pattern / SUBPIXELS
-# An outline is right if it overlaps a nucleus by this much and is near the best; between right and wrong it is left out.
+# An outline is right if it overlaps a nucleus by this much and is near the best. Middling ones are left out.
 _RIGHT_OVERLAP, _RIGHT_OF_BEST, _WRONG_OVERLAP, _WRONG_OF_BEST = 0.35, 0.8, 0.25, 0.62
-_MATCH_UM = 1.9
+_MATCH_UM, _COMPANY_UM, _LONE_WEIGHT = 1.9, 8.0, 2.5
 
 
 def nucleus_examples(candidates: Array, features: Features, true_labels: Array) -> Examples:
@@ -51,7 +51,7 @@ class ParasiteCandidates:
         return select_parasites(table, self.scale)
 
     def examples(self, parasites: Array, doubtful: Array | None = None) -> Examples:
-        """Each parasite's best candidate is accepted. Its near twins, and candidates near `doubtful` points, are left out.
+        """Each parasite's best candidate is accepted. Its twins, and those near `doubtful` points, are left out.
 
         Points are in 1/256 px.
         """
@@ -71,7 +71,12 @@ class ParasiteCandidates:
         if doubtful is not None:
             used[close_pairs(table["centre"], doubtful, reach)[0]] = False
         used |= right
-        return Examples(self.matrix[used], right[used], np.ones(used.sum()))
+        # A lone parasite decides whether a cell is infected, but is a small minority of all parasites.
+        company = np.bincount(
+            close_pairs(table["centre"], parasites, self.scale.subpixels(_COMPANY_UM))[0], minlength=len(table)
+        )
+        weights = np.where(right & (company <= 2), _LONE_WEIGHT, 1.0)
+        return Examples(self.matrix[used], right[used], weights[used])
 
 
 def in_subpixels(points: Array) -> Array:

@@ -6,15 +6,16 @@ import numpy as np
 
 from paracount.assays.leishmania.bodies import BodyScale
 from paracount.assays.leishmania.findings import HOST, Findings, Patch
+from paracount.assays.leishmania.nuclei import near_edge
 from paracount.assays.leishmania.quality import QualityTally, assess, is_debris
 from paracount.assays.leishmania.setup import Setup
 from paracount.tiling import Tile
 from paracount_kernels.backend import Array
 from paracount_kernels.grids import SUBPIXELS
-from paracount_kernels.points import best_per_group, close_pairs, connected_groups, in_order
+from paracount_kernels.points import best_per_group, close_pairs, connected_groups, in_order, position_keys
 
 # Two touching nuclei are one cell if their bodies meet along this share of the root of their area, so have no waist,
-_WAISTLESS = 0.75
+_WAISTLESS = 0.85
 # and this much of their outline borders on glass. In a sheet of cells, touching nuclei are usually two cells.
 _FREE_OUTLINE = 0.6
 # A cell gives up its part of a cluster if that is at most this share, and it holds at most this many parasites in all.
@@ -38,7 +39,7 @@ class TileFindings:
 
 def settle_field(setup: Setup, tiles: list[TileFindings]) -> Findings:
     nuclei = in_order(np.concatenate([part.nuclei[part.tile.owns(part.nuclei["centre"])] for part in tiles]))
-    keys, shape, step = _position_keys(nuclei), tiles[0].tile.field_shape, BodyScale(setup).step
+    keys, shape, step = position_keys(nuclei), tiles[0].tile.field_shape, BodyScale(setup).step
     numbers = [_field_numbers(part, keys) for part in tiles]
     tally, partners = np.zeros((len(nuclei) + 1, 5), np.int64), np.zeros(len(nuclei) + 1, np.int64)
     for part, number in zip(tiles, numbers, strict=True):
@@ -51,7 +52,7 @@ def settle_field(setup: Setup, tiles: list[TileFindings]) -> Findings:
     leaders[1:][is_debris(nuclei)] = 0
     host_nuclei, host_of = np.unique(leaders, return_inverse=True)
     at_border = (
-        (tally[1:, 4] > 0) | _near_edge(nuclei, shape, 1.0) if stained else _near_edge(nuclei, shape, _UNSTAINED_EXTENT)
+        (tally[1:, 4] > 0) | near_edge(nuclei, shape, 1.0) if stained else near_edge(nuclei, shape, _UNSTAINED_EXTENT)
     )
     hosts = np.zeros(len(host_nuclei) - 1, HOST)
     hosts["centre"] = nuclei["centre"][host_nuclei[1:] - 1]
@@ -75,13 +76,9 @@ def settle_field(setup: Setup, tiles: list[TileFindings]) -> Findings:
     return Findings(hosts, _convincing(parasites, setup.parameters.infection_evidence), patches, quality)
 
 
-def _position_keys(table: Array) -> Array:
-    return np.asarray(table["centre"][:, 0] << 32 | table["centre"][:, 1])
-
-
 def _field_numbers(part: TileFindings, keys: Array) -> Array:
     """The field's number for each of a window's nuclei; 0 for those at its rim that the owning tile did not confirm."""
-    own_keys = _position_keys(part.nuclei)
+    own_keys = position_keys(part.nuclei)
     rows = np.searchsorted(keys, own_keys)
     numbers = np.concatenate([[0], np.where(np.append(keys, -1)[rows] == own_keys, rows + 1, 0)])
     if part.body_tally[numbers == 0].any():
@@ -96,12 +93,6 @@ def _leaders(partners: Array, tally: Array) -> Array:
     waistless = tally[own, 2] >= _WAISTLESS * np.sqrt(area)
     one_cell = own[waistless & (glass >= _FREE_OUTLINE * (glass + others)) & (shared > 0)]
     return connected_groups(len(partners), one_cell, partners[one_cell])
-
-
-def _near_edge(nuclei: Array, shape: tuple[int, int], enlarged: float) -> Array:
-    extent = enlarged * np.sqrt((nuclei["axes"] ** 2).sum(axis=2)) + 1
-    centres = nuclei["centre"] / SUBPIXELS
-    return np.asarray(((centres < extent) | (centres > np.array(shape) - 1 - extent)).any(axis=1))
 
 
 def _unite_clusters(parasites: Array, gap: int) -> Array:

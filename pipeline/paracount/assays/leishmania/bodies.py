@@ -28,7 +28,7 @@ class BodyScale:
 
     @property
     def step(self) -> int:
-        return self.setup.nucleus_scale.blob_step
+        return self.setup.nucleus_scale.body_step
 
     def pixels(self, diameters: float) -> float:
         return diameters * self.setup.nucleus_scale.diameter_px / self.step

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from paracount.assays.leishmania.channels import Channel
-from paracount.assays.leishmania.nuclei import NucleusScale
+from paracount.assays.leishmania.nuclei import NucleusScale, mean_radii, near_edge
 from paracount.assays.leishmania.parameters import Parameters
 from paracount.assays.leishmania.setup import Calibration, find_nuclei
 from paracount.learning.model import Model
@@ -22,18 +22,21 @@ _STEPS_PER_OCTAVE = 4
 
 
 def measure_nuclei(image: Array, pixel_um: float | None, backend: Backend, model: Model) -> Array:
-    """The diameters in px of the nuclei in one DNA image, at the trial size that explains most of its light."""
+    """The diameters in px of the whole nuclei in one DNA image, at the trial size that explains most of its light."""
     dna = Channel.whole(backend, image)
 
     def trial(diameter_px: float) -> Array:
-        return find_nuclei(dna, NucleusScale(_bounded(diameter_px)), model)
+        nuclei = find_nuclei(dna, NucleusScale(_bounded(diameter_px)), model)
+        return np.asarray(nuclei[~near_edge(nuclei, image.shape, 1.2)])
 
     def explained(nuclei: Array) -> float:
-        return float((_diameters(nuclei) ** 2 * nuclei["brightness"] * np.minimum(nuclei["score"], 1) ** 2).sum())
+        # The power below 1 keeps one large glow from outweighing many nuclei.
+        light = mean_radii(nuclei) ** 2 * nuclei["brightness"] * np.minimum(nuclei["score"], 1) ** 2
+        return float((light**0.75).sum())
 
     sizes = _TRIALS_PX if pixel_um is None else [size / pixel_um for size in _TRIALS_UM]
     nuclei = max(map(trial, sizes), key=explained)
-    return _diameters(trial(_typical(_diameters(nuclei))) if len(nuclei) else nuclei)
+    return 2 * mean_radii(trial(_typical(2 * mean_radii(nuclei))) if len(nuclei) else nuclei)
 
 
 def calibrate(diameters: Sequence[Array], file_pixel_um: float | None, parameters: Parameters) -> Calibration:
@@ -48,13 +51,8 @@ def calibrate(diameters: Sequence[Array], file_pixel_um: float | None, parameter
     return Calibration(pixel_um or round(nucleus_um / diameter_px, 4), origin, diameter_px, len(measured))
 
 
-def _diameters(nuclei: Array) -> Array:
-    axes = nuclei["axes"]
-    return np.asarray(2 * np.sqrt(axes[:, 0, 0] * axes[:, 1, 1] - axes[:, 0, 1] ** 2))
-
-
 def _typical(diameters: Array) -> float:
-    """The median weighted by size, which slivers at the edge and small debris hardly move."""
+    """The median weighted by size, which small debris hardly moves."""
     ordered = np.sort(diameters)
     running = np.cumsum(ordered)
     return float(ordered[np.searchsorted(running, running[-1] / 2)])

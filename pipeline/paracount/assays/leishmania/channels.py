@@ -6,7 +6,7 @@ import numpy as np
 
 from paracount_kernels.backend import NOISE_BLOCK, Array, Backend, Image
 from paracount_kernels.filters import ROUGHNESS_PER_DEVIATION, noise_map
-from paracount_kernels.grids import containing_pixels
+from paracount_kernels.grids import SUBPIXELS, block_centres, containing_pixels
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,10 @@ class Channel:
         if step not in self._noise:
             self._noise[step] = noise_map(self.backend, self.shrunk(step), max(self.grey_step // step, 1))
         return self._noise[step]
+
+    def centres(self, peaks: Array, step: int) -> Array:
+        """Positions in 1/256 px of peaks in the image shrunk by `step`, whose last blocks may overhang it."""
+        return np.asarray(np.minimum(block_centres(peaks[:, :2], step), (np.array(self.image.shape) - 1) * SUBPIXELS))
 
     def deviation_at(self, centres: Array, step: int) -> Array:
         """The noise of the image shrunk by `step`, at positions in 1/256 px."""

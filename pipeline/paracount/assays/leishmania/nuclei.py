@@ -10,7 +10,7 @@ from paracount.learning.features import Features, soft_ratio
 from paracount_kernels import outlines
 from paracount_kernels.backend import NOISE_BLOCK, Array, Image
 from paracount_kernels.filters import NOISE_REACH_PX, gaussian, opening, pyramid, scaled
-from paracount_kernels.grids import SUBPIXELS, block_centres
+from paracount_kernels.grids import SUBPIXELS
 from paracount_kernels.points import close_pairs, in_order, suppress
 from paracount_kernels.radial import Rings, circles
 from paracount_kernels.scale_space import find_peaks, reach_px, scale_space
@@ -21,7 +21,6 @@ NUCLEUS = np.dtype(
         ("axes", np.float64, (2, 2)),
         ("brightness", np.float32),  # above the surroundings
         ("surroundings", np.float32),
-        ("edge_px", np.float32),  # how far it takes to fall that much
         ("score", np.float64),
     ]
 )
@@ -40,6 +39,8 @@ _EDGE_RANKS = (0, 1, 2, 4, 7, 11, 15)
 # Two nuclei are one if either's centre lies this deep in the other.
 _SAME_NUCLEUS = 0.95
 _SUPPRESSION_ROUNDS = 2
+# A patch of haze can look like a nucleus, but it is this much fainter than several real ones within so many radii.
+_GHOST_SHARE, _NEIGHBOURHOOD = 0.17, 9
 
 
 @dataclass(frozen=True)
@@ -61,12 +62,16 @@ class NucleusScale:
         return self.outline_step * (2 if self.diameter_px >= 15 * self.outline_step else 1)
 
     @property
+    def body_step(self) -> int:
+        return max(1, round(self.diameter_px / 7))
+
+    @property
     def sigmas(self) -> list[float]:
         return [size * self.radius_px / math.sqrt(2) / self.blob_step for size in _BLOB_SIZES]
 
     @property
     def alignment_px(self) -> int:
-        return 2 * self.blob_step * NOISE_BLOCK
+        return math.lcm(2 * self.blob_step * NOISE_BLOCK, self.body_step)
 
     @property
     def longest_px(self) -> float:
@@ -79,7 +84,7 @@ class NucleusScale:
         blobs = 2 * self.blob_step * max(reach_px(self.sigmas) + 1, NOISE_REACH_PX + 1)
         rays = _FARTHEST_MOVE * self.radius_px + _RAYS.radii[-1] * self.longest_px
         rivals = (2 * _SUPPRESSION_ROUNDS - 1) * _SAME_NUCLEUS * self.longest_px
-        return smoothing + max(blobs, rays) + _FARTHEST_MOVE * self.radius_px + rivals
+        return smoothing + max(blobs, rays) + (_FARTHEST_MOVE + _NEIGHBOURHOOD) * self.radius_px + rivals
 
 
 def nucleus_candidates(dna: Channel, scale: NucleusScale) -> tuple[Array, Features]:
@@ -130,7 +135,6 @@ def nucleus_candidates(dna: Channel, scale: NucleusScale) -> tuple[Array, Featur
 
     table = np.zeros(len(centres), NUCLEUS)
     table["centre"], table["axes"], table["brightness"], table["surroundings"] = centres, axes, contrast, around
-    table["edge_px"] = size * 2 * _RAYS.radii[0] / np.maximum(np.sort(falls, axis=1)[:, 11], 0.05)
     return table, features
 
 
@@ -143,9 +147,9 @@ def _blobs(dna: Channel, opened: Image, scale: NucleusScale) -> tuple[Array, Arr
         noise = scaled(backend, backend.shrink(dna.noise(scale.outline_step), merged), 1 / merged)
         peaks = find_peaks(backend, scale_space(backend, image, scale.sigmas), noise, _NOISE_DEVIATIONS)
         radii = np.array(_BLOB_SIZES)[peaks[:, 2]] * (scale.radius_px * 2**octave)
-        found.append((block_centres(peaks[:, :2], step), radii, peaks[:, 3]))
+        found.append((dna.centres(peaks, step), radii, peaks[:, 3]))
     centres, radii, responses = map(np.concatenate, zip(*found, strict=True))
-    return np.minimum(centres, (np.array(dna.image.shape) - 1) * SUBPIXELS), radii, responses
+    return centres, radii, responses
 
 
 def _within_limits(centres: Array, starts: Array, axes: Array, scale: NucleusScale, shape: tuple[int, int]) -> Array:
@@ -161,4 +165,19 @@ def select_nuclei(candidates: Array, scale: NucleusScale) -> Array:
     centres = accepted["centre"]
     first, second = close_pairs(centres, centres, math.ceil(_SAME_NUCLEUS * scale.longest_px * SUBPIXELS))
     same = outlines.ellipse_levels(accepted["axes"][first], centres[second] - centres[first]) < _SAME_NUCLEUS
-    return in_order(accepted[suppress(accepted["score"], first[same], second[same], _SUPPRESSION_ROUNDS)])
+    nuclei = in_order(accepted[suppress(accepted["score"], first[same], second[same], _SUPPRESSION_ROUNDS)])
+    own, other = close_pairs(nuclei["centre"], nuclei["centre"], round(_NEIGHBOURHOOD * scale.radius_px * SUBPIXELS))
+    outshone = np.bincount(own, nuclei["brightness"][own] < _GHOST_SHARE * nuclei["brightness"][other], len(nuclei))
+    return np.asarray(nuclei[(outshone < 2) | (outshone < 0.4 * np.bincount(own, minlength=len(nuclei)))])
+
+
+def mean_radii(nuclei: Array) -> Array:
+    """In px, of the circles with the same areas."""
+    return np.asarray(np.sqrt(np.multiply(*outlines.semi_axes(nuclei["axes"]))))
+
+
+def near_edge(nuclei: Array, shape: tuple[int, ...], enlarged: float) -> Array:
+    """Which nuclei would reach the image's edge if they were enlarged."""
+    extent = enlarged * np.sqrt((nuclei["axes"] ** 2).sum(axis=2)) + 1
+    centres = nuclei["centre"] / SUBPIXELS
+    return np.asarray(((centres < extent) | (centres > np.array(shape) - 1 - extent)).any(axis=1))

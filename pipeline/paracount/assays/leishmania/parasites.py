@@ -1,7 +1,7 @@
 """Amastigotes: LoG blobs in the DNA channel and any parasite stain, and the features by which the SVM judges them."""
 
-import math
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from paracount.assays.leishmania.nuclei import NucleusScale
 from paracount.learning.features import Features, soft_ratio
 from paracount_kernels.backend import NOISE_BLOCK, Array, Image
 from paracount_kernels.filters import NOISE_REACH_PX
-from paracount_kernels.grids import SUBPIXELS, block_centres
+from paracount_kernels.grids import SUBPIXELS
 from paracount_kernels.outlines import ellipse_levels
 from paracount_kernels.points import best_per_group, close_pairs, in_order, suppress
 from paracount_kernels.radial import Rings, circles
@@ -24,11 +24,14 @@ _DNA_SIGMAS, _STAIN_SIGMAS = (0.48, 0.72), (0.45, 1.0)
 _RINGS = Rings((0.45, 0.9, 1.35, 1.85, 2.5, 3.3, 4.5, 6.5, 10.0), 12)
 _CENTRE = Rings((0.0,), 1)
 SAME_PARASITE_UM = 1.8
-_NEIGHBOURHOOD = 4.5
+_NEIGHBOURHOOD, _NEAR_STAIN = 4.5, 3.6
 _NEAREST_HOST = 2.0  # in longest nucleus radii
 
 _LEAST_SIGMA_PX = 0.65
-_NOISE_DEVIATIONS = 3.6
+# These screens spare the SVM nine blobs in ten, and lose about one real parasite in fifty.
+_DNA_DEVIATIONS, _STAIN_DEVIATIONS = 5.8, 12.0
+# By ellipse level in the nearest nucleus, the least response as a share of that nucleus's brightness.
+_LEAST_RESPONSE = ((0.55, 0.85, 1.0, 1.15), (0.5, 0.25, 0.2, 0.07))
 _SUPPRESSION_ROUNDS = 2
 
 
@@ -56,8 +59,8 @@ class ParasiteScale:
     def reach_px(self, nuclei: NucleusScale) -> float:
         """How far from a parasite a pixel can decide whether it is found."""
         filters = self.step * (max(reach_px(self.sigmas(_STAIN_SIGMAS)), NOISE_REACH_PX) + 2)
-        own = filters + max(_RINGS.radii[-1], _NEIGHBOURHOOD) / self.pixel_um
-        rivals = (2 * _SUPPRESSION_ROUNDS - 1) * SAME_PARASITE_UM / self.pixel_um
+        own = filters + max(_RINGS.radii[-1], _NEIGHBOURHOOD + _NEAR_STAIN) / self.pixel_um
+        rivals = ((2 * _SUPPRESSION_ROUNDS - 1) * SAME_PARASITE_UM + _NEIGHBOURHOOD) / self.pixel_um
         return rivals + max(own, _NEAREST_HOST * nuclei.longest_px + nuclei.reach_px)
 
 
@@ -70,55 +73,53 @@ def parasite_candidates(
     if stain is not None:
         stain_space = scale_space(backend, stain.shrunk(step), scale.sigmas(_STAIN_SIGMAS))
         # Only the coarse scale: the fine one finds the rim of a hollow body.
-        bodies = ScaleSpace(stain_space.sigmas[1:], stain_space.smoothed[1:], stain_space.responses[1:])
-        table = in_order(np.concatenate([table, _blobs(stain, bodies, scale, in_stain=True)]))
-    centres = table["centre"]
-    level, gap_um, host_brightness, host_surroundings = _nearest_nucleus(centres, nuclei, scale, nucleus_scale)
+        coarse = ScaleSpace(stain_space.sigmas[1:], stain_space.smoothed[1:], stain_space.responses[1:])
+        bodies = _blobs(stain, coarse, scale, in_stain=True)
+        on_stain = np.unique(close_pairs(table["centre"], bodies["centre"], scale.subpixels(_NEAR_STAIN))[0])
+        table = in_order(np.concatenate([table[on_stain], bodies]))
+    hosts = _nearest_nucleus(table["centre"], nuclei, scale, nucleus_scale)
+    least = np.interp(hosts[0], *_LEAST_RESPONSE) if stain is None else _LEAST_RESPONSE[1][-1] * ~table["in_stain"]
+    bright_enough = table["response"] >= least * hosts[2]
+    table, (level, gap_um, host_brightness, host_surroundings) = table[bright_enough], hosts[:, bright_enough]
 
-    features = Features()
-    contrast, base = _describe(features, "dna", dna, dna_space, centres, scale)
-    features.add("near_host", host_brightness > 0)
+    features, near_host = Features(), host_brightness > 0
+    contrast, base = _describe(features, "dna", dna, dna_space, table["centre"], scale)
+    features.add("near_host", near_host)
     features.add("depth_in_nucleus", np.minimum(level, 1.6))
     features.add("gap_to_nucleus", soft_ratio(gap_um, 6))
     for name, unit in (("faint", 0.12), ("bright", 0.7)):
-        features.add(
-            f"{name}_beside_host", np.where(host_brightness > 0, soft_ratio(contrast, unit * host_brightness), 0.5)
-        )
-    features.add(
-        "base_beside_host", np.where(host_brightness > 0, soft_ratio(base - host_surroundings, host_brightness + 1), 0)
-    )
-    for in_stain in (False, True)[: 1 + (stain is not None)]:
-        _describe_neighbours(features, table, in_stain, scale)
+        features.add(f"{name}_beside_host", np.where(near_host, soft_ratio(contrast, unit * host_brightness), 0.5))
+    features.add("base_beside_host", near_host * soft_ratio(base - host_surroundings, host_brightness + 1))
+    _describe_neighbours(features, table, (False,) if stain is None else (False, True), scale)
     if stain is not None:
         features.add("in_stain", table["in_stain"])
-        _describe(features, "stain", stain, stain_space, centres, scale)
+        _describe(features, "stain", stain, stain_space, table["centre"], scale)
     return table, features
 
 
 def _blobs(channel: Channel, space: ScaleSpace, scale: ParasiteScale, *, in_stain: bool) -> Array:
-    peaks = find_peaks(channel.backend, space, channel.noise(scale.step), _NOISE_DEVIATIONS)
+    deviations = _STAIN_DEVIATIONS if in_stain else _DNA_DEVIATIONS
+    peaks = find_peaks(channel.backend, space, channel.noise(scale.step), deviations)
     table = np.zeros(len(peaks), PARASITE)
-    table["centre"] = np.minimum(
-        block_centres(peaks[:, :2], scale.step), (np.array(channel.image.shape) - 1) * SUBPIXELS
-    )
-    table["in_stain"], table["response"] = in_stain, peaks[:, 3]
+    table["centre"], table["in_stain"], table["response"] = channel.centres(peaks, scale.step), in_stain, peaks[:, 3]
     return table
 
 
-def _nearest_nucleus(
-    centres: Array, nuclei: Array, scale: ParasiteScale, nucleus_scale: NucleusScale
-) -> tuple[Array, Array, Array, Array]:
-    """The ellipse level of, gap to, brightness and surroundings of the nearest nucleus; brightness 0 if none is near."""
+def _nearest_nucleus(centres: Array, nuclei: Array, scale: ParasiteScale, nucleus_scale: NucleusScale) -> Array:
+    """Rows of the ellipse level, gap, brightness and surroundings of the nearest nucleus. If none, brightness is 0."""
     own, other = close_pairs(centres, nuclei["centre"], int(_NEAREST_HOST * nucleus_scale.longest_px * SUBPIXELS))
-    offsets = centres[own] - nuclei["centre"][other]
-    levels = np.maximum(ellipse_levels(nuclei["axes"][other], offsets), 1e-3)
-    gaps = np.sqrt((offsets**2).sum(axis=1)) * (1 - 1 / levels) * (scale.pixel_um / SUBPIXELS)
+    offsets = centres.take(own, axis=0) - nuclei["centre"].take(other, axis=0)
+    levels = np.maximum(ellipse_levels(nuclei["axes"].take(other, axis=0), offsets), 1e-3)
+    gaps = np.sqrt(offsets[:, 0] ** 2 + offsets[:, 1] ** 2) * (1 - 1 / levels) * (scale.pixel_um / SUBPIXELS)
     best = best_per_group(own, gaps)
-    level, gap, brightness, surroundings = (np.full(len(centres), far, np.float32) for far in (9, 40, 0, 0))
-    level[own[best]], gap[own[best]] = levels[best], gaps[best]
-    brightness[own[best]] = nuclei["brightness"][other[best]]
-    surroundings[own[best]] = nuclei["surroundings"][other[best]]
-    return level, gap, brightness, surroundings
+    hosts = np.repeat(np.array([[9], [40], [0], [0]], np.float32), len(centres), axis=1)
+    hosts[:, own[best]] = (
+        levels[best],
+        gaps[best],
+        nuclei["brightness"][other[best]],
+        nuclei["surroundings"][other[best]],
+    )
+    return hosts
 
 
 def _describe(
@@ -147,21 +148,23 @@ def _describe(
     return contrast, base
 
 
-def _describe_neighbours(features: Features, table: Array, in_stain: bool, scale: ParasiteScale) -> None:
-    """Add where the nearest blobs of one channel are, which tells a parasite's second spot from another parasite."""
-    reach, name = scale.subpixels(_NEIGHBOURHOOD), "stain" if in_stain else "dna"
+def _describe_neighbours(features: Features, table: Array, channels: tuple[bool, ...], scale: ParasiteScale) -> None:
+    """Add where the nearest blobs of each channel are, which tells a parasite's second spot from another parasite."""
+    reach, (y, x) = scale.subpixels(_NEIGHBOURHOOD), table["centre"].T
     own, other = close_pairs(table["centre"], table["centre"], reach)
-    chosen = (own != other) & (table["in_stain"][other] == in_stain)
-    own, other = own[chosen], other[chosen]
-    distances = np.sqrt(((table["centre"][own] - table["centre"][other]) ** 2).sum(axis=1)) / reach
-    comparable = table["in_stain"][own] == in_stain
+    own, other = own[own != other], other[own != other]
+    distances = np.sqrt((y[own] - y[other]) ** 2 + (x[own] - x[other]) ** 2) / reach
+    other_in_stain = table["in_stain"][other]
+    comparable = table["in_stain"][own] == other_in_stain
     ratios = np.where(comparable, soft_ratio(table["response"][other], table["response"][own]), 0.5)
-    for kind, among in (("near", ratios > 0.2), ("stronger", ratios > 0.5)):
-        best = np.flatnonzero(among)[best_per_group(own[among], distances[among])]
+    for in_stain, (kind, least) in product(channels, (("near", 0.2), ("stronger", 0.5))):
+        among = np.flatnonzero((other_in_stain == in_stain) & (ratios > least))
+        best = among[best_per_group(own[among], distances[among])]
         distance, ratio = np.ones(len(table), np.float32), np.zeros(len(table), np.float32)
         distance[own[best]], ratio[own[best]] = distances[best], ratios[best]
-        features.add(f"{name}_{kind}_blob_distance", distance)
-        features.add(f"{name}_{kind}_blob_ratio", ratio)
+        name = f"{'stain' if in_stain else 'dna'}_{kind}_blob"
+        features.add(f"{name}_distance", distance)
+        features.add(f"{name}_ratio", ratio)
 
 
 def select_parasites(candidates: Array, scale: ParasiteScale) -> Array:

@@ -7,6 +7,8 @@ import numpy as np
 
 from paracount.assays.leishmania.bodies import nest_mask, nucleus_labels
 from paracount.assays.leishmania.channels import Range
+from paracount.assays.leishmania.focus import edge_widths_px, focus_reach_px
+from paracount.assays.leishmania.nuclei import mean_radii
 from paracount.assays.leishmania.setup import Channels, Setup
 from paracount.tiling import Tile
 from paracount_kernels.backend import Array
@@ -20,16 +22,17 @@ _LEAST_NUCLEI_FOR_A_MEDIAN = 5
 
 # A flag for each member of `Quality` that is above its limit, then one for the count of hosts.
 FLAGS = ("out_of_focus", "saturated", "debris", "clumps", "too_few_cells")
-_LIMITS = (4.4, 0.5, 0.1, 20.0)
+_LIMITS = (3.8, 0.5, 0.1, 20.0)
 _FEW_HOSTS = 10
 
 
 @dataclass(frozen=True)
 class QualityTally:
-    """Of a tile's core: its brightest pixels, and a histogram of the DNA that no nucleus or parasite explains."""
+    """Of a tile's core: its brightest pixels, a histogram of the DNA that no object explains, its nuclei's edges."""
 
     saturated_px: Array
     unexplained: Array
+    edge_widths_px: Array
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,7 @@ def quality_reach_px(setup: Setup) -> float:
     return (
         max(_BACKGROUND_DIAMETERS * scale.diameter_px, scale.reach_px + _NUCLEUS_MARGIN * scale.longest_px)
         + 4 * scale.blob_step
+        + focus_reach_px(setup.parasite_scale)
     )
 
 
@@ -78,7 +82,8 @@ def tally_quality(
         for index in (0, setup.staining.parasites)
         if index is not None
     ]
-    return QualityTally(np.array(saturated), unexplained)
+    own = nuclei[tile.owns(nuclei["centre"] + tile.origin)]
+    return QualityTally(np.array(saturated), unexplained, edge_widths_px(channels.dna, own, setup.parasite_scale))
 
 
 def is_debris(nuclei: Array) -> Array:
@@ -96,11 +101,12 @@ def assess(setup: Setup, tallies: list[QualityTally], nuclei: Array, field_shape
     unexplained = np.sum([tally.unexplained for tally in tallies], axis=0) * (2 * setup.nucleus_scale.blob_step) ** 2
     typical = float(np.median(nuclei["brightness"]))
     clump_bin, debris_bin = (1 + (int(level * typical) >> _HISTOGRAM_SHIFT) for level in (_CLUMP_LEVEL, _DEBRIS_LEVEL))
-    areas = np.pi * (nuclei["axes"][:, 0, 0] * nuclei["axes"][:, 1, 1] - nuclei["axes"][:, 0, 1] ** 2)
+    areas = np.pi * mean_radii(nuclei) ** 2
     debris = is_debris(nuclei)
     clumped = float(unexplained[clump_bin:debris_bin].sum())
     return Quality(
-        edge_width_um=float(np.median(nuclei["edge_px"])) * setup.calibration.pixel_um,
+        edge_width_um=float(np.median(np.concatenate([tally.edge_widths_px for tally in tallies])))
+        * setup.calibration.pixel_um,
         percent_saturated=saturated,
         percent_debris=100 * float(unexplained[debris_bin:].sum() + areas[debris].sum()) / field_px,
         percent_clumped=100 * clumped / (clumped + float(areas[~debris].sum())),

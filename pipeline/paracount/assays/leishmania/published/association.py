@@ -21,9 +21,9 @@ class Region:
 
     def holds(self, centres: Array) -> Array:
         cells = (containing_pixels(centres) - self.corner) // self.step
-        inside = ((cells >= 0) & (cells < self.mask.shape)).all(axis=1)
+        inside = np.asarray(((cells >= 0) & (cells < self.mask.shape)).all(axis=1))
         inside[inside] = self.mask[tuple(cells[inside].T)]
-        return np.asarray(inside)
+        return inside
 
     def touches_edge(self, field_shape: tuple[int, int]) -> bool:
         ends = np.array(self.corner) + np.array(self.mask.shape) * self.step

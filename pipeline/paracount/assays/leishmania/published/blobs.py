@@ -10,7 +10,6 @@ from paracount.assays.leishmania.setup import owned
 from paracount.tiling import Tile
 from paracount_kernels.backend import NOISE_BLOCK, Array
 from paracount_kernels.filters import NOISE_REACH_PX
-from paracount_kernels.grids import SUBPIXELS, block_centres
 from paracount_kernels.points import in_order
 from paracount_kernels.scale_space import find_peaks, reach_px, scale_space
 from paracount_kernels.thresholds import otsu
@@ -52,9 +51,7 @@ class BlobSearch:
         space = scale_space(backend, image, self.sigmas)
         peaks = find_peaks(backend, space, channel.noise(self.step), _NOISE_DEVIATIONS, reach=_RADII)
         blobs = np.zeros(len(peaks), BLOB)
-        blobs["centre"] = np.minimum(
-            block_centres(peaks[:, :2], self.step), (np.array(channel.image.shape) - 1) * SUBPIXELS
-        )
+        blobs["centre"] = channel.centres(peaks, self.step)
         blobs["level"], blobs["response"] = backend.download(image)[peaks[:, 0], peaks[:, 1]], peaks[:, 3]
         return owned(blobs, tile), backend.histogram(image[tile.local_core(self.step)], _HISTOGRAM_SHIFT)
 
@@ -64,7 +61,7 @@ def genuine_blobs(reports: list[tuple[Array, Array]], epsilon: float) -> Array:
     blobs = in_order(np.concatenate([table for table, _ in reports]))
     blobs = blobs[blobs["level"] >> _HISTOGRAM_SHIFT > otsu(np.sum([counts for _, counts in reports], axis=0))]
     if not len(blobs):
-        return blobs
+        return np.asarray(blobs)
     # In a clean field the weakest blob is a cell. The scale then starts lower, or that cell would always be lost.
     strongest = blobs["response"].max()
     weakest = min(blobs["response"].min(), epsilon * strongest)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
@@ -23,14 +24,14 @@ from paracount.assays.leishmania.setup import MEASURE_RANGES, Setup, owned
 from paracount.tiling import Pass, Tile
 from paracount_kernels.backend import Array
 from paracount_kernels.filters import gaussian, gaussian_radius
-from paracount_kernels.grids import containing_pixels
+from paracount_kernels.grids import SUBPIXELS, containing_pixels
 from paracount_kernels.outlines import ellipse_levels
-from paracount_kernels.points import close_pairs
+from paracount_kernels.points import close_pairs, in_order
 
 # The paper gives no sizes. These are in nucleus diameters, then in micrometres for a parasite of the usual size.
 _NUCLEUS_RADII, _HOST_REGION, _UNSTAINED_REACH = (0.32, 0.7), 2.6, 1.9
-_PARASITE_RADII_UM, _SPOT_RADII_UM, _PARASITE_REGION_UM, _SPOT_SPACING_UM = (1.1, 2.2), (0.7, 1.2), 7.0, 2.2
-_SMOOTHING_PX = 0.8
+_PARASITE_RADII_UM, _SPOT_RADII_UM, _PARASITE_REGION_UM, _SPOT_SPACING_UM = (0.85, 1.7), (0.7, 1.2), 7.0, 2.2
+_SMOOTHING_PX, _NUCLEUS_RIM = (2.0, 0.8), 1.05  # for hosts and for parasites
 
 
 @dataclass(frozen=True)
@@ -70,14 +71,14 @@ class PublishedMethod:
     @property
     def passes(self) -> Sequence[Pass]:
         blob_halo = math.ceil(max(quality_reach_px(self.setup), *(search.reach_px for search in self._searches)))
-        region_halo = max(step * (half + gaussian_radius(_SMOOTHING_PX) + 2) for step, half in self._grids)
+        region_halo = max(step * (half + gaussian_radius(max(_SMOOTHING_PX)) + 2) for step, half in self._grids)
         return (
             MEASURE_RANGES,
             Pass(self._find_blobs, self._pool_blobs, blob_halo),
             Pass(self._find_regions, self._associate, region_halo),
         )
 
-    def _find_blobs(self, images: list[Array], tile: Tile, ranges: list[Range]) -> tuple[object, ...]:
+    def _find_blobs(self, images: list[Array], tile: Tile, ranges: list[Range]) -> tuple[Any, ...]:
         channels = self.setup.upload(images, ranges)
         sources = channels.dna, channels.stain or channels.dna, channels.dna
         blobs = [search.look(channel, tile) for search, channel in zip(self._searches, sources, strict=True)]
@@ -86,20 +87,20 @@ class PublishedMethod:
         quality = tally_quality(self.setup, images, ranges, channels, nuclei, nuclei[:0], tile)
         return *blobs, owned(nuclei, tile), quality, tile.field_shape
 
-    def _pool_blobs(self, reports: list[tuple[object, ...]], ranges: list[Range]) -> _Blobs:
-        hosts, bodies, spots, nuclei, tallies, shapes = map(list, zip(*reports, strict=True))
-        table, nuclei = self.setup.parameters.published, np.concatenate(nuclei)
+    def _pool_blobs(self, reports: list[tuple[Any, ...]], ranges: list[Range]) -> _Blobs:
+        hosts, bodies, spots, tables, tallies, shapes = map(list, zip(*reports, strict=True))
+        table, nuclei = self.setup.parameters.published, np.concatenate(tables)
         if self.setup.staining.parasites is None:
             bodies = [(_outside(found, nuclei, self.setup), counts) for found, counts in bodies]
         return _Blobs(
             ranges,
             genuine_blobs(hosts, table.host_epsilon),
             genuine_blobs(bodies, table.parasite_epsilon),
-            genuine_blobs(spots, table.parasite_epsilon),
+            _outside(in_order(np.concatenate([found for found, _ in spots])), nuclei, self.setup),
             assess(self.setup, tallies, nuclei, shapes[0]),
         )
 
-    def _find_regions(self, images: list[Array], tile: Tile, blobs: _Blobs) -> tuple[object, ...]:
+    def _find_regions(self, images: list[Array], tile: Tile, blobs: _Blobs) -> tuple[Any, ...]:
         channels, table = self.setup.upload(images, blobs.ranges), self.setup.parameters.published
         weights = table.alignment_weight, table.sharpness_weight, table.distance_weight
         host_rules = Separation(table.host_points_per_harmonic, table.psi_rad, table.host_gamma, weights)
@@ -115,7 +116,7 @@ class PublishedMethod:
         self, channel: Channel, blobs: Array, tile: Tile, grid: tuple[int, int], rules: Separation, bound: int
     ) -> list[Region]:
         (step, half), backend, regions = grid, channel.backend, []
-        image = backend.download(gaussian(backend, channel.shrunk(step), _SMOOTHING_PX))
+        image = backend.download(gaussian(backend, channel.shrunk(step), _SMOOTHING_PX[bound]))
         for blob in blobs[tile.owns(blobs["centre"])]:
             y, x = containing_pixels(blob["centre"] - tile.origin, step).tolist()
             top, left = max(y - half, 0), max(x - half, 0)
@@ -130,7 +131,7 @@ class PublishedMethod:
                 regions.append(Region(blob, corner, step, mask[row : row + height, column : column + width].copy()))
         return regions
 
-    def _associate(self, reports: list[tuple[object, ...]], blobs: _Blobs) -> Findings:
+    def _associate(self, reports: list[tuple[Any, ...]], blobs: _Blobs) -> Findings:
         host_regions, parasite_regions, shapes = zip(*reports, strict=True)
         cells, nuclei = one_per_cell([region for regions in host_regions for region in regions])
         bodies, _ = one_per_cell([region for regions in parasite_regions for region in regions])
@@ -145,6 +146,8 @@ class PublishedMethod:
 
 def _outside(blobs: Array, nuclei: Array, setup: Setup) -> Array:
     """The blobs that are no part of a host nucleus."""
-    own, other = close_pairs(blobs["centre"], nuclei["centre"], math.ceil(1.1 * 256 * setup.nucleus_scale.longest_px))
-    inside = ellipse_levels(nuclei["axes"][other], blobs["centre"][own] - nuclei["centre"][other]) < 1.1
+    own, other = close_pairs(
+        blobs["centre"], nuclei["centre"], math.ceil(_NUCLEUS_RIM * SUBPIXELS * setup.nucleus_scale.longest_px)
+    )
+    inside = ellipse_levels(nuclei["axes"][other], blobs["centre"][own] - nuclei["centre"][other]) < _NUCLEUS_RIM
     return np.delete(blobs, own[inside])

@@ -16,7 +16,7 @@ from paracount_kernels.backend import Array
 from paracount_kernels.jit import compiled
 
 # The paper lowers psi and raises gamma, but does not say by how much or how often.
-_REFINEMENTS, _PSI_STEP, _GAMMA_STEP = 5, math.pi / 12, 0.05
+_REFINEMENTS, _PSI_STEP, _GAMMA_STEP = 3, math.pi / 6, 0.08
 # The smoothed contour lies a little inside the mask, so cuts run this far past it.
 _OVERSHOOT_PX = 3.0
 

@@ -1,0 +1,41 @@
+"""How sharp the edges of nuclei are. Blur hides parasites long before it hides hosts, and so looks like a cure."""
+
+import numpy as np
+
+from paracount.assays.leishmania.channels import Channel
+from paracount.assays.leishmania.parasites import ParasiteScale
+from paracount_kernels.backend import Array
+from paracount_kernels.grids import SUBPIXELS
+from paracount_kernels.radial import Rings, sample_pattern
+
+_DIRECTIONS = Rings((1.0,), 8).directions
+# Three parallel lines across the edge, in units of the spacing of samples.
+_HALF_LENGTH, _SIDE = 7, 3
+_LINES = np.mgrid[-_HALF_LENGTH : _HALF_LENGTH + 1, -_SIDE : _SIDE + 1 : _SIDE].T.reshape(-1, 2).astype(np.int32)
+_SPACING_UM = 0.5
+
+
+def _spacing_px(scale: ParasiteScale) -> float:
+    return max(_SPACING_UM / scale.pixel_um, 0.7)
+
+
+def focus_reach_px(scale: ParasiteScale) -> float:
+    return (_HALF_LENGTH + _SIDE) * _spacing_px(scale) + 2 * scale.step
+
+
+def edge_widths_px(dna: Channel, nuclei: Array, scale: ParasiteScale) -> Array:
+    """Each nucleus's brightness over the slope of its edge.
+
+    The outer lines find the edge and the middle one measures it, so that noise cannot pass for sharpness.
+    """
+    axes, spacing = nuclei["axes"], _spacing_px(scale)
+    spokes = (axes[:, None, :, 0] * _DIRECTIONS[:, :1] + axes[:, None, :, 1] * _DIRECTIONS[:, 1:]).reshape(-1, 2)
+    rims = np.repeat(nuclei["centre"], len(_DIRECTIONS), axis=0) + np.rint(spokes * SUBPIXELS).astype(np.int64)
+    dy, dx = spokes.T * (spacing / np.sqrt(spokes[:, 0] ** 2 + spokes[:, 1] ** 2))
+    frames = np.column_stack([dy, -dx, dx, dy])
+    samples = sample_pattern(dna.backend, dna.shrunk(scale.step), scale.step, rims, frames, _LINES * SUBPIXELS)
+    left, middle, right = samples.reshape(len(rims), 3, 2 * _HALF_LENGTH + 1).transpose(1, 0, 2).astype(np.int32)
+    guide = (left + right)[:, :-1] + (left + right)[:, 1:]
+    edge, rows = (guide[:, :-3] - guide[:, 3:]).argmax(axis=1) + 2, np.arange(len(rims))
+    falls = (middle[rows, edge - 1] - middle[rows, edge + 1]).reshape(-1, len(_DIRECTIONS)).mean(axis=1)
+    return np.asarray(2 * spacing * nuclei["brightness"] / np.maximum(falls, 1))

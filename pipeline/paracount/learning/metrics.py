@@ -1,0 +1,47 @@
+"""How well found points agree with marked ones."""
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from paracount_kernels.backend import Array
+from paracount_kernels.points import close_pairs, connected_groups
+
+MEASURES = ("precision", "recall", "f_measure")
+_RESAMPLES = 2000
+
+
+def match_points(found: Array, true: Array, radius: int) -> tuple[Array, Array]:
+    """Indices of the most one-to-one pairs within `radius`, and of those the nearest, by the Hungarian algorithm."""
+    first, second = close_pairs(found, true, radius)
+    # Points that no chain of possible pairs links cannot compete, so each group is a small problem of its own.
+    groups = connected_groups(len(found) + len(true), first, second + len(found))[first]
+    order = np.argsort(groups, kind="stable")
+    matches = [np.empty((2, 0), np.int64)]
+    for pairs in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
+        rows, columns = np.unique(first[pairs]), np.unique(second[pairs])
+        distances = np.linalg.norm(found[rows, None] - true[columns], axis=2)
+        row, column = linear_sum_assignment(np.where(distances <= radius, distances, radius * (len(rows) + 1)))
+        near = distances[row, column] <= radius
+        matches.append(np.array([rows[row[near]], columns[column[near]]]))
+    found_rows, true_rows = np.concatenate(matches, axis=1)
+    return found_rows, true_rows
+
+
+def measures(tally: Array) -> Array:
+    """`MEASURES` in percent, from a last axis of (matched, found, true); NaN where there is nothing to divide by."""
+    matched, found, true = np.moveaxis(np.asarray(tally, float), -1, 0)
+    with np.errstate(invalid="ignore"):
+        return np.asarray(100 * np.stack([matched / found, matched / true, 2 * matched / (found + true)], axis=-1))
+
+
+def measures_with_intervals(tallies: Array) -> dict[str, float]:
+    """From one tally per field. Errors cluster in fields, so fields are resampled, and then the objects in them."""
+    rng = np.random.default_rng(0)
+    outcomes = np.column_stack([tallies[:, 0], tallies[:, 1:] - tallies[:, :1]])
+    draws = rng.multinomial(len(tallies), np.full(len(tallies), 1 / len(tallies)), _RESAMPLES) @ outcomes
+    matched, false, missed = rng.gamma(draws + 0.5).T
+    bounds = np.percentile(measures(np.column_stack([matched, matched + false, matched + missed])), (2.5, 97.5), axis=0)
+    figures = dict(zip(("matched", "found", "true"), tallies.sum(axis=0).tolist(), strict=True))
+    for name, value, (low, high) in zip(MEASURES, measures(tallies.sum(axis=0)), bounds.T, strict=True):
+        figures |= {name: value, f"{name}_low": np.minimum(low, value), f"{name}_high": np.maximum(high, value)}
+    return figures

@@ -1,0 +1,107 @@
+"""What people marked or counted in images: CSV tables and ImageJ Cell Counter files."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from xml.etree import ElementTree
+
+from paracount_storage.errors import InputError, reading
+from paracount_storage.names import file_stem, split_last_token
+from paracount_storage.typed_tables import Row, read_bytes, read_rows
+
+COUNT_COLUMNS = ("hosts", "infected_hosts", "parasites", "percent_infected")
+_COLUMNS = {
+    "field": ("image", "file", "filename", "file_name", "image_name"),
+    "plate": (),
+    "x": ("x_px",),
+    "y": ("y_px",),
+    "kind": ("type", "class", "counter"),
+    "hosts": ("cells", "macrophages"),
+    "infected_hosts": ("infected", "infected_cells", "infected_macrophages"),
+    "parasites": ("amastigotes",),
+    "percent_infected": ("infected_percent",),
+}
+
+
+@dataclass(frozen=True)
+class Annotation:
+    """One marked point (`x`, `y`), or one field's counts. With no values, it only says that the field was examined."""
+
+    plate: str
+    field: str
+    kind: str
+    values: dict[str, float]
+    place: str
+
+
+def read_annotations(path: Path) -> list[Annotation]:
+    """A CSV of points or of counts, a Cell Counter XML file, or a folder of those XML files."""
+    if path.is_dir():
+        files = sorted(file for file in path.rglob("[!.]*") if file.suffix.lower() == ".xml")
+        annotations = [annotation for file in files for annotation in _cell_counter(file)]
+    elif path.suffix.lower() == ".xml":
+        annotations = _cell_counter(path)
+    else:
+        rows = read_rows(path, _COLUMNS, "field")
+        decimal_comma = any(re.search(r",([0-9]{1,2}|[0-9]{4,})$", row.text(axis)) for row in rows for axis in "xy")
+        annotations = [_typed(row, decimal_comma) for row in rows if not _is_footer(row)]
+    if not annotations:
+        raise InputError(f"{path} holds no marks or counts")
+    return annotations
+
+
+def _is_footer(row: Row) -> bool:
+    return row.text("field").casefold().rstrip(":") in ("total", "sum", "mean", "average")
+
+
+def _typed(row: Row, decimal_comma: bool) -> Annotation:
+    values = {axis: row.number(axis, decimal_comma=decimal_comma) for axis in "xy"}
+    if math.isnan(values["x"]) != math.isnan(values["y"]):
+        raise InputError(f"{row.place} has only one of x and y")
+    if math.isnan(values["x"]):
+        values = {
+            name: row.number(name, whole=name != "percent_infected", decimal_comma=True) for name in COUNT_COLUMNS
+        }
+    known = {name: value for name, value in values.items() if not math.isnan(value)}
+    return Annotation(row.text("plate"), row.text("field"), row.text("kind"), known, row.place)
+
+
+def _cell_counter(path: Path) -> list[Annotation]:
+    with reading(path.name):
+        root = ElementTree.fromstring(read_bytes(path))
+        image = root.findtext("Image_Properties/Image_Filename")
+        if not image:
+            raise InputError(f"{path.name} is not a Cell Counter file")
+        annotations = [Annotation("", image, "", {}, path.name)]
+        for group in root.iter("Marker_Type"):
+            kind = re.sub(r"^Type ", "", group.findtext("Name") or group.findtext("Type", ""))
+            for marker in group.iter("Marker"):
+                point = {axis: float(marker.findtext(f"Marker{axis.upper()}", "")) for axis in "xy"}
+                annotations.append(Annotation("", image, kind, point, path.name))
+    return annotations
+
+
+def by_field(
+    annotations: list[Annotation], fields: Iterable[tuple[str, str]]
+) -> dict[tuple[str, str], list[Annotation]]:
+    """Sort annotations to (plate, field) keys. They may name a field by any of its files, in any letter case."""
+    keys: dict[str, list[tuple[str, str]]] = defaultdict(list)
+    for key in fields:
+        keys[key[1].casefold()].append(key)
+    sorted_out: dict[tuple[str, str], list[Annotation]] = defaultdict(list)
+    for annotation in annotations:
+        stem = file_stem(re.split(r"[\\/]", annotation.field)[-1]).casefold()
+        named = keys.get(stem) or keys.get(split_last_token(stem)[0], [])
+        matches = [key for key in named if annotation.plate.casefold() in ("", key[0].casefold())]
+        if not matches:
+            example = next(iter(keys.values()))[0][1]
+            raise InputError(
+                f"{annotation.place}: there is no field {annotation.field!r}. Fields have names like {example}"
+            )
+        if len(matches) > 1:
+            raise InputError(f"{annotation.place}: several plates have a field {annotation.field}. Add a plate column")
+        sorted_out[matches[0]].append(annotation)
+    return sorted_out

@@ -1,0 +1,87 @@
+"""Tables as people type and save them: any delimiter or letter case, decimal commas, titles and empty rows."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import charset_normalizer
+
+from paracount_storage.errors import InputError, reading
+
+LARGEST_TYPED_FILE_BYTES = 256 * 2**20
+_HEADER_WITHIN_ROWS = 50
+_BLANKS = ("", "na", "n/a", "#n/a", "nan", "-", "null")
+
+
+@dataclass(frozen=True)
+class Row:
+    """`cells` are by the column's standard name. `place` names the file and line, for messages."""
+
+    cells: Mapping[str, str]
+    place: str
+
+    def text(self, column: str) -> str:
+        return self.cells.get(column, "")
+
+    def number(self, column: str, *, whole: bool = False, decimal_comma: bool = False) -> float:
+        """NaN if the cell is blank. A comma is a decimal mark, unless it could be separating thousands."""
+        text = re.sub(r"(?<=[0-9])[\s'](?=[0-9]{3})|\s*%$", "", self.text(column))
+        if text.casefold() in _BLANKS:
+            return math.nan
+        if re.fullmatch(r"[1-9][0-9]{0,2}(,[0-9]{3})+\.[0-9]+", text):
+            text = text.replace(",", "")
+        elif re.fullmatch(r"[1-9][0-9]{0,2}(\.[0-9]{3})+,[0-9]+", text):
+            text = text.replace(".", "")
+        elif re.fullmatch(r"[1-9][0-9]{0,2}[.,][0-9]{3}", text) and (whole or ("," in text and not decimal_comma)):
+            raise InputError(
+                f"{self.place}: {column} is {text}, which could be thousands or decimals. Write it plainly"
+            )
+        try:
+            value = float(text.replace(",", "."))
+        except ValueError:
+            value = math.inf
+        if not math.isfinite(value) or (whole and (value < 0 or value != int(value))):
+            raise InputError(
+                f"{self.place}: {column} is {self.text(column)!r}, which is not a {'count' if whole else 'number'}"
+            )
+        return value
+
+
+def read_bytes(path: Path) -> bytes:
+    with reading(path):
+        if path.stat().st_size > LARGEST_TYPED_FILE_BYTES:
+            raise InputError(f"{path.name} is larger than the limit of 256 MiB")
+        return path.read_bytes()
+
+
+def read_rows(path: Path, columns: Mapping[str, Sequence[str]], key: str) -> list[Row]:
+    """The rows below the first line that names `key` and another of `columns`, which lists each one's other names."""
+    text = str(charset_normalizer.from_bytes(read_bytes(path), cp_isolation=["utf_8", "utf_16", "cp1252"]).best() or "")
+    standard = {alias: name for name, aliases in columns.items() for alias in (name, *aliases)}
+    for delimiter in ",;\t|":
+        with reading(path.name):
+            reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+            for _, cells in zip(range(_HEADER_WITHIN_ROWS), reader, strict=False):
+                header = [
+                    standard.get(re.sub(r"[\W_]+", "_", cell.replace("%", "percent ").casefold()).strip("_"))
+                    for cell in cells
+                ]
+                named = [name for name in header if name]
+                if key in named and len(set(named)) > 1:
+                    if twice := [name for name in named if named.count(name) > 1]:
+                        raise InputError(f"{path.name} has two columns for {twice[0]}")
+                    rows = ((f"{path.name} line {reader.line_num}", row) for row in reader if row != cells)
+                    return [_row(header, row, place) for place, row in rows if "".join(row).strip()]
+    raise InputError(
+        f"{path.name} has no header with a column {key} and some of {', '.join(sorted(set(columns) - {key}))}"
+    )
+
+
+def _row(header: list[str | None], cells: list[str], place: str) -> Row:
+    if "".join(cells[len(header) :]).strip():
+        raise InputError(f"{place} has more cells than the header")
+    return Row({name: cell.strip() for name, cell in zip(header, cells, strict=False) if name}, place)

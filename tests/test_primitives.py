@@ -1,0 +1,178 @@
+"""Each primitive, on each back end, against a plain statement of what it computes."""
+
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage, sparse
+
+from paracount_kernels.cuda import kernel_source
+from paracount_kernels.filters import gaussian_taps
+
+seeds = st.integers(0, 2**32)
+
+
+@st.composite
+def pictures(draw, longest=70):
+    rng = np.random.default_rng(draw(seeds))
+    shape = draw(st.integers(1, longest)), draw(st.integers(1, longest))
+    top = draw(st.sampled_from([2, 300, 65536]))
+    return (rng.integers(0, top, shape) * draw(st.sampled_from([1, 65535 // (top - 1)]))).astype(np.uint16)
+
+
+def run(backend, primitive, image, *arguments, **options):
+    return backend.download(getattr(backend, primitive)(backend.upload(image), *arguments, **options))
+
+
+def same(found, expected, dtype=np.uint16):
+    assert found.dtype == dtype
+    np.testing.assert_array_equal(found, expected)
+
+
+def blocks(image, size, **padding):
+    padded = np.pad(image, [(0, -side % size) for side in image.shape], **padding)
+    return padded.reshape(len(padded) // size, size, -1, size).sum(axis=(1, 3), dtype=np.int64)
+
+
+@given(pictures(), st.integers(0, 65535), st.integers(0, 15), st.sampled_from([np.uint8, np.uint16]))
+def test_stretch(backend, image, offset, shift, dtype):
+    image, offset = image.astype(dtype), offset % (int(image.astype(dtype).max()) + 1)
+    same(run(backend, "stretch", image, offset, shift), ((image.astype(int) - offset) << shift).clip(0, 65535))
+
+
+@given(pictures(), st.sampled_from([1, 2, 2, 3, 4, 7, 256]))
+def test_shrink(backend, image, factor):
+    same(run(backend, "shrink", image, factor), (blocks(image, factor, mode="edge") + factor**2 // 2) // factor**2)
+
+
+@given(pictures(), st.floats(0.2, 9))
+def test_convolve(backend, image, sigma):
+    taps, expected = gaussian_taps(sigma), image.astype(np.int64)
+    for axis in (0, 1):
+        expected = ndimage.correlate1d(expected, np.r_[taps[:0:-1], taps], axis, mode="nearest") + 2**14 >> 15
+    same(run(backend, "convolve", image, taps), expected)
+
+
+@given(pictures(), st.sampled_from([0, 1, 2, 9, 90]))
+def test_box(backend, image, radius):
+    side = 2 * radius + 1
+    sums = image.astype(np.int64)
+    for axis in (0, 1):
+        sums = ndimage.correlate1d(sums, np.ones(side), axis, mode="nearest")
+    same(run(backend, "box", image, radius), (sums + side**2 // 2) // side**2)
+
+
+@given(pictures(), st.integers(1, 3000))
+def test_laplacian(backend, image, gain):
+    curvature = (-ndimage.laplace(image.astype(np.int64), mode="nearest")).clip(0, 65535)
+    same(run(backend, "laplacian", image, gain), (curvature * gain // 16).clip(0, 65535))
+
+
+@given(pictures())
+def test_roughness(backend, image):
+    even = image[: image.shape[0] // 2 * 2, : image.shape[1] // 2 * 2].astype(np.int64)
+    detail, cells = np.zeros((2, *image.shape), np.int64)
+    corners = np.s_[: even.shape[0] : 2, : even.shape[1] : 2]
+    detail[corners], cells[corners] = abs(even[::2, ::2] - even[::2, 1::2] - even[1::2, ::2] + even[1::2, 1::2]), 1
+    total, count = blocks(detail, 8), blocks(cells, 8)
+    expected = np.where(count, (total + count // 2) // count.clip(1), 65535).clip(0, 65535)
+    same(run(backend, "roughness", image), expected)
+
+
+@given(pictures(), st.integers(0, 40), st.booleans())
+def test_extreme(backend, image, radius, largest):
+    statement = ndimage.maximum_filter if largest else ndimage.minimum_filter
+    same(run(backend, "extreme", image, radius, largest=largest), statement(image, 2 * radius + 1, mode="nearest"))
+
+
+@given(pictures(), seeds, st.integers(1, 4), st.integers(0, 3))
+def test_peaks(backend, image, seed, depth, reach):
+    rng = np.random.default_rng(seed)
+    stack = rng.choice(image.ravel(), (depth, *image.shape))
+    floors = rng.choice(image.ravel(), (depth, *blocks(image, 8).shape)) // 2
+    ranks = stack.astype(np.int64) * stack.size - np.arange(stack.size).reshape(stack.shape)
+    highest = ranks == ndimage.maximum_filter(ranks, (2 * reach + 1, 3, 3), mode="nearest")
+    above = stack > floors.repeat(8, 1).repeat(8, 2)[:, : image.shape[0], : image.shape[1]]
+    y, x, level = np.nonzero((highest & above).transpose(1, 2, 0))
+    found = backend.peaks(list(map(backend.upload, stack)), list(map(backend.upload, floors)), reach)
+    same(found, np.column_stack([y, x, level, stack[level, y, x]]), np.int64)
+
+
+@given(pictures(), st.integers(0, 12))
+def test_histogram(backend, image, shift):
+    found = backend.histogram(backend.upload(image)[:, 1:], shift)
+    same(found, np.bincount(image[:, 1:].ravel() >> shift, minlength=65536 >> shift), np.int64)
+
+
+@given(pictures(), st.floats(0.3, 0.9))
+def test_label_and_object_sums(backend, cpu, image, quantile):
+    mask = image > np.quantile(image, quantile)
+    expected, count = ndimage.label(mask, np.ones((3, 3)))
+    # cuCIM labels on CUDA, so there is no kernel of ours to emulate.
+    labels, found = (cpu if backend.xp is np else backend).label(backend.upload(mask))
+    assert found == count
+    same(backend.download(labels), expected, np.int32)
+    columns = np.ones_like(image), *np.indices(image.shape), image
+    sums = [np.bincount(expected.ravel(), column.ravel(), count + 1)[1:] for column in columns]
+    same(backend.object_sums(labels, count, backend.upload(image)), np.column_stack(sums), np.int64)
+
+
+def test_labels_pass_65535(cpu):
+    mask = np.zeros((560, 500), bool)
+    mask[::2, ::2] = True
+    labels, count = cpu.label(mask)
+    assert count == labels.max() == 70_000
+
+
+@given(pictures(), seeds, st.integers(0, 9))
+def test_sample(backend, image, seed, count):
+    rng = np.random.default_rng(seed)
+    frames = np.column_stack([rng.integers(-999, 19999, (count, 2)), rng.integers(-3000, 3000, (count, 4))])
+    pattern = rng.integers(-600, 600, (37, 2))
+    points = [frames[:, [k]] + (frames[:, 2 + 2 * k : 4 + 2 * k] @ pattern.T >> 8) for k in (0, 1)]
+    expected = ndimage.map_coordinates(image.astype(float), np.array(points) / 256, order=1, mode="nearest")
+    same(
+        backend.sample(backend.upload(image), frames.astype(np.int32), pattern.astype(np.int32)),
+        np.floor(expected + 0.5),
+    )
+
+
+@given(pictures(30), seeds, st.integers(0, 300))
+def test_propagate(backend, image, seed, budget):
+    rng = np.random.default_rng(seed)
+    cost = (image % rng.choice([1, 4, 40]) + 1).astype(np.uint8)
+    starts = (rng.integers(1, 9, image.shape) * (rng.random(image.shape) < 0.02)).astype(np.int32)
+    y, x = (axis.ravel() for axis in np.indices(image.shape))
+    dy, dx = abs(y[:, None] - y), abs(x[:, None] - x)
+    graph = sparse.csr_array((np.maximum(dy, dx) == 1) * (1 + dy + dx) * cost.ravel())
+    distances = np.full((9, image.size), np.inf)
+    distances[0] = budget + 0.5
+    for label in np.unique(starts[starts > 0]):
+        distances[label] = sparse.csgraph.dijkstra(graph, indices=np.flatnonzero(starts == label), min_only=True)
+    found = run(backend, "propagate", starts, backend.upload(cost), budget)
+    same(found, distances.argmin(axis=0).reshape(image.shape), np.int32)
+
+
+@given(seeds, st.sampled_from([0, 1, 300]), st.integers(1, 70), st.sampled_from([1, 32, 1000]), st.integers(0, 14))
+def test_rbf_sums(backend, seed, count, size, features, shift):
+    rng = np.random.default_rng(seed)
+    points, vectors = (rng.integers(-127, 128, (rows, features)).astype(np.int8) for rows in (count, size))
+    weights, table = (rng.integers(-32767, 32768, length).astype(np.int16) for length in (size, 3000))
+    distances = ((points[:, None].astype(np.int64) - vectors) ** 2).sum(axis=2)
+    expected = table[np.minimum(distances >> shift, len(table) - 1)].astype(np.int64) @ weights
+    same(backend.rbf_sums(points, vectors, weights, table, shift), expected, np.int64)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="NVRTC is installed on Linux only")
+def test_nvrtc_compiles_every_kernel():
+    from cupy.cuda import nvrtc
+
+    program = nvrtc.createProgram(kernel_source(), "primitives.cu", [], [])
+    nvrtc.compileProgram(program, ["--gpu-architecture=sm_90"])
+    assert nvrtc.getProgramLog(program).strip("\0") == ""
+    binary = nvrtc.getCUBIN(program)
+    names = [line.split()[1].partition("(")[0] for line in kernel_source().splitlines() if line.startswith("KERNEL")]
+    assert len(names) >= 14
+    assert all(f".text.{name}".encode() in binary for name in names)

@@ -1,0 +1,241 @@
+import json
+
+import imagecodecs
+import numpy as np
+import pandas as pd
+import pytest
+import tifffile
+import zarr
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from paracount_storage.discovery import find_fields
+from paracount_storage.errors import InputError
+from paracount_storage.fields import COLOURS, GREY
+from paracount_storage.names import plate_and_well
+from paracount_storage.results import ResultsFolder
+from paracount_storage.sources import whole
+from paracount_storage.wells import parse_well, well_name, wells_in
+
+PLANES = np.random.default_rng(0).integers(1, 65536, (3, 70, 90)).astype(np.uint16)
+RGB = np.moveaxis(PLANES, 0, 2)
+
+
+def write_store(path, planes=PLANES, version=3, **options):
+    axes = [{"name": "c", "type": "channel"}, *({"name": n, "type": "space", "unit": "micrometer"} for n in "yx")]
+    datasets = [{"path": "0", "coordinateTransformations": [{"type": "scale", "scale": [1, 0.4, 0.4]}]}]
+    channels = [{"label": name} for name in ("DAPI", "GFP", "Cy5")]
+    metadata = {"multiscales": [{"axes": axes, "datasets": datasets}], "omero": {"channels": channels}}
+    group = zarr.create_group(path, zarr_format=version, attributes={"ome": metadata} if version == 3 else metadata)
+    group.create_array("0", data=planes, chunks=(1, 32, 32), **options)
+
+
+def separate_files(suffix, write):
+    return lambda folder: [write(folder / f"a_ch{k}{suffix}", plane) for k, plane in enumerate(PLANES)]
+
+
+def tiff(data, name="a.tif", **options):
+    return lambda folder: tifffile.imwrite(folder / name, data, **options)
+
+
+WRITERS = {
+    "tiffs": separate_files(".TIF", tifffile.imwrite),
+    "big-endian": separate_files(".tif", lambda path, plane: tifffile.imwrite(path, plane, byteorder=">")),
+    "strips": separate_files(
+        ".tiff", lambda path, plane: tifffile.imwrite(path, plane, compression="lzw", rowsperstrip=9)
+    ),
+    "tiles": separate_files(
+        ".tif", lambda path, plane: tifffile.imwrite(path, plane, compression="zlib", tile=(32, 48))
+    ),
+    "pngs": separate_files(".png", lambda path, plane: Image.fromarray(plane).save(path)),
+    "rgb-png": lambda folder: (folder / "a.png").write_bytes(imagecodecs.png_encode(RGB.copy())),
+    "rgb": tiff(RGB, photometric="rgb"),
+    "planar-rgb": tiff(PLANES, photometric="rgb", planarconfig="separate"),
+    "planar-tiles": tiff(PLANES, photometric="rgb", planarconfig="separate", tile=(16, 16), compression="zstd"),
+    "imagej": tiff(PLANES, imagej=True, metadata={"axes": "CYX"}),
+    "ome": tiff(PLANES, "a.ome.tif", metadata={"axes": "CYX"}, compression="zlib"),
+    "ome-depth": tiff(np.stack([PLANES // 2, PLANES]), "a.ome.tif", metadata={"axes": "ZCYX"}),
+    "zarr-0.4": lambda folder: write_store(folder / "a.zarr", version=2),
+    "zarr-0.5": lambda folder: write_store(folder / "a.ome.zarr", shards=(1, 64, 64)),
+}
+
+
+def read_all(field):
+    return field.read(
+        list(field.channels), whole(field.shape(list(field.channels)) if field.channels else field.plane(""))
+    )
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_any_window_of_any_format(tmp_path, kind):
+    WRITERS[kind](tmp_path)
+    (field,) = find_fields([tmp_path])
+    np.testing.assert_array_equal(read_all(field), PLANES)
+
+    @given(st.integers(0, 69), st.integers(1, 70), st.integers(0, 89), st.integers(1, 90))
+    def check(top, height, left, width):
+        window = slice(top, min(top + height, 70)), slice(left, min(left + width, 90))
+        np.testing.assert_array_equal(field.read(list(field.channels), window), PLANES[:, *window])
+
+    check()
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+@pytest.mark.parametrize("kept", [0, 0.001, 0.3, 0.8])
+def test_a_truncated_file_is_never_read(tmp_path, kind, kept):
+    WRITERS[kind](tmp_path)
+    victim = max((path for path in tmp_path.rglob("*") if path.is_file()), key=lambda path: path.stat().st_size)
+    victim.write_bytes(victim.read_bytes()[: int(kept * victim.stat().st_size)])
+    (field,) = find_fields([tmp_path])
+    with pytest.raises(InputError, match=r"empty|truncated|damaged|cannot be read|absent"):
+        read_all(field)
+
+
+def test_absent_chunks_and_tiles_are_not_zeros(tmp_path):
+    write_store(tmp_path / "a.zarr")
+    (tmp_path / "a.zarr/0/c/1/1/2").unlink()
+    tiles = iter([PLANES[0, :32, :32], None])
+    tifffile.imwrite(tmp_path / "b.tif", tiles, shape=(32, 64), dtype=np.uint16, tile=(32, 32), compression="zlib")
+    for field, cause in zip(find_fields([tmp_path]), ("chunk c/1/1/2 is absent", "lacks some"), strict=True):
+        with pytest.raises(InputError, match=cause):
+            read_all(field)
+
+
+def test_metadata_gives_names_and_pixel_sizes(tmp_path):
+    write_store(tmp_path / "a.zarr")
+    ome = {"axes": "CYX", "PhysicalSizeX": 325, "PhysicalSizeXUnit": "nm", "Channel": {"Name": ["DAPI", "GFP", "Cy5"]}}
+    tifffile.imwrite(tmp_path / "b.ome.tif", PLANES, metadata=ome)
+    tifffile.imwrite(tmp_path / "c.tif", PLANES[0], imagej=True, resolution=(2, 2), metadata={"unit": "micron"})
+    tifffile.imwrite(tmp_path / "d.tif", PLANES[0], resolution=(72, 72), resolutionunit="INCH")
+    tifffile.imwrite(tmp_path / "e.tif", PLANES[0], resolution=(1e4 / 6.45, 1e4 / 6.45), resolutionunit="CENTIMETER")
+    fields = find_fields([tmp_path])
+    assert [field.pixel_um(next(iter(field.channels))) for field in fields] == [0.4, 0.325, 0.5, None, None]
+    assert list(fields[0].channels) == list(fields[1].channels) == ["DAPI", "GFP", "Cy5"]
+
+
+def test_axes_are_never_guessed(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", np.concatenate([PLANES, PLANES]), metadata=None)
+    with pytest.raises(InputError, match="6 planes, and does not say"):
+        read_all(find_fields([tmp_path])[0])
+    with pytest.raises(InputError, match="name each axis"):
+        find_fields([PLANES])
+
+
+def test_time_points_stay_apart(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", PLANES, imagej=True, metadata={"axes": "TYX"})
+    fields = find_fields([tmp_path])
+    assert [field.name for field in fields] == ["a_t1", "a_t2", "a_t3"]
+    np.testing.assert_array_equal([read_all(field)[0] for field in fields], PLANES)
+
+
+def test_exif_turns_a_picture_once(tmp_path):
+    exif = Image.Exif()
+    exif[274] = 6
+    ramp = np.tile(np.arange(0, 180, 2, dtype=np.uint8), (70, 1))
+    Image.fromarray(ramp).save(tmp_path / "a.JPG", exif=exif, quality=100)
+    np.testing.assert_allclose(read_all(find_fields([tmp_path])[0])[0], np.rot90(ramp, -1), atol=2)
+
+
+def test_grey_or_tinted_pictures_are_one_channel(tmp_path):
+    grey = (PLANES[0] >> 8).astype(np.uint8)
+    pictures = {
+        "a": np.dstack([grey] * 3),
+        "b": np.dstack([0 * grey, grey // 2, grey]),
+        "c": (RGB >> 8).astype(np.uint8),
+    }
+    for name, picture in pictures.items():
+        Image.fromarray(picture).convert("RGBA").save(tmp_path / f"{name}.png")
+    *single, mixed = find_fields([tmp_path])
+    for field in single:
+        assert tuple(field.channels) == COLOURS
+        np.testing.assert_array_equal(field.read([GREY], whole(grey.shape))[0], grey)
+    with pytest.raises(InputError, match="name one of red, green, blue"):
+        mixed.read([GREY], whole(grey.shape))
+
+
+def test_not_a_number_is_not_a_pixel():
+    with pytest.raises(InputError, match="NaN"):
+        read_all(find_fields([np.full((9, 9), np.nan)])[0])
+
+
+def layout(folder, *names, inputs=(".",), **options):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        tifffile.imwrite(folder / name, PLANES[0])
+    fields = find_fields([folder / name for name in inputs], **options)
+    return [(field.plate, field.well, field.name, *field.channels) for field in fields]
+
+
+def test_folders_and_names_give_plates_wells_and_channels(tmp_path):
+    names = "P1_A01_s10_ch2.tif", "P1_A01_s2_ch1.tif", "día [1]/x/B3_DAPI.tif", "día [1]/x/B3_weird.tif", "cells.tif"
+    strays = "._cells.tif", "cells_thumb.tif", "Thumbs.db", ".trash/old.tif"
+    assert layout(tmp_path / "run", *names, *strays) == [
+        ("P1", "A01", "P1_A01_s2", "ch1"),
+        ("P1", "A01", "P1_A01_s10", "ch2"),
+        ("día [1]/x", "B03", "B3", "DAPI", "weird"),
+        ("run", None, "cells", "ch1"),
+    ]
+
+
+def test_a_named_channel_becomes_a_token(tmp_path):
+    assert layout(tmp_path, "f_405.tif", "f_488.tif", channels=["405"]) == [(tmp_path.name, None, "f", "405", "488")]
+
+
+def test_plates_of_one_name_are_not_pooled(tmp_path):
+    found = layout(tmp_path, "mon/P1_A01_s1.tif", "tue/P1_A01_s1.tif", "a/P2_A01.tif", "b/P2_A02.tif")
+    assert [row[0] for row in found] == ["P2", "P2", "mon/P1", "tue/P1"]
+    found = layout(
+        tmp_path, "x/images/A01.tif", "y/images/A02.tif", inputs=["x/images", "y/images", "y/images/A02.tif"]
+    )
+    assert [row[0] for row in found] == ["x/images", "y/images"]
+
+
+@pytest.mark.parametrize("names", [("a_ch1.tif", "a_CH1.tiff"), ("a.tif", "a.tiff")])
+def test_two_files_with_one_key_are_an_error(tmp_path, names):
+    layout(tmp_path, *names)
+    with pytest.raises(InputError, match="claim"):
+        read_all(*find_fields([tmp_path]))
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("P1_A01_s1", ("P1", "A01")),
+        ("P01_B02_F03", ("P01", "B02")),
+        ("my plate_P24_s01", ("my plate", "P24")),
+        ("x_a01_f01", ("x", "A01")),
+        ("x_f02_s1", ("x", "F02")),
+        ("exp-C7-s1", (None, None)),
+        ("r02c03f01p01", (None, "B03")),
+        ("big_AF48_s1", ("big", "AF48")),
+        ("Dm-AC16-1", (None, None)),
+        ("image-0001", (None, None)),
+        ("P1_s1_t01", (None, None)),
+    ],
+)
+def test_wells_in_names(name, expected):
+    assert plate_and_well(name) == expected
+
+
+@given(st.integers(1, 32), st.integers(1, 48))
+def test_every_spelling_of_a_well(row, column):
+    name = well_name(row, column)
+    assert {parse_well(text) for text in (name, name.lower(), f" {name[:-2]}{column}", f"r{row:02}c{column:02}")} == {
+        name
+    }
+
+
+def test_blocks_of_wells():
+    assert wells_in("a1:B2") == wells_in("B02-A01") == {"A01", "A02", "B01", "B02"}
+    assert wells_in("plate") == wells_in("A49") == set()
+
+
+def test_names_stay_text_in_a_csv(tmp_path):
+    names = ["=1+1", "@x", "-2", "'=a", "007", "1E5", "NA", 'a,"b"\nc']
+    folder = ResultsFolder(tmp_path)
+    folder.write_table("fields.csv", pd.DataFrame({"field": pd.array(names, "string"), "hosts": -1}))
+    folder.write_record({"paracount_version": "0", "complete": True})
+    assert (tmp_path / "fields.csv").read_text().splitlines()[1:4] == ["'=1+1,-1", "'@x,-1", "'-2,-1"]
+    assert folder.read_table("fields.csv")["field"].tolist() == names
+    assert json.loads((tmp_path / "run.json").read_text())["format_version"] == 1
