@@ -34,7 +34,7 @@ from paracount_kernels.grids import SUBPIXELS, containing_pixels
 
 BUNDLED = Path(__file__).parents[1] / "pipeline/paracount/models/leishmania.npz"
 BACKEND = select_backend("cpu")
-FOLDS, SIMULATED_FIELDS, COPIES = 4, 600, 6
+FOLDS, SIMULATED_FIELDS, COPIES = 4, 800, 6
 CONFOCAL_PIXEL_UM = 0.359
 PARASITE_SVMS = {False: DNA_PARASITES_SVM, True: STAINED_PARASITES_SVM}
 # The weight of each source of examples, where the simulated fields have 1.

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from helpers import STAININGS, Drawing, assert_same_tables, count, counts, field, images
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import paracount
@@ -39,7 +39,7 @@ def test_a_spread_sample_misses_no_part_of_a_plate():
     assert {number // 96 for number in order[:6]} == {0, 1, 2, 3}
 
 
-@settings(max_examples=14)
+@settings(max_examples=14, phases=[Phase.generate])
 @given(
     st.integers(0, 3),
     st.sampled_from([(0.7, 8.0), (0.5, 9.0), (0.27, 7.0)]),

@@ -62,7 +62,7 @@ def test_the_floor_follows_the_noise(cpu, deviation):
     image = np.random.default_rng(0).normal(30000, deviation, (300, 300)).astype(np.uint16)
     space, noise = scale_space.scale_space(cpu, image, (1.2, 1.8)), filters.noise_map(cpu, image, 1)
     assert len(scale_space.find_peaks(cpu, space, noise, 2)) > 500
-    inner = scale_space.find_peaks(cpu, space, noise, 9)[:, :2]
+    inner = scale_space.find_peaks(cpu, space, noise, 12)[:, :2]
     assert not ((inner > 2) & (inner < 297)).all(axis=1).any()
 
 

@@ -13,7 +13,7 @@ from paracount_storage.errors import InputError, reading
 from paracount_storage.fields import Field, Plane, fields_of
 from paracount_storage.names import file_stem, is_channel, natural_order, plate_and_well, split_last_token
 from paracount_storage.pictures import PictureSource
-from paracount_storage.results import is_results_folder
+from paracount_storage.results import LABELS, OVERLAYS, is_results_folder
 from paracount_storage.sources import Source
 from paracount_storage.tiff import TiffSource
 from paracount_storage.wells import well_position
@@ -77,7 +77,7 @@ def _labelled_folders(paths: list[Path]) -> dict[str, list[Path]]:
 
 
 def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:
-    if folder.resolve() in visited or is_results_folder(folder):
+    if folder.resolve() in visited or (folder.name in (OVERLAYS, LABELS) and is_results_folder(folder.parent)):
         return
     visited.add(folder.resolve())
     with reading(folder), os.scandir(folder) as listing:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import zarr
+from zarr.abc.store import RangeByteRequest
 from zarr.core.sync import sync
 
 from paracount_storage.arrays import ArraySource
@@ -90,7 +91,14 @@ def require_chunks(array: Any, selection: Sequence[int | slice], name: str) -> N
         range(part.start // step, -(-min(part.stop, size) // step)) if isinstance(part, slice) else [part // step]
         for part, step, size in zip(selection, array.shards or array.chunks, array.shape, strict=True)
     ]
+    blosc = not array.shards and "blosc" in str(array.compressors[-1:]).lower()
     for position in product(*spans):
         key = array.metadata.encode_chunk_key(position)
-        if not sync((array.store_path / key).exists()):
+        chunk = array.store_path / key
+        if not sync(chunk.exists()):
             raise InputError(f"{name} is incomplete: chunk {key} is absent")
+        least = 1
+        if blosc:  # Its decoder trusts the length in its header, and reads on past a truncated chunk.
+            least = max(int.from_bytes(sync(chunk.get(byte_range=RangeByteRequest(12, 16))).to_bytes(), "little"), 16)
+        if sync(chunk.store.getsize(chunk.path)) < least:
+            raise InputError(f"{name} is incomplete: chunk {key} is truncated")

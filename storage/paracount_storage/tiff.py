@@ -2,8 +2,10 @@
 
 import logging
 import math
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -17,10 +19,19 @@ import tifffile
 from paracount_storage.errors import InputError, reading
 from paracount_storage.sources import Header, Pixels, Window, believable, check_piece, micrometres
 
-# tifffile logs damage and carries on. The checks here turn damage into errors instead.
-logging.getLogger("tifffile").addHandler(logging.NullHandler())
-
 _RESOLUTION_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "um"}
+_SIGNS_OF_TRUNCATION = re.compile(r"invalid (page|value) offset|corrupted|invalid offset to first page")
+_complaints: ContextVar[list[str] | None] = ContextVar("complaints", default=None)
+
+
+def _collect_complaint(record: logging.LogRecord) -> bool:
+    """tifffile logs damage and carries on with what is left. While paracount reads, keep what it says instead."""
+    if (complaints := _complaints.get()) is not None:
+        complaints.append(record.getMessage())
+    return complaints is None
+
+
+logging.getLogger("tifffile").addFilter(_collect_complaint)
 
 
 @dataclass(frozen=True)
@@ -40,10 +51,15 @@ class TiffSource:
         with reading(self.name):
             if not self.path.stat().st_size:
                 raise InputError(f"{self.name} is empty")
-            with tifffile.TiffFile(self.path) as tiff:
-                if not len(tiff.pages):
-                    raise InputError(f"{self.name} is truncated: it holds no image")
-                yield tiff
+            complaints: list[str] = []
+            token = _complaints.set(complaints)
+            try:
+                with tifffile.TiffFile(self.path) as tiff:
+                    yield tiff
+            finally:
+                _complaints.reset(token)
+                if any(map(_SIGNS_OF_TRUNCATION.search, complaints)):
+                    raise InputError(f"{self.name} is truncated: part of its index lies beyond its end")
 
     def _series(self, tiff: Any) -> Any:
         if self.alone and tiff.is_ome and len(tiff.pages) == 1:

@@ -13,6 +13,7 @@ from dask.system import CPU_COUNT
 from threadpoolctl import threadpool_limits
 
 from paracount.engine.graph import TILE_TASK, Graph, Job, field_graph
+from paracount.engine.memory import reusing_memory
 from paracount_storage.errors import InputError
 
 Item = TypeVar("Item")
@@ -67,7 +68,7 @@ def start_engine(workers: int | None = None, tile_px: int | None = None) -> Iter
     opencv_threads = cv2.getNumThreads()
     cv2.setNumThreads(1)
     try:
-        with threadpool_limits(1), ThreadPoolExecutor(workers, "paracount") as pool:
+        with threadpool_limits(1), reusing_memory(), ThreadPoolExecutor(workers, "paracount") as pool:
             yield Engine(pool, workers, tile_px)
     finally:
         cv2.setNumThreads(opencv_threads)

@@ -86,8 +86,8 @@ def random_scene(rng: np.random.Generator) -> Scene:
     def sometimes(share: float, value: float) -> float:
         return value if rng.random() < share else 0.0
 
-    pixel_um, nucleus_um, cell_per_nucleus = log_between(0.28, 0.85), log_between(6.5, 19), between(1.7, 4)
-    side_um = max(150, 13 * nucleus_um)
+    pixel_um, nucleus_um, cell_per_nucleus = log_between(0.28, 0.85), log_between(5, 20), between(1.7, 4)
+    side_um = max(130, 13 * nucleus_um)
     side = round(side_um / pixel_um)
     return Scene(
         height_px=side,

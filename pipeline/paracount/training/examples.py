@@ -17,7 +17,7 @@ from paracount_kernels.radial import Rings
 _DISC = Rings(tuple(np.sqrt((np.arange(6) + 0.5) / 6)), 16).pattern / SUBPIXELS
 # An outline is right if it overlaps a nucleus by this much and is near the best. Middling ones are left out.
 _RIGHT_OVERLAP, _RIGHT_OF_BEST, _WRONG_OVERLAP, _WRONG_OF_BEST = 0.35, 0.8, 0.25, 0.62
-_MATCH_UM, _COMPANY_UM, _LONE_WEIGHT = 1.9, 8.0, 2.5
+_MATCH_UM, _COMPANY_UM, _LONE_WEIGHT = 1.9, 8.0, 4.0
 
 
 def nucleus_examples(candidates: Array, features: Features, true_labels: Array) -> Examples:

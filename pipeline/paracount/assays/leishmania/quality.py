@@ -86,6 +86,15 @@ def tally_quality(
     return QualityTally(np.array(saturated), unexplained, edge_widths_px(channels.dna, own, setup.parasite_scale))
 
 
+def debris_level(nuclei: Array) -> float:
+    """The level in the DNA channel that only debris exceeds."""
+    return (
+        float(np.median(nuclei["surroundings"] + _DEBRIS_NUCLEUS_LEVEL * nuclei["brightness"]))
+        if len(nuclei)
+        else 65535
+    )
+
+
 def is_debris(nuclei: Array) -> Array:
     """Which of a field's nuclei are far too bright to be one."""
     if len(nuclei) < _LEAST_NUCLEI_FOR_A_MEDIAN:

@@ -6,7 +6,7 @@ from functools import cached_property, reduce
 from operator import or_
 
 from paracount.assays.leishmania.channels import Channel, Range
-from paracount.assays.leishmania.nuclei import NucleusScale, nucleus_candidates, select_nuclei
+from paracount.assays.leishmania.nuclei import NucleusScale, mean_radii, nucleus_candidates, select_nuclei
 from paracount.assays.leishmania.parameters import USUAL_PARASITE_UM, Parameters
 from paracount.assays.leishmania.parasites import ParasiteScale
 from paracount.learning.model import Model
@@ -14,6 +14,7 @@ from paracount.tiling import Pass, Tile
 from paracount_kernels.backend import Array, Backend
 
 NUCLEI_SVM, DNA_PARASITES_SVM, STAINED_PARASITES_SVM = "nuclei", "parasites_in_dna", "parasites_in_stain"
+_SMALLEST_NUCLEUS = 0.85  # in parasite diameters
 
 
 @dataclass(frozen=True)
@@ -69,13 +70,17 @@ class Setup:
         return Channels(channels[0], *(None if index is None else channels[index] for index in roles))
 
     def find_nuclei(self, dna: Channel) -> Array:
-        return find_nuclei(dna, self.nucleus_scale, self.model, self.parameters.host_threshold)
+        # Beside small nuclei, only its size tells a parasite's DNA from a host's.
+        smallest_px = _SMALLEST_NUCLEUS * self.parameters.parasite_diameter_um / self.calibration.pixel_um
+        return find_nuclei(dna, self.nucleus_scale, self.model, self.parameters.host_threshold, smallest_px)
 
 
-def find_nuclei(dna: Channel, scale: NucleusScale, model: Model, threshold: float = 0.0) -> Array:
+def find_nuclei(
+    dna: Channel, scale: NucleusScale, model: Model, threshold: float = 0.0, smallest_px: float = 0.0
+) -> Array:
     candidates, features = nucleus_candidates(dna, scale)
     candidates["score"] = model.svms[NUCLEI_SVM].score(dna.backend, features) - threshold
-    return select_nuclei(candidates, scale)
+    return select_nuclei(candidates[2 * mean_radii(candidates) >= smallest_px], scale)
 
 
 def owned(table: Array, tile: Tile) -> Array:

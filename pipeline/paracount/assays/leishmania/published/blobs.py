@@ -19,7 +19,7 @@ BLOB = np.dtype([("centre", np.int64, 2), ("level", np.int64), ("response", np.i
 _RADII = 4
 _HISTOGRAM_SHIFT = 4
 # Otsu's threshold and min-max scaling find objects in pure noise, so blobs must also stand clear of it.
-_NOISE_DEVIATIONS = 9.0
+_NOISE_DEVIATIONS = 16.0
 
 
 @dataclass(frozen=True)
@@ -56,10 +56,15 @@ class BlobSearch:
         return owned(blobs, tile), backend.histogram(image[tile.local_core(self.step)], _HISTOGRAM_SHIFT)
 
 
-def genuine_blobs(reports: list[tuple[Array, Array]], epsilon: float) -> Array:
-    """Those in the foreground whose response, scaled between the field's weakest and strongest, exceeds epsilon."""
+def genuine_blobs(reports: list[tuple[Array, Array]], epsilon: float, ceiling: float = 65535) -> Array:
+    """Those in the foreground whose response, scaled between the field's weakest and strongest, exceeds epsilon.
+
+    What is brighter than `ceiling` is debris, and moves neither threshold.
+    """
     blobs = in_order(np.concatenate([table for table, _ in reports]))
-    blobs = blobs[blobs["level"] >> _HISTOGRAM_SHIFT > otsu(np.sum([counts for _, counts in reports], axis=0))]
+    histogram = np.sum([counts for _, counts in reports], axis=0)[: 1 + (int(ceiling) >> _HISTOGRAM_SHIFT)]
+    foreground = blobs["level"] >> _HISTOGRAM_SHIFT > otsu(histogram)
+    blobs = blobs[foreground & (np.maximum(blobs["level"], blobs["response"]) <= ceiling)]
     if not len(blobs):
         return np.asarray(blobs)
     # In a clean field the weakest blob is a cell. The scale then starts lower, or that cell would always be lost.

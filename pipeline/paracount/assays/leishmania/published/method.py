@@ -19,7 +19,7 @@ from paracount.assays.leishmania.published.association import (
 )
 from paracount.assays.leishmania.published.blobs import BlobSearch, genuine_blobs
 from paracount.assays.leishmania.published.regions import Separation, cluster_bounds, separate
-from paracount.assays.leishmania.quality import Quality, assess, quality_reach_px, tally_quality
+from paracount.assays.leishmania.quality import Quality, assess, debris_level, quality_reach_px, tally_quality
 from paracount.assays.leishmania.setup import MEASURE_RANGES, Setup, owned
 from paracount.tiling import Pass, Tile
 from paracount_kernels.backend import Array
@@ -89,13 +89,14 @@ class PublishedMethod:
 
     def _pool_blobs(self, reports: list[tuple[Any, ...]], ranges: list[Range]) -> _Blobs:
         hosts, bodies, spots, tables, tallies, shapes = map(list, zip(*reports, strict=True))
-        table, nuclei = self.setup.parameters.published, np.concatenate(tables)
-        if self.setup.staining.parasites is None:
+        table, nuclei = self.setup.parameters.published, in_order(np.concatenate(tables))
+        ceiling, in_dna = debris_level(nuclei), self.setup.staining.parasites is None
+        if in_dna:
             bodies = [(_outside(found, nuclei, self.setup), counts) for found, counts in bodies]
         return _Blobs(
             ranges,
-            genuine_blobs(hosts, table.host_epsilon),
-            genuine_blobs(bodies, table.parasite_epsilon),
+            genuine_blobs(hosts, table.host_epsilon, ceiling),
+            genuine_blobs(bodies, table.parasite_epsilon, ceiling if in_dna else 65535),
             _outside(in_order(np.concatenate([found for found, _ in spots])), nuclei, self.setup),
             assess(self.setup, tallies, nuclei, shapes[0]),
         )

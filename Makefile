@@ -1,0 +1,44 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+# PARACOUNT_DATA names the folder of real images, and PEERS the one with CellProfiler's installer and pipeline.
+
+.PHONY: demo test test-gpu lint bench models
+
+demo: $(VENV)/.product
+	$(BIN)/paracount demo -o demo
+
+test: $(VENV)/.dev
+	$(BIN)/pytest
+
+# Fails if there is no GPU. GPU_PYTHON names an environment that already has everything, or CUDA=cuda12 another extra.
+CUDA ?= cuda13
+GPU_PYTHON ?= .venv-gpu/bin/python
+test-gpu: $(filter .venv-gpu/%,$(GPU_PYTHON))
+	$(GPU_PYTHON) -m pytest -m gpu
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.dev
+	$(BIN)/python benchmarks/run.py $(if $(PEERS),--peers $(PEERS))
+
+models: $(VENV)/.product
+	$(BIN)/python models/build_leishmania.py $(or $(PARACOUNT_DATA),$(error set PARACOUNT_DATA)) --folds build/folds
+
+$(VENV)/.product: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	touch $@
+
+$(VENV)/.dev: $(VENV)/.product
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+# RAPIDS pins its own versions, so the constraints do not apply here.
+.venv-gpu/bin/python: pyproject.toml
+	$(PYTHON) -m venv .venv-gpu
+	.venv-gpu/bin/pip install --quiet --editable '.[$(CUDA)]' pytest hypothesis scikit-image
