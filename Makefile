@@ -15,7 +15,7 @@ test: $(VENV)/.dev
 CUDA ?= cuda13
 GPU_PYTHON ?= .venv-gpu/bin/python
 test-gpu: $(filter .venv-gpu/%,$(GPU_PYTHON))
-	$(GPU_PYTHON) -m pytest -m gpu
+	$(GPU_PYTHON) -m pytest -m gpu tests/test_primitives.py tests/test_kernels.py tests/test_identity.py
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -94,6 +94,7 @@ class CpuBackend:
 
     def sample(self, image: Array, frames: Array, pattern: Array) -> Array:
         out = np.empty((len(frames), len(pattern)), np.uint16)
+        image = np.pad(image, (0, 1), "edge") if 1 in image.shape else image
         loops.sample(image, frames, pattern[:, 0].copy(), pattern[:, 1].copy(), out)
         return out
 

@@ -201,29 +201,30 @@ def object_sums(labels: Array, image: Array, sums: Array) -> None:
 
 @compiled
 def sample(image: Array, frames: Array, us: Array, vs: Array, out: Array) -> None:
+    """The image is at least 2 x 2. Only the middle loop gathers; the other two vectorise."""
     height, width = image.shape
-    pixels = image.ravel()
-    one = 1 << SUBPIXEL_BITS
+    pixels, one, count = image.ravel(), 1 << SUBPIXEL_BITS, len(us)
+    beside, below, diagonal = pixels[1:], pixels[width:], pixels[width + 1 :]
     bottom, right = int32((height - 1) * one), int32((width - 1) * one)
-    ys, xs = np.empty(len(us), int32), np.empty(len(us), int32)
-    corners = np.empty((4, len(us)), uint16)
+    firsts, fys, fxs = np.empty(count, uint32), np.empty(count, uint32), np.empty(count, uint32)
+    uppers, lowers = np.empty(count, uint32), np.empty(count, uint32)
     for i in range(len(frames)):
         y0, x0, yu, yv, xu, xv = frames[i, 0], frames[i, 1], frames[i, 2], frames[i, 3], frames[i, 4], frames[i, 5]
-        for k in range(len(us)):
-            ys[k] = min(max(int32(y0 + (int32(yu * us[k] + yv * vs[k]) >> SUBPIXEL_BITS)), int32(0)), bottom)
-            xs[k] = min(max(int32(x0 + (int32(xu * us[k] + xv * vs[k]) >> SUBPIXEL_BITS)), int32(0)), right)
-        for k in range(len(us)):
-            first = (ys[k] >> SUBPIXEL_BITS) * width + (xs[k] >> SUBPIXEL_BITS)
-            across, down = int(xs[k] < right), width * int(ys[k] < bottom)
-            corners[0, k] = pixels[np.uint64(first)]
-            corners[1, k] = pixels[np.uint64(first + across)]
-            corners[2, k] = pixels[np.uint64(first + down)]
-            corners[3, k] = pixels[np.uint64(first + down + across)]
-        for k in range(len(us)):
-            fy, fx = ys[k] & one - 1, xs[k] & one - 1
-            upper = uint32(corners[0, k] * (one - fx) + corners[1, k] * fx)
-            lower = uint32(corners[2, k] * (one - fx) + corners[3, k] * fx)
-            out[i, k] = uint32(upper * (one - fy) + lower * fy + one * one // 2) >> 2 * SUBPIXEL_BITS
+        for k in range(count):
+            y = min(max(int32(y0 + (int32(yu * us[k] + yv * vs[k]) >> SUBPIXEL_BITS)), int32(0)), bottom)
+            x = min(max(int32(x0 + (int32(xu * us[k] + xv * vs[k]) >> SUBPIXEL_BITS)), int32(0)), right)
+            row = min(int32(y >> SUBPIXEL_BITS), int32(height - 2))
+            column = min(int32(x >> SUBPIXEL_BITS), int32(width - 2))
+            firsts[k], fys[k], fxs[k] = row * width + column, y - row * one, x - column * one
+        for k in range(count):
+            first = firsts[k]
+            uppers[k] = pixels[first] | uint32(beside[first]) << 16
+            lowers[k] = below[first] | uint32(diagonal[first]) << 16
+        target = out[i]
+        for k in range(count):
+            upper = uint32((uppers[k] & 65535) * (one - fxs[k]) + (uppers[k] >> 16) * fxs[k])
+            lower = uint32((lowers[k] & 65535) * (one - fxs[k]) + (lowers[k] >> 16) * fxs[k])
+            target[k] = uint32(upper * (one - fys[k]) + lower * fys[k] + one * one // 2) >> 2 * SUBPIXEL_BITS
 
 
 @compiled

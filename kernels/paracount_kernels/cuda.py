@@ -12,6 +12,7 @@ from paracount_kernels.grids import shrunk_shape
 
 _BLOCK_THREADS = 256
 _THREADS_PER_POINT = 32
+_MOST_CONSTANTS = 1024
 # Asking the device whether anything changed costs as much as several rounds of relaxation.
 _ROUNDS_PER_CHECK = 12
 
@@ -52,6 +53,16 @@ class CudaBackend:
         self.xp = xp
         self._launch = launch
         self._download = download
+        self._constants: dict[tuple[str, bytes], Image] = {}
+
+    def _constant(self, array: Array) -> Image:
+        """Taps, patterns and models recur in every tile, so each is uploaded once."""
+        key = array.dtype.str, array.tobytes()
+        if (found := self._constants.get(key)) is None:
+            if len(self._constants) >= _MOST_CONSTANTS:
+                self._constants.clear()
+            found = self._constants[key] = self.upload(array)
+        return found
 
     def _fill(self, name: str, out: Image, *arguments: Any, threads: int | None = None) -> Image:
         threads = out.size if threads is None else threads
@@ -80,7 +91,7 @@ class CudaBackend:
         return image if factor == 1 else self._filter("shrink", image, factor, factor=factor)
 
     def convolve(self, image: Image, taps: Array) -> Image:
-        return self._separable("convolve", image, self.upload(taps.astype(np.int32)), len(taps) - 1)
+        return self._separable("convolve", image, self._constant(taps.astype(np.int32)), len(taps) - 1)
 
     def box(self, image: Image, radius: int) -> Image:
         sums = self._fill("box_columns", self.xp.empty(image.shape, np.uint32), image, *image.shape, radius)
@@ -105,9 +116,10 @@ class CudaBackend:
         return np.column_stack([*np.unravel_index(packed >> 16, (height, width, depth)), packed & 0xFFFF])
 
     def histogram(self, image: Image, shift: int) -> Array:
-        counts = self.xp.zeros(65536 >> shift, np.int64)
-        pixels = self.xp.ascontiguousarray(image)
-        return self.download(self._fill("histogram", counts, pixels, pixels.size, shift, threads=pixels.size))
+        copies, pixels = 16 << min(shift, 4), self.xp.ascontiguousarray(image)
+        counts = self.xp.zeros((copies, 65536 >> shift), np.uint32)
+        self._fill("histogram", counts, pixels, pixels.size, shift, copies, threads=pixels.size)
+        return self.download(counts.sum(axis=0, dtype=np.int64))
 
     def label(self, mask: Image) -> tuple[Image, int]:
         from cucim.skimage.measure import label
@@ -121,7 +133,7 @@ class CudaBackend:
 
     def sample(self, image: Image, frames: Array, pattern: Array) -> Array:
         out = self.xp.empty((len(frames), len(pattern)), np.uint16)
-        tables = self.upload(frames), len(frames), self.upload(pattern), len(pattern)
+        tables = self.upload(frames), len(frames), self._constant(pattern), len(pattern)
         return self.download(self._fill("sample", out, image, *image.shape, *tables))
 
     def propagate(self, seeds: Image, cost: Image, budget: int) -> Image:
@@ -136,6 +148,6 @@ class CudaBackend:
 
     def rbf_sums(self, points: Array, vectors: Array, weights: Array, table: Array, shift: int) -> Array:
         out = self.xp.zeros(len(points), np.int64)
-        machine = self.upload(vectors.T), *vectors.shape, self.upload(weights), self.upload(table), len(table) - 1
+        machine = self._constant(vectors.T), *vectors.shape, *map(self._constant, (weights, table)), len(table) - 1
         arguments = self.upload(points), len(points), *machine, shift, _THREADS_PER_POINT
         return self.download(self._fill("rbf_sums", out, *arguments, threads=len(points) * _THREADS_PER_POINT))

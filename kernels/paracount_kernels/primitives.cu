@@ -114,9 +114,10 @@ KERNEL peaks(const u16* levels, const u16* floors, int depth, int height, int wi
     }
 }
 
-KERNEL histogram(const u16* image, int count, int shift, u64* counts) {
+// Most pixels fall in a few bins, so neighbouring threads add to separate copies, a power of two of them.
+KERNEL histogram(const u16* image, int count, int shift, int copies, u32* counts) {
     THREAD_BELOW(count);
-    atomicAdd(counts + (image[i] >> shift), 1ULL);
+    atomicAdd(counts + (i & (copies - 1)) * (65536 >> shift) + (image[i] >> shift), 1U);
 }
 
 KERNEL object_sums(const int* labels, const u16* image, int height, int width, u64* sums) {

@@ -17,5 +17,6 @@ def otsu(counts: Array) -> int:
 
 
 def local_threshold(backend: Backend, image: Image, radius: int, offset: int) -> Image:
-    """Where pixels exceed the mean of the square around them by more than `offset`."""
-    return image.astype(np.int32) - backend.box(image, radius) > offset
+    """Where pixels exceed the mean of the square around them by more than `offset`, which is not negative."""
+    means = backend.box(image, radius)
+    return (image > means) & (image - means > offset)

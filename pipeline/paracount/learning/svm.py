@@ -24,7 +24,7 @@ def _kernel_table() -> Array:
 
 
 def _to_int8(values: Array) -> Array:
-    return np.asarray(np.rint(values).clip(-127, 127), np.int8)
+    return np.asarray(np.rint(values, out=values).clip(-127, 127, out=values), np.int8)
 
 
 @dataclass(frozen=True, eq=False)
