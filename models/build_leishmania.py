@@ -34,12 +34,14 @@ from paracount_kernels.grids import SUBPIXELS, containing_pixels
 
 BUNDLED = Path(__file__).parents[1] / "pipeline/paracount/models/leishmania.npz"
 BACKEND = select_backend("cpu")
-FOLDS, SIMULATED_FIELDS, COPIES = 4, 800, 6
+FOLDS, SIMULATED_FIELDS, COPIES = 4, 1000, 6
 CONFOCAL_PIXEL_UM = 0.359
 PARASITE_SVMS = {False: DNA_PARASITES_SVM, True: STAINED_PARASITES_SVM}
 # The weight of each source of examples, where the simulated fields have 1.
-REAL_NUCLEI_WEIGHT, CONFOCAL_WEIGHT, UNINFECTED_WEIGHT = 0.7, 3.0, 0.15
-SCHEDULE = Schedule(steps=12000)
+REAL_NUCLEI_WEIGHT, UNINFECTED_WEIGHT = 0.7, 0.15
+# By whether there is a stain. More would teach the stained SVM to miss parasites whose DNA cannot be seen.
+CONFOCAL_WEIGHTS = {False: 3.0, True: 1.5}
+SCHEDULE = Schedule(steps=12000, jitter=0.14)
 
 
 @dataclass
@@ -194,7 +196,7 @@ def build(data, folds, engine):
     # Parasites could not be seen at the scale of the smallest nuclei.
     resolved = [field for field in nuclei_fields if true_diameter(field.truth) > 14]
     for stained, key in PARASITE_SVMS.items():
-        sources = [(confocal_fields, [examples[stained] for examples in counted], CONFOCAL_WEIGHT)]
+        sources = [(confocal_fields, [examples[stained] for examples in counted], CONFOCAL_WEIGHTS[stained])]
         if not stained:
             sources.append((resolved, engine.map(partial(uninfected, teacher), resolved), UNINFECTED_WEIGHT))
         for fold, svm in zip(

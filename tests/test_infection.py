@@ -45,6 +45,18 @@ def test_noise_holds_no_cells(staining, pixel_size, method):
     assert results.fields[["percent_infected", "infection_index"]].isna().all(axis=None)
 
 
+@pytest.mark.parametrize("kind", ["smoothed", "striped", "hot pixels", "few photons"])
+def test_other_kinds_of_noise_hold_no_cells(kind):
+    rng = np.random.default_rng(0)
+    noise = {
+        "smoothed": cv2.GaussianBlur(rng.normal(5000, 300, (500, 600)), (0, 0), 0.7),
+        "striped": rng.normal(200, 3, (500, 600)) + rng.normal(0, 3, 600),
+        "hot pixels": rng.poisson(100, (500, 600)) + 4000 * (rng.random((500, 600)) < 1e-4),
+        "few photons": rng.poisson(0.05, (500, 600)),
+    }[kind]
+    assert counts(count(noise.astype(np.uint16), {})) == [0, 0, 0]
+
+
 @pytest.mark.parametrize("shape", [(1, 1), (3, 200), (64, 64)])
 def test_blank_and_tiny_images(shape):
     assert counts(count(np.full(shape, 7, np.uint8), {})) == [0, 0, 0]

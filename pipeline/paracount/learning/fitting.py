@@ -42,7 +42,7 @@ class Examples:
 
 @dataclass(frozen=True)
 class Schedule:
-    vectors: int = 160
+    vectors: int = 192
     dimensions: int = 32
     steps: int = 8000
     rate: float = 0.006

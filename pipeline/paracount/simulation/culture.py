@@ -87,7 +87,7 @@ def _seed_cells(rng: np.random.Generator, scene: Scene) -> list[Cell]:
     centres, radii = np.empty((0, 2)), np.empty(0)
     for _ in range(scene.hosts):
         radius = scene.nucleus_um / 2 * float(rng.lognormal(0, scene.nucleus_size_spread))
-        stretch = float(np.exp(abs(rng.normal(scene.nucleus_elongation, 0.2)) / 2))
+        stretch = float(np.exp(abs(rng.normal(1, 0.6) * scene.nucleus_elongation) / 2))
         nuclei = 2 if rng.random() < scene.binucleate_share else 1
         touching = bool(cells) and rng.random() < scene.touching_share
         spacing = scene.touching_distance if touching else max(0.8 * scene.cell_per_nucleus, scene.touching_distance)

@@ -66,7 +66,7 @@ class _Painter:
         self.host_dna = rng.lognormal(0, scene.nucleus_brightness_spread, hosts)
         self.host_stain = rng.lognormal(0, 0.25, hosts)
         self.chromatin = canvas.texture(rng, 1.1, scene.chromatin) * canvas.texture(rng, 3.5, scene.chromatin * 0.7)
-        self.granules = canvas.texture(rng, 0.9, rng.uniform(0.05, 0.2))
+        self.granules = canvas.texture(rng, 0.9, scene.stain_grain)
 
     def _direction(self) -> Array:
         turn = self.rng.uniform(0, 2 * np.pi)
@@ -86,18 +86,21 @@ class _Painter:
         self.cytoplasm[0][self.culture.nucleus_labels > 0] *= scene.cytoplasm_in_nucleus
         lumps = canvas.texture(rng, 0.6 * scene.nucleus_um, scene.haze_lumps)
         inside = np.argwhere(self.culture.depth > 0.25) * scene.pixel_um
-        channels = (self.dna, scene.dna_haze, scene.dna_specks), (self.stain, scene.stain_haze, scene.stain_specks)
-        for planes, haze, specks in channels:
+        channels = (
+            (self.dna, scene.dna_haze, scene.dna_specks, 0.45),
+            (self.stain, scene.stain_haze, scene.stain_specks, 0.36),
+        )
+        for planes, haze, specks, widest in channels:
             planes[0] += haze * thickness * canvas.texture(rng, 2, rng.uniform(0.03, 0.2)) * lumps
             count = int(len(self.culture.cells) * rng.uniform(1, 8)) if specks and len(inside) else 0
             for centre in inside[rng.integers(len(inside) or 1, size=count)]:
-                self._add_dot(planes[0], centre, rng.uniform(0.15, 0.45), specks * rng.lognormal(0.3, 0.5))
+                self._add_dot(planes[0], centre, rng.uniform(0.15, widest), specks * rng.lognormal(0.3, 0.5))
 
     def paint_nucleus(self, nucleus: Nucleus) -> None:
         rng, scene, canvas = self.rng, self.scene, self.canvas
         image, brightness = self.dna[self.host_planes[nucleus.host]], self.host_dna[nucleus.host]
         disc = canvas.fill(nucleus.level, nucleus.radius)
-        dome = 1 + rng.uniform(-0.15, 0.5) * (0.5 - np.minimum(nucleus.level, 1) ** 2)
+        dome = 1 + rng.uniform(-0.3, 1) * scene.nucleus_dome * (0.5 - np.minimum(nucleus.level, 1) ** 2)
         dying = rng.random() < scene.dying_share
         pattern = self.chromatin[nucleus.region] * dome * (0.45 if dying else 1)
         for _ in range(rng.integers(1, 4) if scene.nucleoli else 0):
@@ -115,7 +118,7 @@ class _Painter:
             self._add_disc(image, centre, rng.uniform(0.18, 0.35) * nucleus.radius, brightness * rng.uniform(0.8, 2))
         if rng.random() < scene.micronucleus_share:
             centre = nucleus.centre + self._direction() * (1.15 * nucleus.radius + rng.uniform(1.5, 3))
-            self._add_disc(image, centre, rng.uniform(0.9, 1.9), brightness * rng.uniform(0.5, 1))
+            self._add_disc(image, centre, rng.uniform(1.2, 2.1), brightness * rng.uniform(0.5, 1))
 
     def _distances(self, nucleus: Nucleus, point: Array) -> Array:
         y, x = np.ogrid[nucleus.region]
@@ -181,6 +184,10 @@ class _Painter:
             glow = scene.flare * canvas.blur(np.asarray(sharp), 2.5) + background * canvas.texture(
                 rng, 12, scene.haze_lumps / 6
             )
-            image = expose(rng, (sharp + glow) * light * photons, scene.read_noise, scene.gain, scene.offset)
+            expected = (sharp + glow) * light * photons
+            expected.flat[rng.integers(expected.size, size=scene.hot_pixels)] += photons * rng.lognormal(
+                0.7, 1, scene.hot_pixels
+            )
+            image = expose(rng, expected, scene.read_noise, scene.gain, scene.offset)
             images.append(canvas.blur(image, scene.smear_px * scene.pixel_um))
         return images

@@ -28,7 +28,7 @@ NUCLEUS = np.dtype(
 # Blob radii in the first of two octaves, and limits on outlines, as shares of the typical nucleus's radius.
 _BLOB_SIZES = (0.45, 0.58, 0.73)
 _LONGEST, _SHORTEST, _FARTHEST_MOVE = 2.6, 0.12, 1.3
-_NOISE_DEVIATIONS = 7.0
+_NOISE_DEVIATIONS, _CLUTTER_DEVIATIONS = 7.0, 4.0
 # The LoG sizes an oval by its short radius, so the search for its outline starts farther out.
 _HEAD_START = 1.35
 _RAYS = Rings(tuple(np.arange(1, 17) / 8), 16)
@@ -41,6 +41,8 @@ _SAME_NUCLEUS = 0.95
 _SUPPRESSION_ROUNDS = 2
 # A patch of haze can look like a nucleus, but it is this much fainter than several real ones within so many radii.
 _GHOST_SHARE, _NEIGHBOURHOOD = 0.17, 9
+# An outline that only just passes must also have this share of the brightness of most sure nuclei nearby.
+_SURE_SCORE, _ALIKE_SHARE = 0.85, 0.4
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,7 @@ def nucleus_candidates(dna: Channel, scale: NucleusScale) -> tuple[Array, Featur
     moves, axes = outlines.fit_ellipses(trace(starts, rounds)[2], _RAYS.directions, rounds)
     centres = starts + np.rint(moves * SUBPIXELS).astype(np.int64)
     sound = _within_limits(centres, starts, axes, scale, dna.image.shape)
+    sound &= responses >= _CLUTTER_DEVIATIONS * dna.deviation_at(starts, 2 * scale.blob_step)
     starts, radii, responses, centres, axes = (part[sound] for part in (starts, radii, responses, centres, axes))
     samples, outside, edges, falls = trace(centres, axes)
 
@@ -126,6 +129,10 @@ def nucleus_candidates(dna: Channel, scale: NucleusScale) -> tuple[Array, Featur
     features.add("response", soft_ratio(responses, contrast))
     features.add("faint_signal", soft_ratio(contrast, 2 * noise))
     features.add("strong_signal", soft_ratio(contrast, 20 * noise))
+    # Denoising or resampling hides noise from neighbouring pixels, but not from those farther apart.
+    for octave in (0, 1):
+        clutter = dna.deviation_at(centres, scale.blob_step << octave)
+        features.add(f"signal_over_clutter{octave}", soft_ratio(contrast, 15 * clutter))
     features.add_block(("outside_rim", "outside_around"), outside[:, [6, 12]])
     features.add_ranks("edge_fall", soft_ratio(falls, 0.5), _EDGE_RANKS)
     features.add_ranks("edge_radius", edges, _EDGE_RANKS)
@@ -168,7 +175,10 @@ def select_nuclei(candidates: Array, scale: NucleusScale) -> Array:
     nuclei = in_order(accepted[suppress(accepted["score"], first[same], second[same], _SUPPRESSION_ROUNDS)])
     own, other = close_pairs(nuclei["centre"], nuclei["centre"], round(_NEIGHBOURHOOD * scale.radius_px * SUBPIXELS))
     outshone = np.bincount(own, nuclei["brightness"][own] < _GHOST_SHARE * nuclei["brightness"][other], len(nuclei))
-    return np.asarray(nuclei[(outshone < 2) | (outshone < 0.4 * np.bincount(own, minlength=len(nuclei)))])
+    ghost = (outshone >= 2) & (outshone >= 0.4 * np.bincount(own, minlength=len(nuclei)))
+    sure = nuclei["score"] > _SURE_SCORE
+    alike = sure[other] * np.sign(nuclei["brightness"][own] - _ALIKE_SHARE * nuclei["brightness"][other])
+    return np.asarray(nuclei[~ghost & (sure | (np.bincount(own, alike, len(nuclei)) > 0))])
 
 
 def mean_radii(nuclei: Array) -> Array:

@@ -47,7 +47,7 @@ class ParasiteScale:
 
     @property
     def alignment_px(self) -> int:
-        return self.step * NOISE_BLOCK
+        return 2 * self.step * NOISE_BLOCK
 
     def sigmas(self, sigmas_um: tuple[float, float]) -> list[float]:
         fine = max(sigmas_um[0] / self.pixel_um / self.step, _LEAST_SIGMA_PX)
@@ -58,7 +58,7 @@ class ParasiteScale:
 
     def reach_px(self, nuclei: NucleusScale) -> float:
         """How far from a parasite a pixel can decide whether it is found."""
-        filters = self.step * (max(reach_px(self.sigmas(_STAIN_SIGMAS)), NOISE_REACH_PX) + 2)
+        filters = self.step * (max(reach_px(self.sigmas(_STAIN_SIGMAS)), 2 * NOISE_REACH_PX) + 2)
         own = filters + max(_RINGS.radii[-1], _NEIGHBOURHOOD + _NEAR_STAIN) / self.pixel_um
         rivals = ((2 * _SUPPRESSION_ROUNDS - 1) * SAME_PARASITE_UM + _NEIGHBOURHOOD) / self.pixel_um
         return rivals + max(own, _NEAREST_HOST * nuclei.longest_px + nuclei.reach_px)
@@ -143,6 +143,7 @@ def _describe(
     features.add(f"{name}_coarse_response", soft_ratio(coarse, contrast))
     features.add(f"{name}_faint_signal", soft_ratio(contrast, 4 * noise))
     features.add(f"{name}_strong_signal", soft_ratio(contrast, 30 * noise))
+    features.add(f"{name}_over_clutter", soft_ratio(contrast, 8 * channel.deviation_at(centres, 2 * scale.step)))
     features.add(f"{name}_response_signal", soft_ratio(coarse, 3 * noise))
     features.add_rings(name, rings, base, contrast)
     return contrast, base

@@ -14,7 +14,7 @@ from paracount.tiling import Pass, Tile
 from paracount_kernels.backend import Array, Backend
 
 NUCLEI_SVM, DNA_PARASITES_SVM, STAINED_PARASITES_SVM = "nuclei", "parasites_in_dna", "parasites_in_stain"
-_SMALLEST_NUCLEUS = 0.85  # in parasite diameters
+_SMALLEST_NUCLEUS = 0.95  # in parasite diameters
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,11 @@ class Setup:
 
 
 def find_nuclei(
-    dna: Channel, scale: NucleusScale, model: Model, threshold: float = 0.0, smallest_px: float = 0.0
+    dna: Channel,
+    scale: NucleusScale,
+    model: Model,
+    threshold: float = Parameters.host_threshold,
+    smallest_px: float = 0.0,
 ) -> Array:
     candidates, features = nucleus_candidates(dna, scale)
     candidates["score"] = model.svms[NUCLEI_SVM].score(dna.backend, features) - threshold
