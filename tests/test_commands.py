@@ -34,7 +34,7 @@ def test_help_imports_nothing_heavy():
 
 
 def test_the_results_folder(plate, capsys):
-    assert analyse(plate) == 0
+    assert analyse(plate, "--workers", 2) == 0
     assert "fields/s" in capsys.readouterr().err
     results = paracount.load(plate.parent / "out")
     assert results.fields[["plate", "well", "field", "status"]].loc[2].tolist() == ["P1", "B01", "P1_B01_s1", "ok"]

@@ -2,13 +2,15 @@
 
 import numpy as np
 import pytest
-from helpers import STAININGS, Drawing, assert_same_tables, count, counts, field, images
+from helpers import STAININGS, Drawing, assert_same_tables, count, counts, field, images, write_plate
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import paracount
 from paracount.api import resources
 from paracount.assays.leishmania.default_method import DefaultMethod
+from paracount.assays.leishmania.setup import Setup
+from paracount.engine import running
 from paracount.tiling import split, spread_order
 
 
@@ -59,6 +61,19 @@ def test_any_tile_size_and_worker_count(seed, scale, staining, method, tile_size
     assert whole.run["tiles"] == 1 < tiled.run["tiles"]
     assert len(whole.hosts) > 10
     assert_same_tables(whole, tiled)
+
+
+@pytest.mark.parametrize("tile_size", [None, 260])
+def test_processes_give_the_same_tables_as_threads(tmp_path, monkeypatch, tile_size):
+    options = {"nuclei": "ch1", "cytoplasm": "ch2", "parasites": "ch3", "workers": 2, "tile_size": tile_size}
+    plate = write_plate(tmp_path / "plate")
+    (plate / "P1_A02_s1_ch2.tif").write_bytes((plate / "P1_A02_s1_ch2.tif").read_bytes()[:-99])
+    on_threads = paracount.leishmania(plate, **options)
+    monkeypatch.setattr(running, "_MOST_THREADS", 1)
+    monkeypatch.setattr(running, "_PIXELS_WORTH_PROCESSES", 0)
+    monkeypatch.setattr(Setup, "upload", None)  # Only another process can still count.
+    assert_same_tables(on_threads, paracount.leishmania(plate, tmp_path / "out", overlays=True, **options))
+    assert len(list((tmp_path / "out").rglob("*.jpg"))) == 2
 
 
 def test_a_halo_that_is_too_short_is_caught(monkeypatch):

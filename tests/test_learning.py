@@ -103,6 +103,7 @@ def test_evaluating_against_counts(drawn, tmp_path):
         ("field,x,y\narray1,900,2", "outside the image"),
         ("field;hosts\narray1;1.200", "thousands or decimals"),
         ("field,hosts\narray1,3\narray1,4", "a second time"),
+        ("field,kind,x,y\narray1,host,1,2\narray1,hots,3,4", "types host, hots: say which"),
         ("a,b\n1,2", "no header"),
     ],
 )

@@ -102,6 +102,12 @@ def test_two_parasite_nuclei_in_one_body_are_two_parasites():
     assert counts(count(drawing.images(), method="published"))[2] == 1
 
 
+def test_bright_debris_moves_neither_threshold():
+    drawing = Drawing().cell(60, 60, 2).cell(60, 160, 3).cell(160, 60)
+    drawing.dna[drawing.oval(180, 250, 25, 25)] = drawing.stain[drawing.oval(180, 250, 25, 25)] = 40000
+    assert counts(count(drawing.images(), method="published")) == [3, 2, 5]
+
+
 def test_a_simulated_field():
     simulated = field(height_px=700, width_px=900, hosts=120)
     results = count(images(simulated), method="published")

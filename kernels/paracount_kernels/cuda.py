@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from paracount_kernels.backend import NOISE_BLOCK, UNREACHED, Array, DeviceError, Image
+from paracount_kernels.backend import NOISE_BLOCK, UNREACHED, Array, DeviceError, Image, select_backend
 from paracount_kernels.grids import shrunk_shape
 
 _BLOCK_THREADS = 256
@@ -54,6 +54,10 @@ class CudaBackend:
         self._launch = launch
         self._download = download
         self._constants: dict[tuple[str, bytes], Image] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process opens the device for itself."""
+        return select_backend, (self.name,)
 
     def _constant(self, array: Array) -> Image:
         """Taps, patterns and models recur in every tile, so each is uploaded once."""

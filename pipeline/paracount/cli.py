@@ -34,7 +34,7 @@ Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One parameter; repeat as needed.")
 ]
 Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda", help="Changes speed, never counts.")]
-Workers = Annotated[int | None, typer.Option(metavar="N", help="Threads; one per core by default.")]
+Workers = Annotated[int | None, typer.Option(metavar="N", help="One per core by default.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier output.")]
 
 

@@ -47,14 +47,16 @@ def read_annotations(path: Path) -> list[Annotation]:
     else:
         rows = read_rows(path, _COLUMNS, "field")
         decimal_comma = any(re.search(r",([0-9]{1,2}|[0-9]{4,})$", row.text(axis)) for row in rows for axis in "xy")
-        annotations = [_typed(row, decimal_comma) for row in rows if not _is_footer(row)]
+        annotations = [_typed(row, decimal_comma) for row in rows if not _is_remark(row)]
     if not annotations:
         raise InputError(f"{path} holds no marks or counts")
     return annotations
 
 
-def _is_footer(row: Row) -> bool:
-    return row.text("field").casefold().rstrip(":") in ("total", "sum", "mean", "average")
+def _is_remark(row: Row) -> bool:
+    """A row of totals, or one of units under the header."""
+    name = row.text("field").casefold().rstrip(":")
+    return name in ("total", "sum", "mean", "average") or not (name or re.search("[0-9]", "".join(row.cells.values())))
 
 
 def _typed(row: Row, decimal_comma: bool) -> Annotation:

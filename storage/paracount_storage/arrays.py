@@ -19,6 +19,7 @@ class ArraySource:
     name: str
     channel_names: tuple[str, ...] = ()
     pixel_um: float | None = None
+    in_memory: bool = True
 
     @cached_property
     def header(self) -> Header:

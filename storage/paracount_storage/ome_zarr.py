@@ -77,7 +77,7 @@ def _image_fields(root: Any, path: str, plate: str, well: str | None, name: str)
             check_piece(name, math.prod(array.chunks) * array.dtype.itemsize)
     except InputError as error:
         return [Field(plate, well, name, {}, str(error))]
-    return fields_of(ArraySource(array, axes, name, names, pixel_um), plate, well, name)
+    return fields_of(ArraySource(array, axes, name, names, pixel_um, in_memory=False), plate, well, name)
 
 
 def _axis_letter(axis: dict[str, str]) -> str:

@@ -18,6 +18,7 @@ _QUARTER_TURNS = (5, 6, 7, 8)
 @dataclass(frozen=True)
 class PictureSource:
     path: Path
+    in_memory = False
 
     @property
     def name(self) -> str:

@@ -49,10 +49,14 @@ class Header:
 
 
 class Source(Protocol):
-    """One array of pixels. Both members raise `InputError` if it is absent or damaged."""
+    """One array of pixels. `header` and `read` raise `InputError` if it is absent or damaged."""
 
     @property
     def name(self) -> str: ...
+
+    @property
+    def in_memory(self) -> bool:
+        """Whether handing it to another process would copy its pixels."""
 
     @property
     def header(self) -> Header: ...

@@ -41,6 +41,7 @@ class TiffSource:
     path: Path
     series: int = 0
     alone: bool = False
+    in_memory = False
 
     @property
     def name(self) -> str:

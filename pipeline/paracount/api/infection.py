@@ -20,7 +20,7 @@ from paracount.assays.leishmania.parameters import Parameters
 from paracount.assays.leishmania.published.method import PublishedMethod
 from paracount.engine.graph import Job
 from paracount.engine.progress import progress_bar
-from paracount.engine.running import start_engine
+from paracount.engine.running import start_engine, worker_count
 from paracount.plates.infection import FORMULAS
 from paracount.settings import configured
 from paracount_storage.discovery import find_fields
@@ -66,7 +66,7 @@ def leishmania(
     choice, sources = ChannelChoice(nuclei, parasites, cytoplasm), as_list(inputs)
     fields = find_fields(sources, channels=choice.named, axes=axes)
     choice.check(fields)
-    backend, chosen_model = open_backend(device), open_model(model, "leishmania")
+    backend, chosen_model = open_backend(device, worker_count(workers)), open_model(model, "leishmania")
     savers: dict[str, _Saver] = {LABELS: save_labels} if labels else {}
     savers |= {OVERLAYS: save_overlay} if overlays else {}
     if savers and output is None:
@@ -93,7 +93,7 @@ def leishmania(
         ready = [plan for plan in plans if isinstance(plan, Planned)]
         jobs = [_job(plan, partial(_finish, plan, Path(output or ""), savers)) for plan in ready]
         advance(len(plans) - len(ready))
-        counted = engine.run(jobs, advance)
+        counted = iter(engine.run(jobs, advance))
         outcomes = [next(counted) if isinstance(plan, Planned) else plan for plan in plans]
     calibrations = dict.fromkeys((plan.field.plate, plan.setup.calibration) for plan in ready)
     record |= {

@@ -16,13 +16,15 @@ def marker_types(annotations: list[Annotation], named: dict[str, str | None]) ->
     """For `hosts` and `parasites`, the marker types that the user named, or whose own names say what they are."""
     present = sorted({annotation.kind.casefold() for annotation in annotations if "x" in annotation.values})
     types: dict[str, set[str]] = {}
+    chosen = {name.casefold() for name in named.values() if name}
     for objects, words in _WORDS.items():
         name = named.get(objects)
         if name and name.casefold() not in present:
             raise InputError(f"there are no marks of type {name}. The types are {', '.join(present) or 'none'}")
-        taken = set().union(*types.values())
+        taken = chosen.union(*types.values())
         types[objects] = {name.casefold()} if name else {kind for kind in present if re.search(words, kind)} - taken
-    if present and not any(types.values()):
+    if set(present) - types["hosts"] - types["parasites"] and not any(named.values()):
+        # For training, a single type can only be the parasites.
         if present != [""] and (len(present) > 1 or "hosts" in named):
             raise InputError(f"the marks are of types {', '.join(present)}: say which is which, with --parasite-type")
         types["parasites"] = set(present)

@@ -10,6 +10,8 @@ from paracount_kernels.backend import Backend, DeviceError, select_backend
 from paracount_storage.errors import InputError, reading
 
 PathLike = str | os.PathLike[str]
+# Work per object stays on the host, and workers wait for each other at the GPU. See docs/performance.md.
+_WORKERS_A_GPU_BEATS = 3
 
 
 def as_list(inputs: Any) -> list[Any]:
@@ -20,9 +22,9 @@ def describe_inputs(inputs: list[Any]) -> list[str]:
     return [str(Path(item).resolve()) if isinstance(item, str | os.PathLike) else "array" for item in inputs]
 
 
-def open_backend(device: str) -> Backend:
+def open_backend(device: str, workers: int) -> Backend:
     try:
-        return select_backend(device)
+        return select_backend("cpu" if device == "auto" and workers > _WORKERS_A_GPU_BEATS else device)
     except DeviceError as error:
         raise InputError(str(error)) from error
 

@@ -87,12 +87,12 @@ def train(
     start = open_model(model, assay)
 
     with start_engine(workers) as engine:
-        plans = plan_fields(fields, choice, parameters, start, open_backend(device), engine)
+        plans = plan_fields(fields, choice, parameters, start, open_backend(device, engine.workers), engine)
         planned: list[Planned] = _unless_failed(fields, plans)
         analyses = [LessonAnalysis(plan.setup, bool(teacher)) for plan in planned]
         jobs = [Job(plan.field, plan.channels, analysis) for plan, analysis in zip(planned, analyses, strict=True)]
         with progress_bar(len(jobs), shown=progress) as advance:
-            lessons: list[Lesson] = _unless_failed(fields, list(engine.run(jobs, advance)))
+            lessons: list[Lesson] = _unless_failed(fields, engine.run(jobs, advance))
         for number, key in enumerate(map(_key, fields)):
             if key in clean or key in marks:
                 known = marks.get(key, np.empty((0, 2), np.int64))

@@ -8,9 +8,24 @@ from paracount.settings import Checked, number
 
 _PLAIN_SHARE = 0.25
 _IRREGULARITIES = (
-    "nucleus_elongation nucleus_wobble nucleus_dome chromatin chromocentres nucleoli micronucleus_share dying_share "
-    "dna_haze haze_lumps dna_specks stain_haze stain_specks stain_hollow stain_grain defocus_um flare"
-).split()
+    "nucleus_elongation",
+    "nucleus_wobble",
+    "nucleus_dome",
+    "chromatin",
+    "chromocentres",
+    "nucleoli",
+    "micronucleus_share",
+    "dying_share",
+    "dna_haze",
+    "haze_lumps",
+    "dna_specks",
+    "stain_haze",
+    "stain_specks",
+    "stain_hollow",
+    "stain_grain",
+    "defocus_um",
+    "flare",
+)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from paracount.assays.leishmania.channels import Range
-from paracount.assays.leishmania.default_method import find_parasites
 from paracount.assays.leishmania.parasites import parasite_candidates
 from paracount.assays.leishmania.setup import MEASURE_RANGES, Setup, Staining, owned
 from paracount.learning.fitting import Examples
@@ -64,7 +63,7 @@ class LessonAnalysis:
         stain = None if self.taught else channels.stain
         table, features = parasite_candidates(channels.dna, stain, nuclei, setup.parasite_scale, setup.nucleus_scale)
         lenient = replace(setup, parameters=replace(setup.parameters, parasite_threshold=_DOUBTFUL_SCORE))
-        shown = find_parasites(lenient, channels, nuclei) if self.taught else table[:0]
+        shown = lenient.find_parasites(channels, nuclei) if self.taught else table[:0]
         matrix = features.matrix[tile.owns(table["centre"] + tile.origin)]
         return owned(table, tile), matrix, features.names, len(owned(nuclei, tile)), owned(shown, tile)
 

@@ -9,10 +9,9 @@ import numpy as np
 from paracount.assays.leishmania.assignment import TileFindings, settle_field
 from paracount.assays.leishmania.bodies import BodyScale, grow_bodies, tally_bodies
 from paracount.assays.leishmania.channels import Range
-from paracount.assays.leishmania.findings import ASSIGNED
-from paracount.assays.leishmania.parasites import parasite_candidates, select_parasites
+from paracount.assays.leishmania.findings import ASSIGNED, Findings
 from paracount.assays.leishmania.quality import quality_reach_px, tally_quality
-from paracount.assays.leishmania.setup import MEASURE_RANGES, Channels, Setup
+from paracount.assays.leishmania.setup import MEASURE_RANGES, Setup
 from paracount.tiling import Pass, Tile
 from paracount_kernels.backend import Array
 from paracount_kernels.grids import SUBPIXELS, containing_pixels
@@ -38,13 +37,13 @@ class DefaultMethod:
 
     @property
     def passes(self) -> Sequence[Pass]:
-        return MEASURE_RANGES, Pass(self._look, lambda tiles, ranges: settle_field(self.setup, tiles), self.halo_px)
+        return MEASURE_RANGES, Pass(self._look, self._settle, self.halo_px)
 
     def _look(self, images: list[Array], tile: Tile, ranges: list[Range]) -> TileFindings:
         setup, scale = self.setup, BodyScale(self.setup)
         channels = setup.upload(images, ranges)
         nuclei = setup.find_nuclei(channels.dna)
-        parasites = find_parasites(setup, channels, nuclei)
+        parasites = setup.find_parasites(channels, nuclei)
         bodies = grow_bodies(channels, nuclei, parasites, scale)
         quality = tally_quality(setup, images, ranges, channels, nuclei, parasites, tile)
 
@@ -65,6 +64,9 @@ class DefaultMethod:
             tile, nuclei, partners, tally, assigned[tile.owns(assigned["centre"])], core_bodies, quality
         )
 
+    def _settle(self, tiles: list[TileFindings], ranges: list[Range]) -> Findings:
+        return settle_field(self.setup, tiles)
+
     def _partners(self, nuclei: Array) -> Array:
         """By label, the label of the nearest nucleus that touches it, which may share its cell; or 0."""
         centres, axes = nuclei["centre"], nuclei["axes"]
@@ -77,12 +79,3 @@ class DefaultMethod:
         partners = np.zeros(len(nuclei) + 1, np.int64)
         partners[own[nearest] + 1] = other[nearest] + 1
         return partners
-
-
-def find_parasites(setup: Setup, channels: Channels, nuclei: Array) -> Array:
-    candidates, features = parasite_candidates(
-        channels.dna, channels.stain, nuclei, setup.parasite_scale, setup.nucleus_scale
-    )
-    scores = setup.model.svms[setup.parasite_svm].score(setup.backend, features)
-    candidates["score"] = scores - setup.parameters.parasite_threshold
-    return select_parasites(candidates, setup.parasite_scale)

@@ -52,12 +52,9 @@ class Quality:
 
 
 def quality_reach_px(setup: Setup) -> float:
-    scale = setup.nucleus_scale
-    return (
-        max(_BACKGROUND_DIAMETERS * scale.diameter_px, scale.reach_px + _NUCLEUS_MARGIN * scale.longest_px)
-        + 4 * scale.blob_step
-        + focus_reach_px(setup.parasite_scale)
-    )
+    """A parasite's reach takes in that of the nuclei around it, with their margins, and of the background."""
+    scale, parasites = setup.nucleus_scale, setup.parasite_scale
+    return parasites.reach_px(scale) + 4 * scale.blob_step + focus_reach_px(parasites)
 
 
 def tally_quality(
@@ -84,15 +81,6 @@ def tally_quality(
     ]
     own = nuclei[tile.owns(nuclei["centre"] + tile.origin)]
     return QualityTally(np.array(saturated), unexplained, edge_widths_px(channels.dna, own, setup.parasite_scale))
-
-
-def debris_level(nuclei: Array) -> float:
-    """The level in the DNA channel that only debris exceeds."""
-    return (
-        float(np.median(nuclei["surroundings"] + _DEBRIS_NUCLEUS_LEVEL * nuclei["brightness"]))
-        if len(nuclei)
-        else 65535
-    )
 
 
 def is_debris(nuclei: Array) -> Array:

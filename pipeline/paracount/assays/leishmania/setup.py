@@ -8,7 +8,7 @@ from operator import or_
 from paracount.assays.leishmania.channels import Channel, Range
 from paracount.assays.leishmania.nuclei import NucleusScale, mean_radii, nucleus_candidates, select_nuclei
 from paracount.assays.leishmania.parameters import USUAL_PARASITE_UM, Parameters
-from paracount.assays.leishmania.parasites import ParasiteScale
+from paracount.assays.leishmania.parasites import ParasiteScale, parasite_candidates, select_parasites
 from paracount.learning.model import Model
 from paracount.tiling import Pass, Tile
 from paracount_kernels.backend import Array, Backend
@@ -73,6 +73,14 @@ class Setup:
         # Beside small nuclei, only its size tells a parasite's DNA from a host's.
         smallest_px = _SMALLEST_NUCLEUS * self.parameters.parasite_diameter_um / self.calibration.pixel_um
         return find_nuclei(dna, self.nucleus_scale, self.model, self.parameters.host_threshold, smallest_px)
+
+    def find_parasites(self, channels: Channels, nuclei: Array) -> Array:
+        candidates, features = parasite_candidates(
+            channels.dna, channels.stain, nuclei, self.parasite_scale, self.nucleus_scale
+        )
+        scores = self.model.svms[self.parasite_svm].score(self.backend, features)
+        candidates["score"] = scores - self.parameters.parasite_threshold
+        return select_parasites(candidates, self.parasite_scale)
 
 
 def find_nuclei(

@@ -10,13 +10,14 @@ from paracount.assays.leishmania.setup import owned
 from paracount.tiling import Tile
 from paracount_kernels.backend import NOISE_BLOCK, Array
 from paracount_kernels.filters import NOISE_REACH_PX
-from paracount_kernels.points import in_order
+from paracount_kernels.points import close_pairs, in_order
 from paracount_kernels.scale_space import find_peaks, reach_px, scale_space
 from paracount_kernels.thresholds import otsu
 
 BLOB = np.dtype([("centre", np.int64, 2), ("level", np.int64), ("response", np.int64), ("score", np.float64)])
 
 _RADII = 4
+_DEBRIS_LEVEL = 3
 _HISTOGRAM_SHIFT = 4
 # Otsu's threshold and min-max scaling find objects in pure noise, so blobs must also stand clear of it.
 _NOISE_DEVIATIONS = 16.0
@@ -56,12 +57,14 @@ class BlobSearch:
         return owned(blobs, tile), backend.histogram(image[tile.local_core(self.step)], _HISTOGRAM_SHIFT)
 
 
-def genuine_blobs(reports: list[tuple[Array, Array]], epsilon: float, ceiling: float = 65535) -> Array:
+def genuine_blobs(reports: list[tuple[Array, Array]], epsilon: float, known: Array, reach: int) -> Array:
     """Those in the foreground whose response, scaled between the field's weakest and strongest, exceeds epsilon.
 
-    What is brighter than `ceiling` is debris, and moves neither threshold.
+    What far outshines the blobs within `reach` of `known` objects is debris, and moves neither threshold.
     """
     blobs = in_order(np.concatenate([table for table, _ in reports]))
+    levels = blobs["level"][close_pairs(blobs["centre"], known, reach)[0]]
+    ceiling = _DEBRIS_LEVEL * np.median(levels) if len(levels) else 65535
     histogram = np.sum([counts for _, counts in reports], axis=0)[: 1 + (int(ceiling) >> _HISTOGRAM_SHIFT)]
     foreground = blobs["level"] >> _HISTOGRAM_SHIFT > otsu(histogram)
     blobs = blobs[foreground & (np.maximum(blobs["level"], blobs["response"]) <= ceiling)]

@@ -19,7 +19,7 @@ from paracount.assays.leishmania.published.association import (
 )
 from paracount.assays.leishmania.published.blobs import BlobSearch, genuine_blobs
 from paracount.assays.leishmania.published.regions import Separation, cluster_bounds, separate
-from paracount.assays.leishmania.quality import Quality, assess, debris_level, quality_reach_px, tally_quality
+from paracount.assays.leishmania.quality import Quality, assess, quality_reach_px, tally_quality
 from paracount.assays.leishmania.setup import MEASURE_RANGES, Setup, owned
 from paracount.tiling import Pass, Tile
 from paracount_kernels.backend import Array
@@ -82,21 +82,28 @@ class PublishedMethod:
         channels = self.setup.upload(images, ranges)
         sources = channels.dna, channels.stain or channels.dna, channels.dna
         blobs = [search.look(channel, tile) for search, channel in zip(self._searches, sources, strict=True)]
-        # Quality flags mean the same under either method, so they rest on the default method's nuclei.
+        # Quality flags and debris mean the same under either method, so they rest on what the default finds.
         nuclei = self.setup.find_nuclei(channels.dna)
-        quality = tally_quality(self.setup, images, ranges, channels, nuclei, nuclei[:0], tile)
-        return *blobs, owned(nuclei, tile), quality, tile.field_shape
+        parasites = self.setup.find_parasites(channels, nuclei)
+        quality = tally_quality(self.setup, images, ranges, channels, nuclei, parasites, tile)
+        return *blobs, owned(nuclei, tile), owned(parasites, tile)["centre"], quality, tile.field_shape
 
     def _pool_blobs(self, reports: list[tuple[Any, ...]], ranges: list[Range]) -> _Blobs:
-        hosts, bodies, spots, tables, tallies, shapes = map(list, zip(*reports, strict=True))
+        hosts, bodies, spots, tables, references, tallies, shapes = map(list, zip(*reports, strict=True))
         table, nuclei = self.setup.parameters.published, in_order(np.concatenate(tables))
-        ceiling, in_dna = debris_level(nuclei), self.setup.staining.parasites is None
-        if in_dna:
+        if self.setup.staining.parasites is None:
             bodies = [(_outside(found, nuclei, self.setup), counts) for found, counts in bodies]
         return _Blobs(
             ranges,
-            genuine_blobs(hosts, table.host_epsilon, ceiling),
-            genuine_blobs(bodies, table.parasite_epsilon, ceiling if in_dna else 65535),
+            genuine_blobs(
+                hosts, table.host_epsilon, nuclei["centre"], round(self.setup.nucleus_scale.radius_px * SUBPIXELS)
+            ),
+            genuine_blobs(
+                bodies,
+                table.parasite_epsilon,
+                np.concatenate(references),
+                self.setup.parasite_scale.subpixels(_SPOT_SPACING_UM),
+            ),
             _outside(in_order(np.concatenate([found for found, _ in spots])), nuclei, self.setup),
             assess(self.setup, tallies, nuclei, shapes[0]),
         )
