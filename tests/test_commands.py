@@ -177,7 +177,7 @@ def test_labels_and_overlays_agree_with_the_tables(plate, method):
             zarr.open(plate.parent / out / f"labels/P1/P1_A01_s1.ome.zarr/{name}/0")[:] for out in ("out", "tiled")
         )
         assert labels.dtype == np.uint32
-        assert labels[table["y"].round().astype(int), table["x"].round().astype(int)].tolist() == table[number].tolist()
+        assert labels[(table["y"] + 0.5).astype(int), (table["x"] + 0.5).astype(int)].tolist() == table[number].tolist()
         assert set(np.unique(labels)) == {0, *table[number]}
         np.testing.assert_array_equal(labels, tiled)
     with Image.open(plate.parent / "out/overlays/P1/P1_A01_s1.jpg") as picture:

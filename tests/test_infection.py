@@ -7,6 +7,8 @@ import pytest
 from helpers import STAININGS, Drawing, count, counts, f_measure, field, images
 
 import paracount
+from paracount.api.resources import open_model
+from paracount.assays.leishmania.calibration import measure_nuclei
 from paracount.plates.intervals import mean_count, wilson
 
 stainings = pytest.mark.parametrize("staining", STAININGS.values(), ids=STAININGS)
@@ -146,10 +148,12 @@ def test_the_pixel_size_is_estimated_and_said_to_be(pixel_um):
     assert counts(results)[2] == pytest.approx((simulated.parasite_hosts > 0).sum(), rel=0.15)
 
 
-def test_calibration_ignores_the_parasites():
-    wells = field(infected_share=0), field(infected_share=1, parasites_per_infected=30)
-    sizes = [count(images(well), STAININGS["dna"], pixel_size=None).run["calibration"][0]["pixel_um"] for well in wells]
-    assert sizes[0] == sizes[1]
+@pytest.mark.parametrize("pixel_um", [0.5, None])
+@pytest.mark.parametrize("seed", range(3))
+def test_calibration_measures_the_nuclei_whatever_the_parasites(cpu, seed, pixel_um):
+    wells = field(seed, infected_share=0), field(seed, infected_share=1, parasites_per_infected=30)
+    clean, infected = (measure_nuclei(well.dna, pixel_um, cpu, open_model(None, "leishmania")) for well in wells)
+    assert np.median(infected) == pytest.approx(np.median(clean), rel=0.05)
 
 
 def test_nests_are_counted_and_are_not_hosts():

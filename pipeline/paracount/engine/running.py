@@ -21,7 +21,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # An ordinary camera field fits in one tile.
-DEFAULT_TILE_PX = 3072
+DEFAULT_TILE_PX = 2560
 _SMALLEST_TILE_PX = 32
 # Graphs of about this many tasks a worker keep the scheduler's memory flat and its idle tail short.
 _TASKS_PER_WORKER = 64

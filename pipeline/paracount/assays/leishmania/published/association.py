@@ -60,7 +60,8 @@ def host_table(regions: list[Region], nuclei: Array, field_shape: tuple[int, int
     hosts["area_px"] = [np.count_nonzero(region.mask) * region.step**2 for region in regions]
     hosts["at_border"] = [region.touches_edge(field_shape) for region in regions]
     patches = [Patch(one.corner, one.step, one.mask, np.array([0, number])) for number, one in enumerate(regions, 1)]
-    return hosts, patches
+    # Where regions overlap, the first patch shows. No region holds the blob of a weaker one.
+    return hosts, [patches[k] for k in np.argsort([-region.blob["response"] for region in regions], kind="stable")]
 
 
 def refine_by_nuclei(regions: list[Region], spots: Array, spacing: int) -> Array:
