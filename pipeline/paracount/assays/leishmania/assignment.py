@@ -20,6 +20,8 @@ _WAISTLESS = 0.85
 _FREE_OUTLINE = 0.6
 # A cell gives up its part of a cluster if that is at most this share, and it holds at most this many parasites in all.
 _STRAY_SHARE, _STRAY_PARASITES = 0.4, 4
+# So does one whose parasites are this share of a large nest, if their mean direction from its nucleus is this long.
+_NEST_FRINGE, _ONE_SIDED = 0.2, 0.85
 # With no cell stain, a cell is taken to reach this many times as far as its nucleus.
 _UNSTAINED_EXTENT = 2.0
 
@@ -66,7 +68,7 @@ def settle_field(setup: Setup, tiles: list[TileFindings]) -> Findings:
     ]
     parasites = in_order(parasites)
     parasites["host"] = _unite_clusters(
-        parasites, round(setup.parameters.cluster_gap_um / setup.calibration.pixel_um * SUBPIXELS)
+        parasites, hosts["centre"], round(setup.parameters.cluster_gap_um / setup.calibration.pixel_um * SUBPIXELS)
     )
     patches = [
         Patch((part.tile.core[0].start, part.tile.core[1].start), step, part.bodies, host_of[number])
@@ -95,7 +97,7 @@ def _leaders(partners: Array, tally: Array) -> Array:
     return connected_groups(len(partners), one_cell, partners[one_cell])
 
 
-def _unite_clusters(parasites: Array, gap: int) -> Array:
+def _unite_clusters(parasites: Array, host_centres: Array, gap: int) -> Array:
     """Amastigotes divide in place, so the fringe of a cluster belongs to the cell that holds the rest."""
     hosts = parasites["host"]
     clusters = connected_groups(len(hosts), *close_pairs(parasites["centre"], parasites["centre"], gap))
@@ -104,7 +106,13 @@ def _unite_clusters(parasites: Array, gap: int) -> Array:
     holder = np.zeros(len(hosts), np.int64)
     holder[parts[largest] >> 32] = parts[largest] & 0xFFFFFFFF
     stray = (part_sizes[part_of] <= _STRAY_SHARE * np.bincount(clusters)[clusters]) & (holder[clusters] > 0)
-    stray &= (hosts == 0) | (np.bincount(hosts)[hosts] <= _STRAY_PARASITES)
+    loads = np.bincount(hosts)[hosts]
+    offsets = parasites["centre"] - np.concatenate([[(0, 0)], host_centres])[hosts]
+    down, across = (np.bincount(hosts, axis)[hosts] for axis in offsets.T / (np.sqrt((offsets**2).sum(axis=1)) + 1))
+    to_one_side = (down**2 + across**2 > (_ONE_SIDED * loads) ** 2) & (
+        loads <= _NEST_FRINGE * np.bincount(clusters)[clusters]
+    )
+    stray &= (hosts == 0) | (loads <= _STRAY_PARASITES) | to_one_side
     return np.where(stray, holder[clusters], hosts)
 
 

@@ -73,7 +73,11 @@ def refine_by_nuclei(regions: list[Region], spots: Array, spacing: int) -> Array
         free[inside] = False
         centres = spots["centre"][inside] if len(inside) > 1 else [region.blob["centre"]]
         rows += [(centre, region.blob["score"], 0) for centre in centres]
-    return in_order(np.array(rows, ASSIGNED))
+    # Regions can overlap, so one region's blob may be another's nucleus.
+    table = in_order(np.array(rows, ASSIGNED))
+    return np.asarray(
+        table[suppress(table["score"], *close_pairs(table["centre"], table["centre"], spacing // 2), rounds=2)]
+    )
 
 
 def holders(cells: list[Region], centres: Array, reach_px: float) -> Array:
