@@ -137,6 +137,26 @@ def test_other_settings_need_overwrite_which_spares_other_files(plate, capsys):
     assert [path.name for path in (out / "overlays").rglob("*.*")] == ["notes.txt"]
 
 
+def test_running_again_loses_nothing(plate, monkeypatch):
+    out = plate.parent / "out"
+    assert analyse(plate, "--overlays") == analyse(plate) == 0
+    assert len(list(out.rglob("*.jpg"))) == 3
+    monkeypatch.setattr("paracount.api.infection.plan_fields", None)
+    with pytest.raises(TypeError):
+        analyse(plate)
+    assert len(paracount.load(out).fields) == 3
+    with pytest.raises(TypeError):
+        analyse(plate, "--min-parasites", 2, "--overwrite")
+    with pytest.raises(paracount.InputError, match="did not finish"):
+        paracount.load(out)
+
+
+def test_other_arrays_do_not_replace_saved_results(tmp_path):
+    count(images(field(0)), output=tmp_path)
+    with pytest.raises(paracount.InputError, match=r"other settings \(inputs\)"):
+        count(images(field(1)), output=tmp_path)
+
+
 def test_another_programs_tables_are_never_replaced(plate, capsys):
     (plate / "wells.csv").write_text("mine")
     assert analyse(plate, "--overwrite", out="plate") == 2

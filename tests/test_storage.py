@@ -178,6 +178,29 @@ def test_folders_and_names_give_plates_wells_and_channels(tmp_path):
     ]
 
 
+def test_instruments_channel_tokens(tmp_path):
+    guid = "0A1B2C3D-1111-2222-3333-444455556666"
+    names = "r01c02f01p01-ch1sk1fk1fl1.tiff", "r01c02f01p01-ch2sk1fk1fl1.tiff", f"x_B02_s1_w1{guid}.tif", "F01_12w2.TIF"
+    found = {row[2]: row[3:] for row in layout(tmp_path, *names)}
+    assert found == {"r01c02f01p01": ("ch1", "ch2"), "x_B02_s1": ("w1",), "F01_12": ("w2",)}
+
+
+def test_an_ome_image_spread_over_files_is_one_field(tmp_path):
+    planes = "".join(
+        f'<TiffData FirstC="{k}" PlaneCount="1"><UUID FileName="part{k}.ome.tif">urn:uuid:{k}</UUID></TiffData>'
+        for k in range(3)
+    )
+    sizes = 'DimensionOrder="XYCZT" Type="uint16" SizeX="90" SizeY="70" SizeC="3" SizeZ="1" SizeT="1"'
+    for k, plane in enumerate(PLANES):
+        xml = f'<?xml version="1.0"?><OME UUID="urn:uuid:{k}"><Image><Pixels {sizes}>{planes}</Pixels></Image></OME>'
+        tifffile.imwrite(tmp_path / f"part{k}.ome.tif", plane, description=xml, metadata=None)
+    (field,) = find_fields([tmp_path])
+    np.testing.assert_array_equal(read_all(field), PLANES)
+    (tmp_path / "part2.ome.tif").unlink()
+    with pytest.raises(InputError, match="absent"):
+        read_all(*find_fields([tmp_path]))
+
+
 def test_a_named_channel_becomes_a_token(tmp_path):
     assert layout(tmp_path, "f_405.tif", "f_488.tif", channels=["405"]) == [(tmp_path.name, None, "f", "405", "488")]
 

@@ -30,6 +30,9 @@ def open_device() -> "CudaBackend":
 
         cupy.cuda.runtime.getDeviceCount()
         import cucim.skimage.measure  # noqa: F401
+
+        module = cupy.RawModule(code=kernel_source())
+        module.compile()
     except ImportError as error:
         raise DeviceError(
             f"no CUDA device can be used: {error.name or error} is not installed. "
@@ -37,7 +40,7 @@ def open_device() -> "CudaBackend":
         ) from error
     except RuntimeError as error:
         raise DeviceError(f"no CUDA device can be used ({error}). Use --device cpu") from error
-    kernel = cache(cupy.RawModule(code=kernel_source()).get_function)
+    kernel = cache(module.get_function)
 
     def launch(name: str, threads: int, arguments: Sequence[Any]) -> None:
         typed = tuple(np.int32(value) if isinstance(value, int | np.integer) else value for value in arguments)

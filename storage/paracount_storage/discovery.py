@@ -128,7 +128,7 @@ def _whole_fields(path: Path, label: str) -> list[Field]:
         series = TiffSource(path).every_series()
     except InputError as error:
         return [Field(plate, well, name, {}, str(error))]
-    names = [f"{name}_s{number + 1}" for number in range(len(series))] if len(series) > 1 else [name]
+    names = [f"{name}_s{source.series + 1}" if len(series) > 1 else name for source in series]
     return [field for source, own in zip(series, names, strict=True) for field in fields_of(source, plate, well, own)]
 
 

@@ -10,6 +10,12 @@ _CHANNEL = re.compile(
     r"|texasred|txred|(alexa|af)[0-9]{3}|cellmask|phalloidin|actin|cyto|cytoplasm|parasites?|red|green|blue",
     re.IGNORECASE,
 )
+_LAST_TOKENS = (
+    r"(.+)-(ch[0-9]+)sk1fk1fl1",  # Harmony
+    r"(.+)_(w[0-9])[0-9A-Fa-f]{8}(?:-[0-9A-Fa-f]+){4}",  # ImageXpress, with a GUID
+    r"(.*[0-9])(w[0-9])",
+    r"(.+)[_\- ]([^_\- ]+)",
+)
 # Most telling first. A short or lower-case token is more often a plate (P1), site (s01) or time (t01) than a well.
 _WELLS = [
     re.compile(pattern)
@@ -30,8 +36,10 @@ def file_stem(name: str) -> str:
 
 
 def split_last_token(stem: str) -> tuple[str, str]:
-    match = re.fullmatch(r"(.*[0-9])(w[0-9])", stem) or re.fullmatch(r"(.+)[_\- ]([^_\- ]+)", stem)
-    return (match[1], match[2]) if match else (stem, "")
+    for pattern in _LAST_TOKENS:
+        if match := re.fullmatch(pattern, stem):
+            return match[1], match[2]
+    return stem, ""
 
 
 def is_channel(token: str, named: Collection[str]) -> bool:

@@ -57,24 +57,34 @@ class ResultsFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
 
-    def begin(self, record: Mapping[str, Any], *, overwrite: bool) -> None:
-        """Claim the folder for a run. `record["settings"]` holds everything that decides its results."""
+    def begin(self, record: Mapping[str, Any], *, overwrite: bool) -> list[str]:
+        """Claim the folder for a run, and return the files that are then paracount's.
+
+        `record["settings"]` holds everything that decides the results. With the same settings, earlier results stay
+        until new ones replace them.
+        """
+        files = list(record["files"])
         if is_results_folder(self.path):
             earlier = self.record()
             settings = json.loads(json.dumps(record["settings"]))
             changed = [key for key in settings if earlier["settings"].get(key) != settings[key]]
-            if changed and not overwrite and earlier["complete"]:
+            if not changed and not overwrite:
+                files = list(dict.fromkeys(files + earlier["files"]))
+                self.write_record({**earlier, "files": files})
+                return files
+            if not overwrite and earlier["complete"]:
                 raise InputError(
                     f"{self.path} holds results made with other settings ({', '.join(changed)}). "
                     "Choose another folder, or pass --overwrite"
                 )
-            self.write_record({**record, "complete": False, "files": earlier["files"]})
+            self.write_record({**earlier, "complete": False})
             self._remove(earlier["files"])
         elif clashes := [name for name in (_RECORD, *_OWN_NAMES) if (self.path / name).exists()]:
             raise InputError(
                 f"{self.path} holds {', '.join(clashes)}, which paracount did not write. Choose another folder"
             )
         self.write_record({**record, "complete": False})
+        return files
 
     def _remove(self, names: list[str]) -> None:
         for path in (self.path / name for name in names):

@@ -71,6 +71,8 @@ class TiffSource:
         """Only OME-TIFF holds several fields; in other files, further series are thumbnails and labels."""
         with self._open() as tiff:
             sources = [TiffSource(self.path, number) for number in range(len(tiff.series) if tiff.is_ome else 1)]
+            # Every file of an OME set lists all its images. Each belongs to the file that holds its first plane.
+            sources = [source for source in sources if _first_page(tiff.series[source.series]).parent is tiff]
             for source in sources:
                 source.__dict__["header"] = source._header(tiff)
             return sources
@@ -155,6 +157,10 @@ class TiffSource:
             part = segment[0, max(-y, 0) : out.shape[1] - y, max(-x, 0) : out.shape[2] - x]
             out[plane, max(y, 0) : y + steps[0], max(x, 0) : x + steps[1]] = part
         return _interleaved(out)
+
+
+def _first_page(series: Any) -> Any:
+    return next(page for page in series.pages if page is not None)
 
 
 def _interleaved(planes: Pixels) -> Pixels:

@@ -7,7 +7,6 @@ from paracount.api.resources import PathLike
 from paracount.api.results import Results
 from paracount.api.simulation import write_plate
 from paracount.simulation.scene import Scene
-from paracount_storage.results import is_results_folder
 
 _INFECTED_SHARES = (0.6, 0.3, 0.1, 0.0)
 
@@ -19,5 +18,5 @@ def demo(output: PathLike = "demo", *, progress: bool = False) -> Results:
         Scene(height_px=720, width_px=960, hosts=130, infected_share=share, free_parasites=round(15 * share), debris=4)
         for share in _INFECTED_SHARES
     ]
-    write_plate(images, scenes, fields=1, seed=0, overwrite=is_results_folder(Path(output)))
+    write_plate(images, scenes, fields=1, seed=0, overwrite=(images / "truth.csv").exists())
     return leishmania(images, output, nuclei="ch1", cytoplasm="ch2", parasites="ch3", overlays=True, progress=progress)

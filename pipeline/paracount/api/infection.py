@@ -88,7 +88,7 @@ def leishmania(
     with start_engine(workers, tile_size) as engine, progress_bar(len(fields), shown=progress) as advance:
         folder = None if output is None else ResultsFolder(output)
         if folder:
-            folder.begin(record, overwrite=overwrite)
+            record["files"] = folder.begin(record, overwrite=overwrite)
         plans = plan_fields(fields, choice, parameters, chosen_model, backend, engine)
         ready = [plan for plan in plans if isinstance(plan, Planned)]
         jobs = [_job(plan, partial(_finish, plan, Path(output or ""), savers)) for plan in ready]

@@ -4,6 +4,7 @@ import os
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from paracount.learning.model import Model
 from paracount_kernels.backend import Backend, DeviceError, select_backend
@@ -19,7 +20,8 @@ def as_list(inputs: Any) -> list[Any]:
 
 
 def describe_inputs(inputs: list[Any]) -> list[str]:
-    return [str(Path(item).resolve()) if isinstance(item, str | os.PathLike) else "array" for item in inputs]
+    """An array has no name by which to know it again, so it never counts as the same input."""
+    return [str(Path(item).resolve()) if isinstance(item, str | os.PathLike) else f"array {uuid4()}" for item in inputs]
 
 
 def open_backend(device: str, workers: int) -> Backend:

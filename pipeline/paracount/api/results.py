@@ -20,7 +20,8 @@ class Results:
     run: dict[str, Any]
 
     def save(self, folder: ResultsFolder) -> None:
-        """The record goes last, so that a folder never looks complete before it is."""
+        """The folder looks complete only once all its tables are of this run."""
+        folder.write_record({**self.run, "complete": False})
         for name in TABLES:
             folder.write_table(name, getattr(self, name.partition(".")[0]))
         folder.write_record(self.run)
