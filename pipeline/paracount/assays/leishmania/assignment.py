@@ -41,41 +41,43 @@ class TileFindings:
 
 def settle_field(setup: Setup, tiles: list[TileFindings]) -> Findings:
     nuclei = in_order(np.concatenate([part.nuclei[part.tile.owns(part.nuclei["centre"])] for part in tiles]))
-    keys, shape, step = position_keys(nuclei), tiles[0].tile.field_shape, BodyScale(setup).step
+    keys, shape = position_keys(nuclei), tiles[0].tile.field_shape
     numbers = [_field_numbers(part, keys) for part in tiles]
     tally, partners = np.zeros((len(nuclei) + 1, 5), np.int64), np.zeros(len(nuclei) + 1, np.int64)
     for part, number in zip(tiles, numbers, strict=True):
         np.add.at(tally, number, part.body_tally)
         own = np.flatnonzero(part.tile.owns(part.nuclei["centre"])) + 1
         partners[number[own]] = number[part.partners[own]]
+    hosts, host_of = _hosts(setup, nuclei, tally, partners, shape)
 
-    stained = setup.staining.cytoplasm is not None
-    leaders = _leaders(partners, tally) if stained else np.arange(len(tally))
-    leaders[1:][is_debris(nuclei)] = 0
-    host_nuclei, host_of = np.unique(leaders, return_inverse=True)
-    at_border = (
-        (tally[1:, 4] > 0) | near_edge(nuclei, shape, 1.0) if stained else near_edge(nuclei, shape, _UNSTAINED_EXTENT)
-    )
-    hosts = np.zeros(len(host_nuclei) - 1, HOST)
-    hosts["centre"] = nuclei["centre"][host_nuclei[1:] - 1]
-    hosts["nuclei"] = np.bincount(host_of)[1:]
-    hosts["area_px"] = np.bincount(host_of, tally[:, 0])[1:] * step**2
-    hosts["at_border"] = np.bincount(host_of[1:], at_border, len(host_nuclei))[1:] > 0
-
-    parasites = np.concatenate([part.parasites for part in tiles])
-    parasites["host"] = host_of[
-        np.concatenate([n[part.parasites["host"]] for part, n in zip(tiles, numbers, strict=True)])
-    ]
-    parasites = in_order(parasites)
-    parasites["host"] = _unite_clusters(
-        parasites, hosts["centre"], round(setup.parameters.cluster_gap_um / setup.calibration.pixel_um * SUBPIXELS)
-    )
-    patches = [
-        Patch((part.tile.core[0].start, part.tile.core[1].start), step, part.bodies, host_of[number])
-        for part, number in zip(tiles, numbers, strict=True)
-    ]
+    patches, owned_parasites = [], []
+    for part, number in zip(tiles, numbers, strict=True):
+        rows, columns = part.tile.core
+        patches.append(Patch((rows.start, columns.start), BodyScale(setup).step, part.bodies, host_of[number]))
+        owned_parasites.append(part.parasites.copy())
+        owned_parasites[-1]["host"] = host_of[number[part.parasites["host"]]]
+    parasites = in_order(np.concatenate(owned_parasites))
+    gap = round(setup.parameters.cluster_gap_um / setup.calibration.pixel_um * SUBPIXELS)
+    parasites["host"] = _unite_clusters(parasites, hosts["centre"], gap)
     quality = assess(setup, [part.quality for part in tiles], nuclei, shape)
     return Findings(hosts, _convincing(parasites, setup.parameters.infection_evidence), patches, quality)
+
+
+def _hosts(setup: Setup, nuclei: Array, tally: Array, partners: Array, shape: tuple[int, int]) -> tuple[Array, Array]:
+    """The table of hosts, and the host of each nucleus; debris has none."""
+    real = np.concatenate([[False], ~is_debris(nuclei)])
+    if setup.staining.cytoplasm is None:
+        leaders, at_border = np.arange(len(tally)), near_edge(nuclei, shape, _UNSTAINED_EXTENT)
+    else:
+        leaders = _leaders(partners * (real & real[partners]), tally)
+        at_border = (tally[1:, 4] > 0) | near_edge(nuclei, shape, 1.0)
+    first_nuclei, host_of = np.unique(leaders * real, return_inverse=True)
+    hosts = np.zeros(len(first_nuclei) - 1, HOST)
+    hosts["centre"] = nuclei["centre"][first_nuclei[1:] - 1]
+    hosts["nuclei"] = np.bincount(host_of)[1:]
+    hosts["area_px"] = np.bincount(host_of, tally[:, 0])[1:] * BodyScale(setup).step ** 2
+    hosts["at_border"] = np.bincount(host_of[1:], at_border, len(first_nuclei))[1:] > 0
+    return hosts, host_of
 
 
 def _field_numbers(part: TileFindings, keys: Array) -> Array:
@@ -91,9 +93,9 @@ def _field_numbers(part: TileFindings, keys: Array) -> Array:
 def _leaders(partners: Array, tally: Array) -> Array:
     """For each nucleus, the first nucleus of its cell."""
     own = np.flatnonzero(partners)
-    area, glass, shared, others, _ = (tally[own] + tally[partners[own]]).T
+    area, glass, _, others, _ = (tally[own] + tally[partners[own]]).T
     waistless = tally[own, 2] >= _WAISTLESS * np.sqrt(area)
-    one_cell = own[waistless & (glass >= _FREE_OUTLINE * (glass + others)) & (shared > 0)]
+    one_cell = own[waistless & (glass >= _FREE_OUTLINE * (glass + others))]
     return connected_groups(len(partners), one_cell, partners[one_cell])
 
 

@@ -5,33 +5,32 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import cv2
 import numpy as np
 
-from paracount.assays.leishmania.channels import Channel, Range
+from paracount.assays.leishmania.channels import Range
 from paracount.assays.leishmania.findings import Findings
 from paracount.assays.leishmania.published.association import (
-    Region,
     holders,
     host_table,
     one_per_cell,
     refine_by_nuclei,
 )
 from paracount.assays.leishmania.published.blobs import BlobSearch, genuine_blobs
-from paracount.assays.leishmania.published.regions import Separation, cluster_bounds, separate
+from paracount.assays.leishmania.published.regions import Separation
+from paracount.assays.leishmania.published.segmentation import Segmentation
 from paracount.assays.leishmania.quality import Quality, assess, quality_reach_px, tally_quality
 from paracount.assays.leishmania.setup import MEASURE_RANGES, Setup, owned
 from paracount.tiling import Pass, Tile
 from paracount_kernels.backend import Array
-from paracount_kernels.filters import gaussian, gaussian_radius
-from paracount_kernels.grids import SUBPIXELS, containing_pixels
+from paracount_kernels.grids import SUBPIXELS
 from paracount_kernels.outlines import ellipse_levels
 from paracount_kernels.points import close_pairs, in_order
 
 # The paper gives no sizes. These are in nucleus diameters, then in micrometres for a parasite of the usual size.
 _NUCLEUS_RADII, _HOST_REGION, _UNSTAINED_REACH = (0.32, 0.7), 2.6, 1.9
 _PARASITE_RADII_UM, _SPOT_RADII_UM, _PARASITE_REGION_UM, _SPOT_SPACING_UM = (0.85, 1.7), (0.7, 1.2), 7.0, 2.2
-_SMOOTHING_PX, _NUCLEUS_RIM = (2.0, 0.8), 1.05  # for hosts and for parasites
+_HOST_SMOOTHING, _PARASITE_SMOOTHING = 2.0, 0.8  # in pixels of their grids
+_NUCLEUS_RIM = 1.05
 
 
 @dataclass(frozen=True)
@@ -56,13 +55,17 @@ class PublishedMethod:
         return [BlobSearch(low * unit, high * unit) for (low, high), unit in sizes]
 
     @property
-    def _grids(self) -> list[tuple[int, int]]:
-        """For hosts and for parasites: the step of the grid, and the half-width on it of the region of interest."""
-        nuclei, parasites = self.setup.nucleus_scale, self.setup.parasite_scale
-        return [
-            (nuclei.outline_step, round(_HOST_REGION * nuclei.diameter_px / nuclei.outline_step)),
-            (parasites.step, round(_PARASITE_REGION_UM / parasites.pixel_um / parasites.step)),
-        ]
+    def _segmentations(self) -> tuple[Segmentation, Segmentation]:
+        """For hosts and for parasites."""
+        nuclei, parasites, table = self.setup.nucleus_scale, self.setup.parasite_scale, self.setup.parameters.published
+        weights = table.alignment_weight, table.sharpness_weight, table.distance_weight
+        host_rules = Separation(table.host_points_per_harmonic, table.psi_rad, table.host_gamma, weights)
+        parasite_rules = Separation(table.parasite_points_per_harmonic, table.psi_rad, table.parasite_gamma, weights)
+        host_px, parasite_px = _HOST_REGION * nuclei.diameter_px, _PARASITE_REGION_UM / parasites.pixel_um
+        return (
+            Segmentation(nuclei.outline_step, host_px, _HOST_SMOOTHING, table.clusters, False, host_rules),
+            Segmentation(parasites.step, parasite_px, _PARASITE_SMOOTHING, table.clusters, True, parasite_rules),
+        )
 
     @property
     def alignment_px(self) -> int:
@@ -71,7 +74,7 @@ class PublishedMethod:
     @property
     def passes(self) -> Sequence[Pass]:
         blob_halo = math.ceil(max(quality_reach_px(self.setup), *(search.reach_px for search in self._searches)))
-        region_halo = max(step * (half + gaussian_radius(max(_SMOOTHING_PX)) + 2) for step, half in self._grids)
+        region_halo = max(segmentation.reach_px for segmentation in self._segmentations)
         return (
             MEASURE_RANGES,
             Pass(self._find_blobs, self._pool_blobs, blob_halo),
@@ -109,35 +112,12 @@ class PublishedMethod:
         )
 
     def _find_regions(self, images: list[Array], tile: Tile, blobs: _Blobs) -> tuple[Any, ...]:
-        channels, table = self.setup.upload(images, blobs.ranges), self.setup.parameters.published
-        weights = table.alignment_weight, table.sharpness_weight, table.distance_weight
-        host_rules = Separation(table.host_points_per_harmonic, table.psi_rad, table.host_gamma, weights)
-        parasite_rules = Separation(table.parasite_points_per_harmonic, table.psi_rad, table.parasite_gamma, weights)
-        # Cytoplasm is every cluster but the darkest; a parasite is the brightest.
-        hosts = self._segment(channels.cytoplasm or channels.dna, blobs.hosts, tile, self._grids[0], host_rules, 0)
-        parasites = self._segment(
-            channels.stain or channels.dna, blobs.parasites, tile, self._grids[1], parasite_rules, -1
+        channels, (hosts, parasites) = self.setup.upload(images, blobs.ranges), self._segmentations
+        return (
+            hosts.regions(channels.cytoplasm or channels.dna, blobs.hosts, tile),
+            parasites.regions(channels.stain or channels.dna, blobs.parasites, tile),
+            tile.field_shape,
         )
-        return hosts, parasites, tile.field_shape
-
-    def _segment(
-        self, channel: Channel, blobs: Array, tile: Tile, grid: tuple[int, int], rules: Separation, bound: int
-    ) -> list[Region]:
-        (step, half), backend, regions = grid, channel.backend, []
-        image = backend.download(gaussian(backend, channel.shrunk(step), _SMOOTHING_PX[bound]))
-        for blob in blobs[tile.owns(blobs["centre"])]:
-            y, x = containing_pixels(blob["centre"] - tile.origin, step).tolist()
-            top, left = max(y - half, 0), max(x - half, 0)
-            pixels = image[top : y + half + 1, left : x + half + 1].copy()
-            middle = int(image[y, x]) if bound == 0 else (int(pixels.min()) + int(image[y, x])) // 2
-            level = cluster_bounds(pixels, self.setup.parameters.published.clusters, middle)[bound]
-            # A blob that is dimmer than its neighbours is in the foreground all the same.
-            mask = separate((pixels >= min(level, image[y, x])).view(np.uint8), (x - left, y - top), rules)
-            if mask is not None:
-                column, row, width, height = cv2.boundingRect(mask)
-                corner = tile.window[0].start + (top + row) * step, tile.window[1].start + (left + column) * step
-                regions.append(Region(blob, corner, step, mask[row : row + height, column : column + width].copy()))
-        return regions
 
     def _associate(self, reports: list[tuple[Any, ...]], blobs: _Blobs) -> Findings:
         host_regions, parasite_regions, shapes = zip(*reports, strict=True)
