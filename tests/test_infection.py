@@ -216,6 +216,7 @@ def test_quality_flags():
     assert flags({"dna": sharp}) == ""
     assert flags({"dna": cv2.GaussianBlur(sharp, (0, 0), 4.5)}) == "out_of_focus"
     assert flags({"dna": sharp.clip(0, 1500)}) == "saturated"
+    assert "low_resolution" in count(sharp[::3, ::3], {}, pixel_size=1.5).fields.loc[0, "flags"]
     assert flags({"dna": field(hosts=4).dna}) == "too_few_cells"
     assert flags({"dna": np.maximum(sharp, cv2.circle(np.zeros_like(sharp), (250, 200), 55, 2000, -1))}) == "clumps"
 

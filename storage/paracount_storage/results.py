@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 _RECORD = "run.json"
+_RECORD_KEYS = {"format_version", "paracount_version", "settings", "files", "complete"}
 TABLES = ("fields.csv", "wells.csv", "hosts.parquet", "parasites.parquet")
 OVERLAYS, LABELS = "overlays", "labels"
 _OWN_NAMES = (*TABLES, OVERLAYS, LABELS)
@@ -27,7 +28,7 @@ _NEEDS_GUARD = r"^(?='*[=+\-@\t\r])"
 
 def is_results_folder(folder: Path) -> bool:
     try:
-        return "paracount_version" in json.loads((folder / _RECORD).read_bytes())
+        return set(json.loads((folder / _RECORD).read_bytes())) >= _RECORD_KEYS
     except (OSError, ValueError, TypeError):
         return False
 
@@ -97,7 +98,7 @@ class ResultsFolder:
 
     def record(self) -> dict[str, Any]:
         if not is_results_folder(self.path):
-            raise InputError(f"{self.path} is not a folder of paracount results: it has no {_RECORD}")
+            raise InputError(f"{self.path} is not a folder of paracount results: its {_RECORD} is absent or damaged")
         record: dict[str, Any] = json.loads((self.path / _RECORD).read_bytes())
         if record["format_version"] > FORMAT_VERSION:
             raise InputError(f"{self.path} was written by paracount {record['paracount_version']}; upgrade to use it")

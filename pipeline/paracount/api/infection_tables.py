@@ -23,7 +23,7 @@ _FIELD_TYPES = {
     **dict.fromkeys(COUNTS, "Int64"),
     **dict.fromkeys(FORMULAS, "float64"),
     **dict.fromkeys(FLAGS, "boolean"),
-    **dict.fromkeys([*(item.name for item in fields(Quality)), "pixel_um"], "float64"),
+    **dict.fromkeys((item.name for item in fields(Quality)), "float64"),
     **dict.fromkeys(_SIZES, "Int64"),
 }
 
@@ -75,6 +75,5 @@ def _field_row(
         **outcome.counts(parameters),
         **flags,
         **asdict(outcome.quality),
-        "pixel_um": plan.setup.calibration.pixel_um,
         **dict(zip(_SIZES, field.shape(plan.channels), strict=True)),
     }

@@ -95,8 +95,15 @@ def examine(lessons: Sequence[Lesson], svm_for: Callable[[int], Svm], setup: Set
         elif lesson.parasites is None:
             elsewhere += len(found)
         else:
-            matched = match_points(found, lesson.parasites, lesson.candidates.scale.subpixels(_MATCH_UM))[0]
-            tallies.append(np.array([len(matched), len(found), len(lesson.parasites)]))
+            radius = lesson.candidates.scale.subpixels(_MATCH_UM)
+            matched = match_points(found, lesson.parasites, radius)[0]
+            # A find that the teacher was unsure of is neither right nor wrong.
+            excused = (
+                0
+                if lesson.doubtful is None
+                else len(match_points(np.delete(found, matched, 0), lesson.doubtful, radius)[0])
+            )
+            tallies.append(np.array([len(matched), len(found) - excused, len(lesson.parasites)]))
     total = np.sum(tallies, axis=0)
     figures: dict[str, float] = {}
     if total[2]:

@@ -21,8 +21,8 @@ _CLUMP_LEVEL, _DEBRIS_LEVEL, _DEBRIS_NUCLEUS_LEVEL = 0.6, 3.0, 8.0
 _LEAST_NUCLEI_FOR_A_MEDIAN = 5
 
 # A flag for each member of `Quality` that is above its limit, then one for the count of hosts.
-FLAGS = ("out_of_focus", "saturated", "debris", "clumps", "too_few_cells")
-_LIMITS = (3.8, 0.5, 0.1, 20.0)
+FLAGS = ("out_of_focus", "saturated", "debris", "clumps", "low_resolution", "too_few_cells")
+_LIMITS = (3.8, 0.5, 0.1, 20.0, 1.0)
 _FEW_HOSTS = 10
 
 
@@ -43,6 +43,7 @@ class Quality:
     percent_saturated: float
     percent_debris: float
     percent_clumped: float
+    pixel_um: float
 
     def flags(self, hosts: int) -> dict[str, bool | None]:
         def above(value: float, limit: float) -> bool | None:
@@ -91,10 +92,10 @@ def is_debris(nuclei: Array) -> Array:
 
 
 def assess(setup: Setup, tallies: list[QualityTally], nuclei: Array, field_shape: tuple[int, int]) -> Quality:
-    field_px = math.prod(field_shape)
+    field_px, pixel_um = math.prod(field_shape), setup.calibration.pixel_um
     saturated = 100 * float(np.sum([tally.saturated_px for tally in tallies], axis=0).max()) / field_px
     if not len(nuclei):
-        return Quality(math.nan, saturated, math.nan, math.nan)
+        return Quality(math.nan, saturated, math.nan, math.nan, pixel_um)
     unexplained = np.sum([tally.unexplained for tally in tallies], axis=0) * (2 * setup.nucleus_scale.blob_step) ** 2
     typical = float(np.median(nuclei["brightness"]))
     clump_bin, debris_bin = (1 + (int(level * typical) >> _HISTOGRAM_SHIFT) for level in (_CLUMP_LEVEL, _DEBRIS_LEVEL))
@@ -102,9 +103,9 @@ def assess(setup: Setup, tallies: list[QualityTally], nuclei: Array, field_shape
     debris = is_debris(nuclei)
     clumped = float(unexplained[clump_bin:debris_bin].sum())
     return Quality(
-        edge_width_um=float(np.median(np.concatenate([tally.edge_widths_px for tally in tallies])))
-        * setup.calibration.pixel_um,
+        edge_width_um=float(np.median(np.concatenate([tally.edge_widths_px for tally in tallies]))) * pixel_um,
         percent_saturated=saturated,
         percent_debris=100 * float(unexplained[debris_bin:].sum() + areas[debris].sum()) / field_px,
         percent_clumped=100 * clumped / (clumped + float(areas[~debris].sum())),
+        pixel_um=pixel_um,
     )
