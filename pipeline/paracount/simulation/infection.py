@@ -23,10 +23,8 @@ class SimulatedField:
     cytoplasm: Array
     stain: Array
     hosts: Array
-    host_nuclei: Array
     parasites: Array
     parasite_hosts: Array
-    body_labels: Array
     nucleus_labels: Array
 
 
@@ -49,10 +47,8 @@ def simulate_field(scene: Scene, seed: int | tuple[int, ...]) -> SimulatedField:
         cytoplasm,
         stain,
         hosts=np.reshape([cell.centre for cell in culture.cells], (-1, 2)) / scene.pixel_um,
-        host_nuclei=np.array([cell.nuclei for cell in culture.cells], int),
         parasites=culture.parasites / scene.pixel_um,
         parasite_hosts=culture.parasite_hosts,
-        body_labels=culture.bodies,
         nucleus_labels=culture.nucleus_labels,
     )
 

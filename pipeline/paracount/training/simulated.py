@@ -11,8 +11,9 @@ from paracount.assays.leishmania.setup import find_nuclei
 from paracount.learning.fitting import Examples
 from paracount.learning.model import Model
 from paracount.simulation.infection import simulate_field
-from paracount.simulation.scene import Scene, random_scene
+from paracount.simulation.scene import Scene
 from paracount.training.examples import ParasiteCandidates, in_subpixels, nucleus_examples
+from paracount.training.scenes import random_scene
 from paracount_kernels.backend import Array, Backend
 
 # Calibration and estimated pixel sizes are never exact, so the examples' are not either.

@@ -28,7 +28,7 @@ _NEIGHBOURHOOD, _NEAR_STAIN = 4.5, 3.6
 _NEAREST_HOST = 2.0  # in longest nucleus radii
 
 _LEAST_SIGMA_PX = 0.65
-# These screens spare the SVM nine blobs in ten, and lose about one real parasite in fifty.
+# These screens spare the SVM most blobs, and lose about one real parasite in fifty.
 _DNA_DEVIATIONS, _STAIN_DEVIATIONS = 5.8, 12.0
 # By ellipse level in the nearest nucleus, the least response as a share of that nucleus's brightness.
 _LEAST_RESPONSE = ((0.55, 0.85, 1.0, 1.15), (0.5, 0.25, 0.2, 0.07))
