@@ -23,8 +23,12 @@ _HOMES = {
     "Results": "paracount.api.results",
     "demo": "paracount.api.demonstration",
     "evaluate": "paracount.api.evaluation",
+    "ingest": "paracount.api.ingestion",
+    "inspect": "paracount.api.inspection",
     "leishmania": "paracount.api.infection",
     "load": "paracount.api.results",
+    "malaria": "paracount.api.smears",
+    "report": "paracount.api.reports",
     "simulate": "paracount.api.simulation",
     "train": "paracount.api.training",
 }

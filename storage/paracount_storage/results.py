@@ -18,10 +18,8 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 _RECORD = "run.json"
 _RECORD_KEYS = {"format_version", "paracount_version", "settings", "files", "complete"}
-TABLES = ("fields.csv", "wells.csv", "hosts.parquet", "parasites.parquet")
 OVERLAYS, LABELS = "overlays", "labels"
-_OWN_NAMES = (*TABLES, OVERLAYS, LABELS)
-_TEXT_COLUMNS = ("plate", "well", "field", "status", "error", "flags")
+_TEXT_COLUMNS = ("plate", "slide", "well", "field", "status", "error", "flags", "species")
 # Spreadsheets run a cell that starts with one of these; a leading apostrophe keeps it text.
 _NEEDS_GUARD = r"^(?='*[=+\-@\t\r])"
 
@@ -31,6 +29,12 @@ def is_results_folder(folder: Path) -> bool:
         return set(json.loads((folder / _RECORD).read_bytes())) >= _RECORD_KEYS
     except (OSError, ValueError, TypeError):
         return False
+
+
+def table_files(record: Mapping[str, Any]) -> dict[str, str]:
+    """By table, its file."""
+    files = (Path(file) for file in record["files"] if "/" not in file)
+    return {file.stem: file.name for file in files if file.suffix in (".csv", ".parquet")}
 
 
 def picture_name(kind: str, plate: str, field: str) -> str:
@@ -65,6 +69,7 @@ class ResultsFolder:
         until new ones replace them.
         """
         files = list(record["files"])
+        own_names = dict.fromkeys([_RECORD, OVERLAYS, LABELS, *(file.partition("/")[0] for file in files)])
         if is_results_folder(self.path):
             earlier = self.record()
             settings = json.loads(json.dumps(record["settings"]))
@@ -80,7 +85,7 @@ class ResultsFolder:
                 )
             self.write_record({**earlier, "complete": False})
             self._remove(earlier["files"])
-        elif clashes := [name for name in (_RECORD, *_OWN_NAMES) if (self.path / name).exists()]:
+        elif clashes := [name for name in own_names if (self.path / name).exists()]:
             raise InputError(
                 f"{self.path} holds {', '.join(clashes)}, which paracount did not write. Choose another folder"
             )

@@ -2,16 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 
+from paracount.api.plans import Painter
 from paracount.assays.leishmania.calibration import ENOUGH_NUCLEI, calibrate, measure_nuclei
+from paracount.assays.leishmania.default_method import DefaultMethod
+from paracount.assays.leishmania.findings import Findings
 from paracount.assays.leishmania.parameters import Parameters
+from paracount.assays.leishmania.published.method import PublishedMethod
 from paracount.assays.leishmania.setup import Calibration, Setup, Staining
 from paracount.engine.graph import Failure
 from paracount.engine.running import Engine
 from paracount.learning.model import Model
-from paracount.tiling import Window, split, spread_order
+from paracount.reporting.infection_overlay import infection_overlay, parasite_radius_px
+from paracount.tiling import Analysis, Window, split, spread_order
 from paracount_kernels.backend import Array, Backend
 from paracount_storage.errors import InputError
 from paracount_storage.fields import COLOURS, GREY, Field
@@ -60,6 +66,27 @@ class Planned:
     field: Field
     channels: tuple[str, ...]
     setup: Setup
+
+    @property
+    def calibration(self) -> Calibration:
+        return self.setup.calibration
+
+    @property
+    def analysis(self) -> Analysis:
+        return (PublishedMethod if self.setup.parameters.method == "published" else DefaultMethod)(self.setup)
+
+    def counted(self, findings: Findings) -> Findings:
+        return findings.without_border_hosts() if self.setup.parameters.border == "drop" else findings
+
+    def painters(self, findings: Findings) -> dict[str, Painter]:
+        parasites = partial(findings.parasite_labels, radius_px=parasite_radius_px(self.setup))
+        return {"hosts": findings.host_labels, "parasites": parasites}
+
+    def overlay(self, findings: Findings, window: Window) -> Array:
+        return infection_overlay(self.field.read(self.channels, window), window, self.setup, findings)
+
+    def outcome(self, findings: Findings) -> Findings:
+        return replace(findings, patches=[])
 
 
 def plan_fields(

@@ -6,28 +6,32 @@ from typing import Any
 
 import pandas as pd
 
-from paracount_storage.results import TABLES, ResultsFolder
+from paracount_storage.results import ResultsFolder, table_files
 
 
 @dataclass(frozen=True, eq=False)
 class Results:
-    """docs/outputs.md describes the columns. `run` is the content of run.json."""
+    """Each table is an attribute, such as `fields`; docs/outputs.md describes them. `run` is run.json."""
 
-    fields: pd.DataFrame
-    wells: pd.DataFrame
-    hosts: pd.DataFrame
-    parasites: pd.DataFrame
+    tables: dict[str, pd.DataFrame]
     run: dict[str, Any]
+
+    def __getattr__(self, name: str) -> pd.DataFrame:
+        tables = vars(self).get("tables", {})
+        if name not in tables:
+            raise AttributeError(f"this run has no table {name}. It has {', '.join(tables)}")
+        return tables[name]
 
     def save(self, folder: ResultsFolder) -> None:
         """The folder looks complete only once all its tables are of this run."""
         folder.write_record({**self.run, "complete": False})
-        for name in TABLES:
-            folder.write_table(name, getattr(self, name.partition(".")[0]))
+        for name, file in table_files(self.run).items():
+            folder.write_table(file, self.tables[name])
         folder.write_record(self.run)
 
 
 def load(output: str | os.PathLike[str]) -> Results:
     """Read the folder of a finished run."""
     folder = ResultsFolder(output)
-    return Results(**{name.partition(".")[0]: folder.read_table(name) for name in TABLES}, run=folder.record())
+    run = folder.record()
+    return Results({name: folder.read_table(file) for name, file in table_files(run).items()}, run)

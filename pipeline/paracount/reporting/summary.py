@@ -1,5 +1,8 @@
 """What the command line prints when a run ends."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import pandas as pd
 
 from paracount.plates.infection import FORMULAS
@@ -18,7 +21,8 @@ def as_text(table: pd.DataFrame) -> str:
     return f"{shown}\n... and {len(table) - _MOST_ROWS} more rows" if len(table) > _MOST_ROWS else str(shown)
 
 
-def infection_summary(wells: pd.DataFrame, fields: pd.DataFrame, calibrations: list[dict[str, object]]) -> str:
+def run_summary(tables: Mapping[str, pd.DataFrame], run: Mapping[str, Any]) -> str:
+    wells, fields, calibrations = tables["wells"], tables["fields"], run["calibration"]
     columns = ["plate", "well", "fields", "hosts", "infected_hosts", "parasites", *FORMULAS]
     lines = [as_text(wells[columns].rename(columns=_HEADINGS)), f"index = {FORMULAS['infection_index']}"]
     estimates = [entry for entry in calibrations if entry["pixel_size_from"] == "estimate"]

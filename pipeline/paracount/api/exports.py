@@ -1,0 +1,27 @@
+"""Files for other programs, written per field."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from paracount.api.plans import Plan
+from paracount_storage.results import LABELS
+
+Saver = Callable[[Path, Plan, Any], None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportOptions:
+    labels: bool = False
+
+    @property
+    def exporters(self) -> dict[str, Saver]:
+        """By the subfolder that each writes in."""
+        return {LABELS: save_labels} if self.labels else {}
+
+
+def save_labels(path: Path, plan: Plan, findings: Any) -> None:
+    from paracount_storage.labels import write_labels
+
+    write_labels(path, plan.field.shape(plan.channels), plan.calibration.pixel_um, plan.painters(findings))

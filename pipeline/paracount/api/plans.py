@@ -1,0 +1,70 @@
+"""What a run needs to know of an assay."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol
+
+import pandas as pd
+
+from paracount.engine.graph import Failure
+from paracount.engine.running import Engine
+from paracount.learning.model import Model
+from paracount.tiling import Analysis, Window
+from paracount_kernels.backend import Array, Backend
+from paracount_storage.fields import Field
+
+Painter = Callable[[Window], Array]
+
+
+class Plan(Protocol):
+    """A field that is ready to be counted. `findings` is what its analysis then gives."""
+
+    @property
+    def field(self) -> Field: ...
+
+    @property
+    def channels(self) -> tuple[str, ...]: ...
+
+    @property
+    def calibration(self) -> Any:
+        """A frozen dataclass that the plate's fields share. It has `pixel_um`."""
+
+    @property
+    def analysis(self) -> Analysis: ...
+
+    def counted(self, findings: Any) -> Any:
+        """The findings without the objects that the settings leave out."""
+
+    def painters(self, findings: Any) -> Mapping[str, Painter]:
+        """By the name of a table of objects, what paints their numbers in a window."""
+
+    def overlay(self, findings: Any, window: Window) -> Array:
+        """An RGB picture of the window, with what was found in it."""
+
+    def outcome(self, findings: Any) -> Any:
+        """The part of the findings that the tables need."""
+
+
+class Assay(Protocol):
+    name: str
+    table_files: tuple[str, ...]
+
+    @property
+    def formulas(self) -> Mapping[str, str]: ...
+
+    @property
+    def named_channels(self) -> list[str]:
+        """Channels that the user named, and so that a file's name may end in."""
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Everything that decides the results, other than the images and the model."""
+
+    def check(self, fields: Sequence[Field]) -> None:
+        """Refuse a call that cannot work, before any pixel is read."""
+
+    def plan(self, fields: Sequence[Field], model: Model, backend: Backend, engine: Engine) -> Sequence[Any]:
+        """A `Plan` or a `Failure` per field."""
+
+    def tables(
+        self, fields: Sequence[Field], plans: Sequence[Any], outcomes: Sequence[Any | Failure]
+    ) -> dict[str, pd.DataFrame]: ...

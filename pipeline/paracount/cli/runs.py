@@ -1,0 +1,51 @@
+"""What the commands of both assays share: their options, and how they end."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from paracount.cli.images import export_options, input_options
+from paracount.cli.options import Config, Device, ModelFile, Overwrite, PixelSize, Settings, Workers, with_options
+
+if TYPE_CHECKING:
+    from paracount.api.results import Results
+
+BAD_INPUT, SOME_FIELDS_FAILED = 2, 3
+
+
+def _method_options(
+    pixel_size: PixelSize = None,
+    method: Annotated[
+        str | None, typer.Option(metavar="default|published", help="`published` is the paper's own method.")
+    ] = None,
+    model: ModelFile = None,
+    config: Config = None,
+    settings: Settings = None,
+) -> None: ...
+
+
+def _run_options(
+    overlays: Annotated[
+        bool, typer.Option("--overlays", help="Also write a picture of what each field holds.")
+    ] = False,
+    device: Device = "auto",
+    workers: Workers = None,
+    tile_size: Annotated[int | None, typer.Option(metavar="PX", help="Changes speed and memory, never counts.")] = None,
+    overwrite: Overwrite = False,
+) -> None: ...
+
+
+assay_command = with_options(_method_options, input_options, export_options, _run_options)
+
+
+def conclude(results: "Results", output: Path) -> None:
+    from paracount.reporting.summary import failure_summary, run_summary
+
+    counted = results.fields["status"] == "ok"
+    if counted.any():
+        print(f"{run_summary(results.tables, results.run)}\nTables: {output}")
+    if not counted.all():
+        print(failure_summary(results.fields), file=sys.stderr)
+        raise typer.Exit(SOME_FIELDS_FAILED if counted.any() else BAD_INPUT)
