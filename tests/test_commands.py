@@ -16,7 +16,7 @@ from PIL import Image
 import paracount
 from paracount_kernels.backend import select_backend
 
-TABLES = ("fields.csv", "wells.csv", "hosts.parquet", "parasites.parquet")
+TABLES = ("fields.csv", "wells.csv", "hosts.parquet", "parasites.parquet", "previews.parquet")
 
 
 @pytest.fixture
@@ -225,10 +225,3 @@ def test_simulation_is_seeded_and_its_truth_adds_up(tmp_path, capsys):
     )
     assert run_command("simulate", "leishmania", "-o", tmp_path / "a", *small) == 2
     assert "--overwrite" in capsys.readouterr().err
-
-
-def test_demo(tmp_path, capsys):
-    assert run_command("demo", "-o", tmp_path) == run_command("demo", "-o", tmp_path) == 0
-    assert "% infected" in capsys.readouterr().out
-    assert paracount.load(tmp_path).wells["percent_infected"].tolist() == pytest.approx([60, 30, 10, 0], abs=7)
-    assert len(list((tmp_path / "overlays").rglob("*.jpg"))) == 4

@@ -2,9 +2,10 @@
 
 import json
 import os
+import re
 import shutil
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,10 +19,12 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 _RECORD = "run.json"
 _RECORD_KEYS = {"format_version", "paracount_version", "settings", "files", "complete"}
-OVERLAYS, LABELS = "overlays", "labels"
+OVERLAYS, LABELS, REPORT = "overlays", "labels", "report.html"
 _TEXT_COLUMNS = ("plate", "slide", "well", "field", "status", "error", "flags", "species")
 # Spreadsheets run a cell that starts with one of these; a leading apostrophe keeps it text.
-_NEEDS_GUARD = r"^(?='*[=+\-@\t\r])"
+# A lone = is no formula, and is a value of `ec50_relation`.
+_NEEDS_GUARD = r"^(?!=\Z)(?='*[=+\-@\t\r])"
+_GUARD = r"^'(?='*[=+\-@\t\r])"
 
 
 def is_results_folder(folder: Path) -> bool:
@@ -69,30 +72,36 @@ class ResultsFolder:
         until new ones replace them.
         """
         files = list(record["files"])
-        own_names = dict.fromkeys([_RECORD, OVERLAYS, LABELS, *(file.partition("/")[0] for file in files)])
         if is_results_folder(self.path):
             earlier = self.record()
+            self.refuse_foreign(file for file in files if "/" not in file and file not in earlier["files"])
             settings = json.loads(json.dumps(record["settings"]))
             changed = [key for key in settings if earlier["settings"].get(key) != settings[key]]
             if not changed and not overwrite:
-                files = list(dict.fromkeys(files + earlier["files"]))
-                self.write_record({**earlier, "files": files})
-                return files
+                # Tables are listed only once they exist, so that the earlier results still load if this run stops.
+                pictures = [file for file in files if "/" in file]
+                self.write_record({**earlier, "files": list(dict.fromkeys(earlier["files"] + pictures))})
+                return list(dict.fromkeys(files + earlier["files"]))
             if not overwrite and earlier["complete"]:
                 raise InputError(
                     f"{self.path} holds results made with other settings ({', '.join(changed)}). "
                     "Choose another folder, or pass --overwrite"
                 )
             self.write_record({**earlier, "complete": False})
-            self._remove(earlier["files"])
-        elif clashes := [name for name in own_names if (self.path / name).exists()]:
-            raise InputError(
-                f"{self.path} holds {', '.join(clashes)}, which paracount did not write. Choose another folder"
-            )
+            self.remove(earlier["files"])
+        else:
+            self.refuse_foreign([_RECORD, OVERLAYS, LABELS, *(file.partition("/")[0] for file in files)])
         self.write_record({**record, "complete": False})
         return files
 
-    def _remove(self, names: list[str]) -> None:
+    def refuse_foreign(self, names: Iterable[str]) -> None:
+        """Check that writing these names, which no run has claimed, would replace nothing."""
+        if clashes := [name for name in dict.fromkeys(names) if (self.path / name).exists()]:
+            raise InputError(
+                f"{self.path} holds {', '.join(clashes)}, which paracount did not write. Choose another folder"
+            )
+
+    def remove(self, names: list[str]) -> None:
         for path in (self.path / name for name in names):
             if self.path.resolve() in path.resolve().parents:
                 shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
@@ -116,22 +125,38 @@ class ResultsFolder:
             else:
                 write_csv(table, temporary)
 
-    def read_table(self, name: str) -> "pd.DataFrame":
+    def write_report(self, page: str) -> None:
+        with replacing(self.path / REPORT) as temporary:
+            temporary.write_bytes(page.encode(errors="replace"))
+
+    def read_table(self, name: str, columns: list[str] | None = None) -> "pd.DataFrame":
         import pandas as pd
 
-        if not self.record()["complete"]:
+        record = self.record()
+        if not record["complete"]:
             raise InputError(f"the run in {self.path} did not finish. Run the same command again")
         with reading(self.path / name):
             if name.endswith(".parquet"):
-                return pd.read_parquet(self.path / name)
-            types = dict.fromkeys(_TEXT_COLUMNS, "string")
-            table = pd.read_csv(self.path / name, dtype=types, keep_default_na=False, na_values=[""])
+                return pd.read_parquet(self.path / name, columns=columns)
+            text = [*_TEXT_COLUMNS, *record.get("text_columns", {}).get(name, [])]
+            types = dict.fromkeys(map(_guarded, text), "string")
+            table = pd.read_csv(self.path / name, usecols=columns, dtype=types, keep_default_na=False, na_values=[""])
         for column in table.select_dtypes("string"):
-            table[column] = table[column].str.replace(r"^'('*[=+\-@\t\r])", r"\1", regex=True)
-        return table
+            table[column] = table[column].str.replace(re.compile(_GUARD), "", regex=True)
+        return table.rename(columns=unguarded)
+
+
+def _guarded(text: str) -> str:
+    return re.sub(_NEEDS_GUARD, "'", text)
+
+
+def unguarded(text: str) -> str:
+    return re.sub(_GUARD, "", text)
 
 
 def write_csv(table: "pd.DataFrame", path: Path) -> None:
     text = table.select_dtypes(["string", "object"]).astype("string[python]")
-    guarded = {column: text[column].str.replace(_NEEDS_GUARD, "'", regex=True) for column in text}
-    table.assign(**guarded).to_csv(path, index=False, float_format="%.6g", lineterminator="\n")
+    guarded = table.copy(deep=False)
+    for column in text:
+        guarded[column] = text[column].str.replace(_NEEDS_GUARD, "'", regex=True)
+    guarded.rename(columns=_guarded).to_csv(path, index=False, float_format="%.6g", lineterminator="\n")

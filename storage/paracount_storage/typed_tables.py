@@ -13,6 +13,7 @@ import charset_normalizer
 from paracount_storage.errors import InputError, reading
 
 LARGEST_TYPED_FILE_BYTES = 256 * 2**20
+DELIMITERS = ",;\t|"
 _HEADER_WITHIN_ROWS = 50
 _BLANKS = ("", "na", "n/a", "#n/a", "nan", "-", "null")
 
@@ -28,27 +29,36 @@ class Row:
         return self.cells.get(column, "")
 
     def number(self, column: str, *, whole: bool = False, decimal_comma: bool = False) -> float:
-        """NaN if the cell is blank. A comma is a decimal mark, unless it could be separating thousands."""
-        text = re.sub(r"(?<=[0-9])[\s'](?=[0-9]{3})|\s*%$", "", self.text(column))
-        if text.casefold() in _BLANKS:
-            return math.nan
-        if re.fullmatch(r"[1-9][0-9]{0,2}(,[0-9]{3})+\.[0-9]+", text):
-            text = text.replace(",", "")
-        elif re.fullmatch(r"[1-9][0-9]{0,2}(\.[0-9]{3})+,[0-9]+", text):
-            text = text.replace(".", "")
-        elif re.fullmatch(r"[1-9][0-9]{0,2}[.,][0-9]{3}", text) and (whole or ("," in text and not decimal_comma)):
-            raise InputError(
-                f"{self.place}: {column} is {text}, which could be thousands or decimals. Write it plainly"
-            )
-        try:
-            value = float(text.replace(",", "."))
-        except ValueError:
-            value = math.inf
-        if not math.isfinite(value) or (whole and (value < 0 or value != int(value))):
-            raise InputError(
-                f"{self.place}: {column} is {self.text(column)!r}, which is not a {'count' if whole else 'number'}"
-            )
-        return value
+        return typed_number(self.text(column), f"{self.place}: {column}", whole=whole, decimal_comma=decimal_comma)
+
+
+def is_blank(text: str) -> bool:
+    """Whether it is one of the ways of leaving a number out. A name can be any of them."""
+    return text.casefold() in _BLANKS
+
+
+def could_be_thousands(text: str) -> bool:
+    return bool(re.fullmatch(r"[1-9][0-9]{0,2}[.,][0-9]{3}", text))
+
+
+def typed_number(typed: str, subject: str, *, whole: bool = False, decimal_comma: bool = False) -> float:
+    """NaN if the text is blank. A comma is a decimal mark, unless it could be separating thousands."""
+    text = re.sub(r"(?<=[0-9])[\s'](?=[0-9]{3})|\s*%$", "", typed)
+    if is_blank(text):
+        return math.nan
+    if re.fullmatch(r"[1-9][0-9]{0,2}(,[0-9]{3})+\.[0-9]+", text):
+        text = text.replace(",", "")
+    elif re.fullmatch(r"[1-9][0-9]{0,2}(\.[0-9]{3})+,[0-9]+", text):
+        text = text.replace(".", "")
+    elif could_be_thousands(text) and (whole or ("," in text) != decimal_comma):
+        raise InputError(f"{subject} is {text}, which could be thousands or decimals. Write it plainly")
+    try:
+        value = math.inf if "_" in text else float(text.replace(",", "."))
+    except ValueError:
+        value = math.inf
+    if not math.isfinite(value) or (whole and (value < 0 or value != int(value))):
+        raise InputError(f"{subject} is {typed!r}, which is not a {'count' if whole else 'number'}")
+    return value
 
 
 def read_bytes(path: Path) -> bytes:
@@ -58,11 +68,15 @@ def read_bytes(path: Path) -> bytes:
         return path.read_bytes()
 
 
+def read_text(path: Path) -> str:
+    return str(charset_normalizer.from_bytes(read_bytes(path), cp_isolation=["utf_8", "utf_16", "cp1252"]).best() or "")
+
+
 def read_rows(path: Path, columns: Mapping[str, Sequence[str]], key: str) -> list[Row]:
     """The rows below the first line that names `key` and another of `columns`, which lists each one's other names."""
-    text = str(charset_normalizer.from_bytes(read_bytes(path), cp_isolation=["utf_8", "utf_16", "cp1252"]).best() or "")
+    text = read_text(path)
     standard = {alias: name for name, aliases in columns.items() for alias in (name, *aliases)}
-    for delimiter in ",;\t|":
+    for delimiter in DELIMITERS:
         with reading(path.name):
             reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
             for _, cells in zip(range(_HEADER_WITHIN_ROWS), reader, strict=False):

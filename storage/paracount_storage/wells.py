@@ -4,6 +4,21 @@ import re
 
 _ROWS = [*"ABCDEFGHIJKLMNOPQRSTUVWXYZ", "AA", "AB", "AC", "AD", "AE", "AF"]
 _COLUMNS = 48
+# Rows and columns of the standard plates, from 6 wells to 1536.
+_FORMATS = ((2, 3), (3, 4), (4, 6), (6, 8), (8, 12), (16, 24), (32, 48))
+
+
+def row_name(row: int) -> str:
+    return _ROWS[row - 1]
+
+
+def row_number(name: str) -> int | None:
+    return _ROWS.index(name.upper()) + 1 if name.upper() in _ROWS else None
+
+
+def plate_shape(last_row: int, last_column: int) -> tuple[int, int]:
+    """The rows and columns of the smallest standard plate that has this row and this column."""
+    return next(shape for shape in _FORMATS if last_row <= shape[0] and last_column <= shape[1])
 
 
 def well_name(row: int, column: int) -> str | None:

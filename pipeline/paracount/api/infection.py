@@ -10,6 +10,7 @@ from paracount.api.infection_plan import ChannelChoice, Planned, plan_fields
 from paracount.api.infection_tables import infection_tables
 from paracount.api.resources import PathLike
 from paracount.api.results import Results
+from paracount.api.reviews import Review
 from paracount.api.runs import RunOptions, run_assay
 from paracount.assays.leishmania.findings import Findings
 from paracount.assays.leishmania.parameters import Parameters
@@ -33,20 +34,27 @@ def leishmania(
     min_parasites: int | None = None,
     pixel_size: float | None = None,
     method: str | None = None,
+    plate_map: PathLike | None = None,
+    measure: str | None = None,
+    min_inhibition: float | None = None,
+    min_viability: float | None = None,
+    min_selectivity: float | None = None,
+    min_z_prime: float | None = None,
     config: PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> Results:
-    """Count host cells and their amastigotes.
+    """Count host cells and their amastigotes and, given a plate map, judge the plates and compounds.
 
     `inputs` is a path, an array whose `axes` are named (such as "CYX"), a mapping from channel names to 2-D arrays,
     or a list of those. The other arguments are the command's options; `settings` is its `--set`, and `RunOptions`
     lists those that every assay has. Without `output`, nothing is written. A field that cannot be read is reported
     in `Results.fields`; anything else that the caller can mend raises `InputError`.
     """
+    review = Review.of(plate_map, locals())
     given = {"border": border, "min_parasites": min_parasites, "pixel_size_um": pixel_size, "method": method}
     assay = _Infection(ChannelChoice(nuclei, parasites, cytoplasm), configured(Parameters(), config, settings, **given))
-    return run_assay(assay, inputs, output, RunOptions(**options))
+    return run_assay(assay, inputs, output, RunOptions(**options), review)
 
 
 @dataclass

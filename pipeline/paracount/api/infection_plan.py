@@ -83,7 +83,10 @@ class Planned:
         return {"hosts": findings.host_labels, "parasites": parasites}
 
     def overlay(self, findings: Findings, window: Window) -> Array:
-        return infection_overlay(self.field.read(self.channels, window), window, self.setup, findings)
+        return self.draw(self.field.read(self.channels, window), findings, window)
+
+    def draw(self, images: list[Array], findings: Findings, window: Window) -> Array:
+        return infection_overlay(images, window, self.setup, findings)
 
     def outcome(self, findings: Findings) -> Findings:
         return replace(findings, patches=[])

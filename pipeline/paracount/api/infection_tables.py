@@ -11,7 +11,7 @@ from paracount.assays.leishmania.findings import ASSIGNED, HOST, Findings
 from paracount.assays.leishmania.parameters import Parameters
 from paracount.assays.leishmania.quality import FLAGS, Quality
 from paracount.engine.graph import Failure
-from paracount.plates.infection import COUNTS, FORMULAS, pool_wells, with_figures
+from paracount.plates.infection import COUNTS, FORMULAS, squared_loads, with_figures
 from paracount_kernels.backend import Array
 from paracount_kernels.grids import SUBPIXELS
 from paracount_storage.fields import Field
@@ -57,7 +57,7 @@ def infection_tables(
     spots, _, parasites = objects([findings.parasites for findings in counted.values()], ASSIGNED, "parasite")
     holders = pd.arrays.IntegerArray(spots["host"].copy(), spots["host"] == 0)
     parasites = parasites.assign(score=np.round(spots["score"], 3), host=holders)
-    return {"fields": table, "wells": pool_wells(table, hosts), "hosts": hosts, "parasites": parasites}
+    return {"fields": table.assign(squared_loads=squared_loads(table, hosts)), "hosts": hosts, "parasites": parasites}
 
 
 def _field_row(

@@ -1,6 +1,7 @@
 """The tables of a run."""
 
 import os
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,13 +26,22 @@ class Results:
     def save(self, folder: ResultsFolder) -> None:
         """The folder looks complete only once all its tables are of this run."""
         folder.write_record({**self.run, "complete": False})
-        for name, file in table_files(self.run).items():
-            folder.write_table(file, self.tables[name])
+        self.update(folder, self.tables)
+
+    def update(self, folder: ResultsFolder, names: Collection[str]) -> None:
+        """Write the named tables, run.json and the report. The report is last, so that it cannot cost the counts."""
+        from paracount.reporting.page import report_page
+
+        files = table_files(self.run)
+        for name in names:
+            folder.write_table(files[name], self.tables[name])
         folder.write_record(self.run)
+        folder.write_report(report_page(self.tables, self.run))
 
 
-def load(output: str | os.PathLike[str]) -> Results:
-    """Read the folder of a finished run."""
+def load(output: str | os.PathLike[str], *, without: Collection[str] = ()) -> Results:
+    """Read the folder of a finished run, but for the tables named in `without`."""
     folder = ResultsFolder(output)
     run = folder.record()
-    return Results({name: folder.read_table(file) for name, file in table_files(run).items()}, run)
+    files = {name: file for name, file in table_files(run).items() if name not in without}
+    return Results({name: folder.read_table(file) for name, file in files.items()}, run)

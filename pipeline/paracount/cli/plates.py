@@ -1,4 +1,4 @@
-"""The commands for plates: `leishmania` and `demo`."""
+"""The commands for plates: `leishmania`, `report` and `demo`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -6,20 +6,42 @@ from typing import Annotated, Any
 import typer
 
 import paracount
-from paracount.cli.options import Command, Inputs, Nuclei, Output, Parasites, arguments
-from paracount.cli.runs import assay_command, conclude
+from paracount.cli.options import Command, Inputs, Nuclei, Output, Overwrite, Parasites, arguments, with_options
+from paracount.cli.runs import ASSAY_OPTIONS, conclude
+
+PlateMapFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="CSV, TSV or xlsx: one row a well, or plate-shaped grids.")
+]
+
+
+def _screen_options(
+    plate_map: PlateMapFile = None,
+    measure: Annotated[
+        str | None,
+        typer.Option(metavar="infection_index|percent_infected", help="What is inhibited. [default: infection_index]"),
+    ] = None,
+    min_inhibition: Annotated[
+        float | None, typer.Option(metavar="PERCENT", help="What a hit must reach. [default: 50]")
+    ] = None,
+    min_viability: Annotated[
+        float | None, typer.Option(metavar="PERCENT", help="A well with fewer hosts is toxic. [default: 50]")
+    ] = None,
+    min_selectivity: Annotated[
+        float | None, typer.Option(metavar="RATIO", help="A lower CC50 / EC50 is not a hit. [default: 5]")
+    ] = None,
+    min_z_prime: Annotated[
+        float | None, typer.Option(metavar="Z", help="A plate below it fails, and gives no hits. [default: 0]")
+    ] = None,
+) -> None: ...
 
 
 def demo(output: Output = Path("demo")) -> None:
-    """Simulate a small plate, count it, and save overlays."""
-    results = paracount.demo(output, progress=True)
-    conclude(results, output)
-    print(
-        f"Overlays: {output / 'overlays'}\nThe true counts, border cells included: {output / 'images' / 'counts.csv'}"
-    )
+    """Simulate a small drug plate, analyse it, and write the report."""
+    conclude(paracount.demo(output, progress=True), output)
+    print(f"The simulated images, their plate map and the true potencies: {output / 'images'}")
 
 
-@assay_command
+@with_options(_screen_options, *ASSAY_OPTIONS)
 def leishmania(
     inputs: Inputs,
     output: Output,
@@ -41,4 +63,27 @@ def leishmania(
     conclude(paracount.leishmania(**arguments(locals()), progress=True), output)
 
 
-COMMANDS: tuple[Command, ...] = (demo, leishmania)
+@with_options(_screen_options)
+def report(
+    results: Annotated[list[Path], typer.Argument(metavar="OUT...", help="Folders of results. Several are merged.")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Where to write. [default: OUT, or `merged` for several]")
+    ] = None,
+    exclude: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="WHAT", help="Leave out B03, P1:B03, P1:A01:H02, a plate, slide or field; repeat as needed."
+        ),
+    ] = None,
+    include_all: Annotated[bool, typer.Option("--include-all", help="Undo earlier exclusions.")] = False,
+    overwrite: Overwrite = False,
+    **options: Any,
+) -> None:
+    """Make the summaries and the report again from saved tables, without reading images."""
+    keywords = arguments(locals())
+    from paracount.api.reports import destination, report
+
+    conclude(report(**keywords), destination(results, output))
+
+
+COMMANDS: tuple[Command, ...] = (demo, leishmania, report)

@@ -8,6 +8,7 @@ import typer
 
 from paracount.cli.images import export_options, input_options
 from paracount.cli.options import Config, Device, ModelFile, Overwrite, PixelSize, Settings, Workers, with_options
+from paracount_storage.results import REPORT
 
 if TYPE_CHECKING:
     from paracount.api.results import Results
@@ -37,7 +38,8 @@ def _run_options(
 ) -> None: ...
 
 
-assay_command = with_options(_method_options, input_options, export_options, _run_options)
+ASSAY_OPTIONS = _method_options, input_options, export_options, _run_options
+assay_command = with_options(*ASSAY_OPTIONS)
 
 
 def conclude(results: "Results", output: Path) -> None:
@@ -45,7 +47,7 @@ def conclude(results: "Results", output: Path) -> None:
 
     counted = results.fields["status"] == "ok"
     if counted.any():
-        print(f"{run_summary(results.tables, results.run)}\nTables: {output}")
+        print(f"{run_summary(results.tables, results.run)}\nTables: {output}\nReport: {output / REPORT}")
     if not counted.all():
         print(failure_summary(results.fields), file=sys.stderr)
         raise typer.Exit(SOME_FIELDS_FAILED if counted.any() else BAD_INPUT)

@@ -1,1 +1,1 @@
-"""From tables of fields to statistics of wells."""
+"""From tables of fields to statistics of wells, plates, compounds and slides."""

@@ -20,7 +20,7 @@ FORMULAS = {
     "parasites_per_infected": "parasites_in_infected / infected_hosts",
     "infection_index": "percent_infected x parasites_per_infected",
 }
-_FEW_HOSTS_IN_A_WELL = 100
+FEW_HOSTS_IN_A_WELL = 100
 
 
 def _values(column: pd.Series) -> Array:
@@ -40,15 +40,27 @@ def with_figures(counts: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def pool_wells(fields: pd.DataFrame, hosts: pd.DataFrame) -> pd.DataFrame:
+def squared_loads(fields: pd.DataFrame, hosts: pd.DataFrame) -> pd.Series:
+    """Per field, the sum of its infected hosts' squared counts: all that a well's interval needs of the hosts."""
+    keys = ["plate", "field"]
+    squares = hosts[keys].assign(squares=(hosts["parasites"] * hosts["infected"]) ** 2).groupby(keys).sum()
+    totals = fields[keys].join(squares, on=keys)["squares"]
+    return totals.fillna(0).astype("Int64").where(fields["status"] == "ok")
+
+
+def pool_wells(fields: pd.DataFrame) -> pd.DataFrame:
     """Counts are pooled before dividing. A plate's fields without a well make one row."""
-    keys = ["plate", "well"]
-    grouped = fields.assign(fields=fields["status"] == "ok", failed_fields=fields["status"] != "ok").groupby(
-        keys, sort=False, dropna=False
-    )
-    wells = with_figures(grouped[["fields", "failed_fields", *COUNTS]].sum(min_count=1).reset_index())
-    squares = hosts.assign(squares=(hosts["parasites"] * hosts["infected"]) ** 2).groupby(keys, dropna=False)["squares"]
-    squares = _values(wells[keys].merge(squares.sum().reset_index(), how="left")["squares"])
+    keys, sums = ["plate", "well"], [*COUNTS, "squared_loads"]
+    kept, counted = ~fields["excluded"], fields["status"] == "ok"
+    tallies = {
+        "fields": kept & counted,
+        "failed_fields": kept & ~counted,
+        "excluded_fields": ~kept,
+        "flagged_fields": kept & fields["flags"].notna(),
+    }
+    parts = pd.concat([fields[keys], pd.DataFrame(tallies), fields.loc[kept, sums].astype("Int64")], axis=1)
+    wells = with_figures(parts.groupby(keys, sort=False, dropna=False).sum(min_count=1).reset_index())
+    squares = _values(wells.pop("squared_loads"))
     cells = _values(wells["hosts"])
     shares = wilson(_values(wells["infected_hosts"]), cells)
     indices = mean_count(_values(wells["parasites_in_infected"]), squares, cells)
@@ -57,6 +69,5 @@ def pool_wells(fields: pd.DataFrame, hosts: pd.DataFrame) -> pd.DataFrame:
         percent_infected_high=100 * shares[1],
         infection_index_low=100 * indices[0],
         infection_index_high=100 * indices[1],
-        flagged_fields=grouped["flags"].count().to_numpy(),
-        too_few_cells=wells["hosts"] < _FEW_HOSTS_IN_A_WELL,
+        too_few_cells=wells["hosts"] < FEW_HOSTS_IN_A_WELL,
     )

@@ -1,11 +1,12 @@
 """What the command line prints when a run ends."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import pandas as pd
 
+from paracount.plates.exclusions import specimen_column
 from paracount.plates.infection import FORMULAS
+from paracount.reporting.findings import Run, Tables, figure
+from paracount.reporting.plate_findings import bounded, plate_verdict, ranked
+from paracount.reporting.slide_findings import RESEARCH_ONLY, slide_verdict
 
 _MOST_ROWS = 24
 _HEADINGS = {
@@ -13,30 +14,63 @@ _HEADINGS = {
     "percent_infected": "% infected",
     "parasites_per_infected": "per infected",
     "infection_index": "index",
+    "red_cells": "red cells",
+    "infected_red_cells": "infected",
 }
 
 
 def as_text(table: pd.DataFrame) -> str:
-    shown = table.head(_MOST_ROWS).round(1).astype(object).fillna("-").to_string(index=False)
+    head = table.head(_MOST_ROWS).rename(columns=_HEADINGS)
+    shown = head.round(1).astype(object).fillna("-").to_string(index=False)
     return f"{shown}\n... and {len(table) - _MOST_ROWS} more rows" if len(table) > _MOST_ROWS else str(shown)
 
 
-def run_summary(tables: Mapping[str, pd.DataFrame], run: Mapping[str, Any]) -> str:
-    wells, fields, calibrations = tables["wells"], tables["fields"], run["calibration"]
+def run_summary(tables: Tables, run: Run) -> str:
+    if "slides" in tables:
+        verdict, parts = slide_verdict(tables, run), [_slides_text(tables["slides"]), RESEARCH_ONLY]
+    else:
+        verdict = plate_verdict(tables, run)
+        judged = "compounds" in tables and tables["compounds"]["call"].notna().any()
+        parts = [_compounds_text(tables["compounds"]) if judged else _wells_text(tables["wells"])]
+    return "\n".join([*parts, verdict.headline, *(f"- {notice.text}" for notice in verdict.notices)])
+
+
+def _wells_text(wells: pd.DataFrame) -> str:
     columns = ["plate", "well", "fields", "hosts", "infected_hosts", "parasites", *FORMULAS]
-    lines = [as_text(wells[columns].rename(columns=_HEADINGS)), f"index = {FORMULAS['infection_index']}"]
-    estimates = [entry for entry in calibrations if entry["pixel_size_from"] == "estimate"]
-    if estimates:
-        sizes = ", ".join(f"{entry['pixel_um']:.2g}" for entry in estimates[:5]) + (
-            ", ..." if len(estimates) > 5 else ""
-        )
-        lines.append(f"Pixel size estimated from the nuclei: {sizes} um. If you know it, give --pixel-size.")
-    flagged = fields["flags"].dropna().str.split().explode().value_counts()
-    lines += [f"Flagged {flag}: {count} of {len(fields)} fields." for flag, count in flagged.items()]
-    return "\n".join(lines)
+    return f"{as_text(wells[columns])}\nindex = {FORMULAS['infection_index']}"
+
+
+def _compounds_text(compounds: pd.DataFrame) -> str:
+    table = ranked(compounds)
+    shown = {"compound": table["compound"], "call": table["call"]}
+    if table["cc50"].notna().any():
+        shown |= {
+            "EC50": table["ec50"].combine(table["ec50_relation"], bounded),
+            "95% interval": table["ec50_low"].combine(table["ec50_high"], _interval),
+            "CC50": table["cc50"].combine(table["cc50_relation"], bounded),
+            "unit": table["unit"],
+            "selectivity": table["selectivity_index"].combine(table["selectivity_relation"], bounded),
+        }
+    return as_text(
+        pd.DataFrame(shown | {"% inhibition": table["max_inhibition"], "% viability": table["min_viability"]})
+    )
+
+
+def _slides_text(slides: pd.DataFrame) -> str:
+    figures = {
+        "% parasitaemia": slides["parasitaemia"].map(figure),
+        "95% interval": slides["parasitaemia_low"].combine(slides["parasitaemia_high"], _interval),
+        "species": slides["species"],
+    }
+    return as_text(slides[["slide", "fields", "red_cells", "infected_red_cells", "parasites"]].assign(**figures))
+
+
+def _interval(low: float, high: float) -> str:
+    return "-" if pd.isna(low) else f"{figure(low)} to {figure(high)}"
 
 
 def failure_summary(fields: pd.DataFrame) -> str:
     failed = fields[fields["status"] != "ok"]
-    lines = [f"  {row.plate} {row.field}: {row.error}" for row in failed.head(10).itertuples()]
+    rows = failed[[specimen_column(fields), "field", "error"]].head(10).to_numpy()
+    lines = [f"  {specimen} {field}: {error}" for specimen, field, error in rows]
     return "\n".join([f"{len(failed)} of {len(fields)} fields failed; fields.csv has each cause.", *lines])

@@ -1,0 +1,87 @@
+"""`paracount.report`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from paracount.api.merging import merged
+from paracount.api.resources import PathLike, as_list
+from paracount.api.results import Results, load
+from paracount.api.reviews import SCREEN_FILES, Review
+from paracount.plates.infection import squared_loads
+from paracount_storage.errors import InputError
+from paracount_storage.results import REPORT, ResultsFolder
+
+_SUMMARIES = ("wells", "plates", "compounds", "slides")
+
+
+def report(
+    results: PathLike | Sequence[PathLike],
+    output: PathLike | None = None,
+    *,
+    plate_map: PathLike | None = None,
+    exclude: str | Sequence[str] | None = None,
+    include_all: bool = False,
+    measure: str | None = None,
+    min_inhibition: float | None = None,
+    min_viability: float | None = None,
+    min_selectivity: float | None = None,
+    min_z_prime: float | None = None,
+    overwrite: bool = False,
+) -> Results:
+    """Make the summaries and report.html again from the tables in one or more folders of results.
+
+    One folder is updated in place, and its large tables of objects are neither read nor returned. Several are
+    merged into `output`, which is ./merged by default. The map, the criteria and the exclusions stay with the
+    results until they are given again; `exclude` adds to the exclusions, and `include_all` clears them first.
+    """
+    review = replace(Review.of(plate_map, locals()), exclude=as_list(exclude or []), include_all=include_all)
+    paths, folder = _distinct(results), ResultsFolder(destination(results, output))
+    in_place = paths == [folder.path.resolve()]
+    if not in_place and folder.path.resolve() in paths:
+        raise InputError(f"{folder.path} is one of the runs to merge. Choose another folder for the result")
+    runs = {path: _counts(path, objects=not in_place) for path in paths}
+    counted = runs[paths[0]] if in_place else merged(runs, new_map=plate_map is not None)
+    if "slide" in counted.fields and (plate_map or review.criteria):
+        raise InputError("these are results of blood smears, which have no plate map and no criteria for hits")
+    if plate_map:
+        wells = counted.fields[["plate", "well"]].to_numpy(object, na_value=None)
+        counted.tables.update(review.layout_for(map(tuple, wells)))
+    summarised = review.summarised(counted)
+    if in_place:
+        folder.refuse_foreign(file for file in summarised.run["files"] if file not in counted.run["files"])
+        changed = [*_SUMMARIES, "fields", "layout"]
+        summarised.update(folder, [name for name in changed if name in summarised.tables])
+        return summarised
+    claimed = [*counted.run["files"], *(SCREEN_FILES if plate_map else ()), REPORT]
+    counted.run["files"] = folder.begin(counted.run | {"files": claimed}, overwrite=overwrite)
+    if folder.record()["complete"]:
+        summarised = review.summarised(counted, folder)
+    summarised.save(folder)
+    return summarised
+
+
+def destination(results: PathLike | Sequence[PathLike], output: PathLike | None) -> Path:
+    return Path(output or (as_list(results)[0] if len(_distinct(results)) == 1 else "merged"))
+
+
+def _distinct(results: PathLike | Sequence[PathLike]) -> list[Path]:
+    if not (paths := list(dict.fromkeys(Path(item).resolve() for item in as_list(results)))):
+        raise InputError("name at least one folder of results")
+    return paths
+
+
+def _counts(path: Path, *, objects: bool) -> Results:
+    """A run's tables other than its summaries."""
+    folder = ResultsFolder(path)
+    of_plates = "wells.csv" in folder.record()["files"]
+    unneeded = () if objects else ("hosts", "parasites") if of_plates else ("cells",)
+    counted = load(path, without=(*_SUMMARIES, *unneeded))
+    # A CSV does not say which columns are counts, and the count of a failed field is empty.
+    fields = counted.fields.convert_dtypes(convert_floating=False, convert_string=False)
+    if of_plates and "squared_loads" not in fields:
+        hosts = folder.read_table("hosts.parquet", ["plate", "field", "parasites", "infected"])
+        fields["squared_loads"] = squared_loads(fields, hosts)
+    if "excluded" not in fields:
+        fields["excluded"] = False
+    return Results(counted.tables | {"fields": fields}, counted.run)

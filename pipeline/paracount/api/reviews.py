@@ -1,0 +1,120 @@
+"""From counted fields to the tables that sum them up. Nothing here reads an image."""
+
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from paracount.api.resources import PathLike
+from paracount.api.results import Results
+from paracount.plates.criteria import Criteria
+from paracount.plates.exclusions import named_fields, rows_among, specimen_column
+from paracount.plates.infection import pool_wells
+from paracount.reporting.plate_findings import unmatched_wells
+from paracount.settings import updated
+from paracount_storage.results import REPORT, ResultsFolder, table_files
+
+if TYPE_CHECKING:
+    from paracount_storage.plate_maps import PlateMap
+
+SCREEN_FILES = ("plates.csv", "compounds.csv", "layout.parquet")
+_FILES = {file.partition(".")[0]: file for file in (*SCREEN_FILES, "previews.parquet")}
+
+
+@dataclass(frozen=True)
+class Review:
+    """What a user decides about counted fields. Whatever it leaves unsaid stays as the results had it."""
+
+    plate_map: "PlateMap | None" = None
+    criteria: Mapping[str, Any] = field(default_factory=dict)
+    exclude: Sequence[str] = ()
+    include_all: bool = False
+
+    @classmethod
+    def of(cls, plate_map: PathLike | None, arguments: Mapping[str, Any]) -> "Review":
+        """Read and check the map, and those of a function's `arguments` that are criteria."""
+        criteria = {item.name: arguments[item.name] for item in fields(Criteria) if arguments[item.name] is not None}
+        updated(Criteria(), criteria)
+        if plate_map is None:
+            return cls(None, criteria)
+        from paracount_storage.plate_maps import read_plate_map
+
+        return cls(read_plate_map(plate_map), criteria)
+
+    def layout_for(
+        self, imaged: Iterable[tuple[str, str | None]], *, announce: bool = False
+    ) -> dict[str, pd.DataFrame]:
+        """The table `layout`, if there is a map."""
+        if self.plate_map is None:
+            return {}
+        wells = list(dict.fromkeys(imaged))
+        layout = self.plate_map.laid_over(wells)
+        for notice in unmatched_wells(pd.DataFrame(wells, columns=["plate", "well"]), layout) if announce else []:
+            print(notice.text, file=sys.stderr)
+        return {"layout": layout}
+
+    def summarised(self, counted: Results, folder: ResultsFolder | None = None) -> Results:
+        """Results with every summary. If they are to replace those in `folder`, they keep its map and exclusions."""
+        if folder and folder.record()["complete"]:
+            counted = _with_earlier_review(counted, folder)
+        tables, run = dict(counted.tables), dict(counted.run)
+        excluded = named_fields(tables["fields"], self.exclude)
+        if "excluded" in tables["fields"] and not self.include_all:
+            excluded |= tables["fields"]["excluded"].astype(bool)
+        tables["fields"] = tables["fields"].assign(excluded=excluded)
+        if specimen_column(tables["fields"]) == "slide":
+            tables |= _slide_tables(tables)
+        else:
+            criteria = updated(Criteria(**run.get("criteria", {})), self.criteria)
+            tables |= _plate_tables(tables, criteria)
+            run |= {"criteria": asdict(criteria), **({"plate_map": self.plate_map.name} if self.plate_map else {})}
+        unwritten = [file for name, file in _FILES.items() if name not in tables]
+        if folder:
+            folder.remove([file for file in unwritten if file in run["files"]])  # A stopped run may have left them.
+        run["files"] = [
+            file for file in dict.fromkeys([*run["files"], *_FILES.values(), REPORT]) if file not in unwritten
+        ]
+        run["text_columns"] = {
+            file: [column for column, kind in tables[name].dtypes.items() if isinstance(kind, pd.StringDtype)]
+            for name, file in table_files(run).items()
+            if file.endswith(".csv")
+        }
+        return Results(tables, run)
+
+
+def _with_earlier_review(counted: Results, folder: ResultsFolder) -> Results:
+    earlier, tables = folder.record(), dict(counted.tables)
+    kept = {name: earlier[name] for name in ("criteria", "plate_map") if name in earlier}
+    for name in ("layout", "previews"):
+        if name not in tables and _FILES[name] in earlier["files"]:
+            tables[name] = folder.read_table(_FILES[name])
+    before, now = folder.read_table("fields.csv"), tables["fields"]
+    if "excluded" in before:
+        again = rows_among(now, before[before["excluded"]], [specimen_column(now), "field"])
+        tables["fields"] = now.assign(excluded=again | now.get("excluded", False))
+    return Results(tables, kept | counted.run)
+
+
+def _plate_tables(tables: Mapping[str, pd.DataFrame], criteria: Criteria) -> dict[str, pd.DataFrame]:
+    fields = tables["fields"]
+    if "layout" not in tables:
+        return {"wells": pool_wells(fields)}
+    from paracount.plates.screening import screen_tables
+
+    layout = tables["layout"]
+    fields = fields.assign(
+        excluded=fields["excluded"] | rows_among(fields, layout[layout["exclude"]], ["plate", "well"])
+    )
+    return screen_tables(pool_wells(fields), layout, criteria)
+
+
+def _slide_tables(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
+    fields, parasites = tables["fields"], tables["parasites"]
+    if "slides" in tables and not fields["excluded"].any():
+        return {}
+    from paracount.plates.smears import pool_slides
+
+    kept = fields[~fields["excluded"]]
+    return {"slides": pool_slides(kept, parasites[rows_among(parasites, kept, ["slide", "field"])])}

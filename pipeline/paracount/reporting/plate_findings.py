@@ -1,0 +1,174 @@
+"""The verdict on a run of plates."""
+
+import re
+from collections.abc import Iterator
+
+import pandas as pd
+
+from paracount.plates.exclusions import rows_among
+from paracount.plates.infection import FEW_HOSTS_IN_A_WELL
+from paracount.reporting.findings import Level, Notice, Run, Tables, Verdict, by_gravity, field_notices, figure, places
+from paracount_storage.map_words import EMPTY, INFECTED, SAMPLE, UNINFECTED
+from paracount_storage.phrases import counted, some
+
+_KEYS = ["plate", "well"]
+_HIGH_FALSE_INFECTION_PERCENT = 5
+_PATTERNS = {
+    "edge": "an edge effect, as {subject} in the outer wells differs from that inside",
+    "row_drift": "{subject} drifts from the first row to the last",
+    "column_drift": "{subject} drifts from the first column to the last",
+}
+
+
+def plate_verdict(tables: Tables, run: Run) -> Verdict:
+    wells = tables["wells"]
+    notices = field_notices(tables["fields"], run, "nuclei") + _well_notices(wells)
+    if "plates" not in tables:
+        return _counts_verdict(wells, by_gravity(notices))
+    plates, compounds = tables["plates"], tables["compounds"]
+    notices += [*unmatched_wells(wells, tables["layout"]), *_plate_notices(plates, run), *_pattern_notices(plates)]
+    if compounds.empty:
+        others = some(
+            tables["layout"].columns.difference([*_KEYS, "role", "compound", "concentration", "unit", "exclude"])
+        )
+        notices.append(
+            Notice("note", "No well has a compound." + (others and f" The map's other columns are {others}."))
+        )
+    calls = compounds["call"].value_counts()
+    z_primes = plates["z_prime"].dropna()
+    figures = {
+        "Z'" if len(plates) == 1 else "median Z'": f"{z_primes.median():.2f}" if len(z_primes) else "-",
+        **{call: f"{calls.get(call, 0):,}" for call in ("hit", "toxic", "inactive") if len(compounds)},
+        "wells counted": f"{plates['wells'].sum():,}",
+        "host cells": f"{wells['hosts'].sum():,}",
+    }
+    level, quality = _quality(plates)
+    return Verdict(
+        level, f"{_hits_headline(compounds)} {quality}".strip(), _best_hits(compounds), figures, by_gravity(notices)
+    )
+
+
+def _counts_verdict(wells: pd.DataFrame, notices: list[Notice]) -> Verdict:
+    hosts, infected, parasites, fields = wells[["hosts", "infected_hosts", "parasites", "fields"]].sum()
+    figures = {"fields counted": fields, "host cells": hosts, "infected": infected, "parasites in hosts": parasites}
+    return Verdict(
+        "note" if hosts else "problem",
+        f"{100 * infected / hosts:.1f}% of {counted(hosts, 'host cell')} infected."
+        if hosts
+        else "No host cell was counted.",
+        "With a plate map (--plate-map), the report also judges the controls and the compounds.",
+        {caption: f"{value:,}" for caption, value in figures.items()},
+        notices,
+    )
+
+
+def _quality(plates: pd.DataFrame) -> tuple[Level, str]:
+    tally = plates["quality"].value_counts()
+    level: Level = "problem" if "failed" in tally else "good" if list(tally.index) == ["good"] else "warning"
+    if len(plates) > 1:
+        parts = [f"{tally[name]:,} {name}" for name in ("good", "marginal", "failed", "unchecked") if name in tally]
+        return level, f"Plates: {', '.join(parts)}."
+    return level, {
+        "good": "The plate's controls separate well.",
+        "marginal": "The plate's controls separate only narrowly.",
+        "failed": "The plate failed: its controls do not separate.",
+        "unchecked": "The plate has too few controls to be checked.",
+    }[tally.index[0]]
+
+
+def _hits_headline(compounds: pd.DataFrame) -> str:
+    judged, hits = compounds["call"].isin(["hit", "toxic", "inactive"]).sum(), compounds["hit"].sum()
+    if not judged:
+        return "No compound could be judged." if (compounds["role"] == SAMPLE).any() else ""
+    return f"{counted(hits, 'hit') if hits else 'No hit'} among {counted(judged, 'compound')}."
+
+
+def ranked(compounds: pd.DataFrame) -> pd.DataFrame:
+    """Hits first, the most potent at the top."""
+    order = compounds["call"].map({"hit": 0, "control": 1, "toxic": 2, "inactive": 3}).astype(float)
+    keys = compounds.assign(order=order).sort_values(["order", "ec50", "max_inhibition"], ascending=[True, True, False])
+    return compounds.loc[keys.index]
+
+
+def bounded(value: float, relation: str | None) -> str:
+    return f"{relation} {figure(value)}" if isinstance(relation, str) and relation != "=" else figure(value)
+
+
+def _best_hits(compounds: pd.DataFrame) -> str:
+    sentences = []
+    for hit in ranked(compounds[compounds["hit"]]).head(3).itertuples():
+        unit = "" if pd.isna(hit.unit) else f" {re.sub('^u(?=M$|g/mL$)', 'µ', hit.unit)}"
+        facts = [
+            f"{hit.max_inhibition:.0f}% inhibition"
+            if pd.isna(hit.ec50)
+            else f"EC50 {bounded(hit.ec50, hit.ec50_relation)}{unit}"
+        ]
+        if pd.notna(hit.ec50_low):
+            facts[0] += f" (95% interval {figure(hit.ec50_low)} to {figure(hit.ec50_high)})"
+        if pd.notna(hit.selectivity_index):
+            facts.append(f"selectivity {bounded(hit.selectivity_index, hit.selectivity_relation)}")
+        sentences.append(f"{hit.compound}: {', '.join(facts)}.")
+    return " ".join(sentences)
+
+
+def unmatched_wells(imaged: pd.DataFrame, layout: pd.DataFrame) -> list[Notice]:
+    imaged = imaged[_KEYS].astype("string")
+    unmapped = imaged[~rows_among(imaged, layout, _KEYS)]
+    unseen = layout[~rows_among(layout, imaged, _KEYS) & (layout["role"] != EMPTY) & ~layout["exclude"]]
+    return [
+        Notice("warning", f"{counted(len(wells), 'well')} {text} ({places(wells)}).")
+        for wells, text in ((unmapped, "imaged but not in the plate map"), (unseen, "in the plate map but not imaged"))
+        if len(wells)
+    ]
+
+
+def _well_notices(wells: pd.DataFrame) -> list[Notice]:
+    sparse = wells["too_few_cells"].fillna(False)
+    if "role" in wells:
+        sparse &= ~wells["role"].isin([EMPTY]) & ~(wells["toxic"].fillna(False) & wells["compound"].notna())
+    cases: list[tuple[Level, pd.Series, str]] = [
+        ("warning", sparse, f"with under {FEW_HOSTS_IN_A_WELL} hosts, which makes the figures noisy"),
+        ("note", wells["excluded_fields"] > 0, "excluded in whole or in part"),
+    ]
+    return [
+        Notice(level, f"{counted(chosen.sum(), 'well')} {text} ({places(wells[chosen])}).")
+        for level, chosen, text in cases
+        if chosen.any()
+    ]
+
+
+def _plate_notices(plates: pd.DataFrame, run: Run) -> Iterator[Notice]:
+    quality, false_infection = plates["quality"], plates["false_infection_percent"]
+    inverted = plates["infected_mean"] <= plates["cleared_mean"].fillna(0)
+    uncontrolled, z_primes = plates["infected_wells"] == 0, plates["z_prime"].map("Z' {:.2f}".format)
+    unjudged = "so its compounds are not judged"
+    text = f"the infected controls are no more infected than a cured well, {unjudged}. Check the map's roles"
+    yield from _of_plates("problem", plates, inverted, text)
+    text = f"Z' is below {run['criteria']['min_z_prime']:g}, {unjudged}. Exclude faulty wells, or lower --min-z-prime"
+    yield from _of_plates("problem", plates, (quality == "failed") & ~inverted, text, z_primes)
+    yield from _of_plates(
+        "problem", plates, uncontrolled, f"no well with the role '{INFECTED}' was counted, {unjudged}"
+    )
+    text = "Z' needs two infected controls, and two uninfected or two drug controls"
+    yield from _of_plates("warning", plates, (quality == "unchecked") & ~uncontrolled, text)
+    text = "Z' is below 0.5, so single wells can mislead"
+    yield from _of_plates("warning", plates, quality == "marginal", text, z_primes)
+    text, high = f"many hosts in {UNINFECTED}s count as infected", false_infection > _HIGH_FALSE_INFECTION_PERCENT
+    yield from _of_plates("warning", plates, high, text, false_infection.map("{:.1f}%".format))
+
+
+def _pattern_notices(plates: pd.DataFrame) -> Iterator[Notice]:
+    for name in sorted({name for names in plates["patterns"].dropna() for name in names.split()}):
+        subject, _, pattern = name.partition("_")
+        text = _PATTERNS[pattern].format(subject="the host count" if subject == "hosts" else subject)
+        chosen = plates["patterns"].str.contains(name, na=False)
+        yield from _of_plates("warning", plates, chosen, text, plates[name].map("{:+.0f}%".format))
+
+
+def _of_plates(
+    level: Level, plates: pd.DataFrame, chosen: pd.Series, text: str, values: pd.Series | None = None
+) -> Iterator[Notice]:
+    """A notice that names the chosen plates, if there are any."""
+    names = (plates["plate"] if values is None else plates["plate"] + " (" + values + ")")[chosen]
+    if len(names):
+        yield Notice(level, f"{'Plate' if len(names) == 1 else 'On each of plates'} {some(names)}: {text}.")

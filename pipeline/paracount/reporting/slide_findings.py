@@ -1,0 +1,60 @@
+"""The verdict on a run of blood smears."""
+
+from typing import Any
+
+import pandas as pd
+
+from paracount.reporting.findings import Notice, Run, Tables, Verdict, by_gravity, field_notices, figure, places
+from paracount_storage.phrases import counted, some
+
+RESEARCH_ONLY = "For research use only, not for diagnosis."
+
+
+def slide_verdict(tables: Tables, run: Run) -> Verdict:
+    slides, fields = tables["slides"], tables["fields"]
+    read = slides[slides["red_cells"].fillna(0) > 0]
+    positive = read[read["parasites"] > 0]
+    if read.empty:
+        headline, detail = "No red cell was counted.", ""
+    elif len(slides) == 1:
+        headline, detail = _one_slide(next(read.itertuples()))
+    else:
+        headline = f"Parasites found on {len(positive):,} of {counted(len(read), 'slide')} counted."
+        highest = positive.nlargest(3, "parasitaemia")
+        listed = ", ".join(f"{slide.slide} ({figure(slide.parasitaemia)}%)" for slide in highest.itertuples())
+        detail = listed and f"Highest parasitaemia: {listed}."
+    totals = {"fields": "fields", "red_cells": "red cells", "infected_red_cells": "infected", "parasites": "parasites"}
+    figures = {caption: f"{int(slides[column].sum()):,}" for column, caption in totals.items()}
+    notices = field_notices(fields, run, "red cells") + _slide_notices(slides, fields)
+    return Verdict("problem" if read.empty else "note", headline, detail, figures, by_gravity(notices))
+
+
+def _one_slide(slide: Any) -> tuple[str, str]:
+    low, high, cells = figure(slide.parasitaemia_low), figure(slide.parasitaemia_high), int(slide.red_cells)
+    if not slide.parasites:
+        return f"No parasite found in {counted(cells, 'red cell')}.", f"That shows only a parasitaemia below {high}%."
+    species = "" if pd.isna(slide.species) else f" Species: {slide.species}."
+    return (
+        f"Parasitaemia {figure(slide.parasitaemia)}%.",
+        f"95% interval {low} to {high}%, in {cells:,} red cells.{species}",
+    )
+
+
+def _slide_notices(slides: pd.DataFrame, fields: pd.DataFrame) -> list[Notice]:
+    notices = []
+    unread = slides["red_cells"].fillna(0) == 0
+    if unread.any():
+        notices.append(
+            Notice("problem", f"No red cell was counted, so there is no result, for {some(slides['slide'][unread])}.")
+        )
+    if (sparse := slides["too_few_cells"].isin([True]) & ~unread).any():
+        notices.append(
+            Notice("warning", f"Too few red cells to show a light infection on {some(slides['slide'][sparse])}.")
+        )
+    left_out = (fields["status"] == "ok") & ~fields["counted"].isin([True]) & ~fields["excluded"]
+    for chosen, cause in ((left_out, "left out of the counts because of a flag"), (fields["excluded"], "excluded")):
+        if chosen.any():
+            notices.append(
+                Notice("note", f"{counted(chosen.sum(), 'field')} {cause} ({places(fields[chosen], 'field')}).")
+            )
+    return notices

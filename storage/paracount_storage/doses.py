@@ -1,0 +1,87 @@
+"""Concentrations and their units."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from paracount_storage.errors import InputError
+from paracount_storage.typed_tables import could_be_thousands, is_blank, typed_number
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# By unit: the usual unit of its kind, and how many of those it is.
+_UNITS = {
+    **{f"{prefix}M": ("uM", size) for prefix, size in (("", 1e6), ("m", 1e3), ("u", 1), ("n", 1e-3), ("p", 1e-6))},
+    **{f"{prefix}g/mL": ("ug/mL", size) for prefix, size in (("m", 1e3), ("u", 1), ("n", 1e-3), ("p", 1e-6))},
+}
+_SPELLINGS = {unit.casefold(): unit for unit in _UNITS} | {
+    **{"g/l": "mg/mL", "ug/ul": "mg/mL", "mg/l": "ug/mL", "ng/ul": "ug/mL", "ug/l": "ng/mL"},
+}
+_REWRITES = (("μ|micro|mc(?=g)", "u"), ("milli", "m"), ("nano", "n"), ("pico", "p"), (r"molar|mol/l|\bmol", "m"))
+
+
+def _known_unit(text: str) -> str | None:
+    key = re.sub(r"\s", "", unicodedata.normalize("NFKC", text).casefold()).replace("_", "/")
+    for pattern, replacement in _REWRITES:
+        key = re.sub(pattern, replacement, key)
+    return _SPELLINGS.get(key)
+
+
+def is_unit(text: str) -> bool:
+    return _known_unit(text) is not None
+
+
+def unit_named(text: str) -> str | None:
+    """A unit that cannot be converted, such as % or U/mL, stays as typed."""
+    return None if is_blank(text) else _known_unit(text) or text
+
+
+def unit_kind(unit: str) -> str:
+    """The same for units that can be converted to each other."""
+    return _UNITS[unit][0] if unit in _UNITS else unit
+
+
+def split_dose(text: str) -> tuple[str, str]:
+    """The number and the unit of `10 nM`. Text that ends in no known unit is all number."""
+    match = re.fullmatch(r"(.*[0-9.]) ?([^0-9]+)", text)
+    return (match[1], match[2]) if match and (is_unit(match[2]) or match[2] == "%") else (text, "")
+
+
+def uses_decimal_commas(doses: Iterable[str]) -> bool:
+    numbers = (split_dose(dose)[0] for dose in doses)
+    return any(
+        re.fullmatch(r"[0-9.]*,[0-9]+([eE].*)?", number) and not could_be_thousands(number) for number in numbers
+    )
+
+
+def concentration(text: str, subject: str, *, decimal_comma: bool) -> float:
+    value = typed_number(split_dose(text)[0], subject, decimal_comma=decimal_comma)
+    if value < 0 or (value and not math.isnan(value) and not 1e-30 < value < 1e30):
+        raise InputError(f"{subject} is {text}. Give the dose itself, neither a logarithm nor a code")
+    return value
+
+
+def comparable(wells: "pd.DataFrame") -> "pd.DataFrame":
+    """The wells with one spelling of each compound and, where units of one kind are mixed, in uM or ug/mL.
+
+    Concentrations are rounded to six digits, so that 300 nM and 0.3 uM are the same dose.
+    """
+    used = wells["unit"].dropna().unique()
+    kinds = [unit_kind(unit) for unit in used]
+    mixed = [unit for unit, kind in zip(used, kinds, strict=True) if kinds.count(kind) > 1]
+    sizes = wells["unit"].map({unit: _UNITS[unit][1] for unit in mixed}).astype(float).fillna(1)
+    wells = wells.assign(
+        compound=wells["compound"].groupby(wells["compound"].str.casefold().fillna("")).transform("first"),
+        concentration=[float(f"{value:.6g}") for value in wells["concentration"] * sizes],
+        unit=wells["unit"].replace({unit: unit_kind(unit) for unit in mixed}),
+    )
+    # A sheet is checked as it is read, but sheets, files and runs can disagree with each other.
+    units = wells[wells["concentration"] > 0].dropna(subset="compound")[["compound", "role", "unit"]].drop_duplicates()
+    if (repeated := units.duplicated(["compound", "role"])).any():
+        compound = units["compound"][repeated].iloc[0]
+        both = " and in ".join(units["unit"][units["compound"] == compound].fillna("no unit").unique())
+        raise InputError(f"{compound} is dosed in {both}, which cannot be put on one curve. Correct the plate map")
+    return wells

@@ -1,0 +1,168 @@
+"""Plate maps: what each well holds, and which plates a map is for. docs/plates.md describes the files."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from paracount_storage.doses import comparable
+from paracount_storage.errors import InputError
+from paracount_storage.map_shapes import Entry, holds_a_map, read_entries
+from paracount_storage.map_wells import wells_table
+from paracount_storage.map_words import standard_headings
+from paracount_storage.phrases import some
+from paracount_storage.sheets import WORKBOOK_SUFFIXES, Cell, Sheet, read_sheets
+
+_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES)
+
+
+@dataclass(frozen=True)
+class PlateMap:
+    """`layouts` has a table of wells by the name of its plate, or under None if it names no plate.
+
+    `shared` says that the tables are one map, which serves every plate unless it bears the name of one.
+    """
+
+    name: str
+    layouts: Mapping[str | None, pd.DataFrame]
+    shared: bool = False
+
+    def laid_over(self, imaged: Iterable[tuple[str, str | None]]) -> pd.DataFrame:
+        """A row per plate and well, given the plates and wells that have images.
+
+        A plate of the map that has no images keeps its rows, so that it can be reported as missing.
+        """
+        wells = dict.fromkeys(imaged)
+        plates = list(dict.fromkeys(plate for plate, _ in wells))
+        if not any(well for _, well in wells):
+            raise InputError(f"{self.name} cannot be used: no image's name or metadata gives its well")
+        names = {name.casefold(): name for name in self.layouts if name}
+        chosen = {plate: _own_name(plate, names) for plate in plates}
+        if self.shared and not any(chosen.values()):
+            chosen, names = dict.fromkeys(plates, next(iter(self.layouts))), {}
+        chosen |= {name: name for name in names.values() if name not in chosen.values()}
+        parts = {plate: self.layouts[name] for plate, name in chosen.items() if name in self.layouts}
+        table = pd.concat(parts, names=["plate", None]).reset_index("plate").reset_index(drop=True)
+        if not wells.keys() & set(zip(table["plate"], table["well"], strict=True)):
+            kind, mapped, found = (
+                ("plates", list(names.values()), plates)
+                if names and not any(chosen[plate] for plate in plates)
+                else ("wells", table["well"].tolist(), [well for _, well in wells if well])
+            )
+            raise InputError(f"{self.name} is for {kind} {some(mapped)}, but the images are of {kind} {some(found)}")
+        return comparable(table.astype({"plate": "string"}))
+
+
+def _own_name(plate: str, names: Mapping[str, str]) -> str | None:
+    """A plate that is named by its path, such as week1/P1, also answers to each folder of it, the last first."""
+    key = plate.casefold()
+    return next((names[part] for part in (key, *reversed(key.split("/"))) if part in names), None)
+
+
+def read_plate_map(file: str | os.PathLike[str]) -> PlateMap:
+    path = Path(file)
+    by_sheet = _entries_by_sheet(path)
+    barcodes = [entry for entries in by_sheet.values() for entry in entries if not entry.well]
+    by_sheet = {sheet: entries for sheet, entries in by_sheet.items() if entries[0].well}
+    if barcodes:
+        return PlateMap(path.name, _by_barcode(path, barcodes, _layouts(by_sheet, "layout")))
+    layouts = _layouts(by_sheet, "plate")
+    first, *others = layouts.values()
+    named_by_sheet = list(layouts) == [sheet.name for sheet in by_sheet]
+    return PlateMap(path.name, layouts, shared=named_by_sheet and all(first.equals(other) for other in others))
+
+
+def _entries_by_sheet(path: Path) -> dict[Sheet, list[Entry]]:
+    by_sheet = {sheet: entries for sheet in read_sheets(path, holds_a_map) if (entries := read_entries(sheet))}
+    if not by_sheet:
+        raise InputError(
+            f"{path.name} lists no wells. A plate map is a table with a column 'well' and others such as "
+            "'compound', or grids with 1, 2, 3... along the top and A, B, C... down the side"
+        )
+    headings = [{heading for entry in entries for heading in entry.cells} for entries in by_sheet.values()]
+    every = set().union(*headings)
+    if all(entries[0].in_grid for entries in by_sheet.values()) and len(every) == sum(map(len, headings)) > 1:
+        known = standard_headings(every)
+        if len(by_sheet) > 1 and "compound" in known and len(known) > 1:
+            return {next(iter(by_sheet)): _stacked(by_sheet.values())}
+    return by_sheet
+
+
+def _stacked(sheets: Iterable[list[Entry]]) -> list[Entry]:
+    """Sheets that each give other things, such as compounds on one and doses on the next, describe one plate."""
+    wells: dict[str | None, Entry] = {}
+    for entry in (entry for entries in sheets for entry in entries):
+        wells.setdefault(entry.well, Entry(entry.well, in_grid=True)).cells.update(entry.cells)
+    return list(wells.values())
+
+
+def _layouts(by_sheet: Mapping[Sheet, list[Entry]], key: str) -> dict[str | None, pd.DataFrame]:
+    """Tables of wells by their value in the column `key` or, where there is none, by their sheet's name."""
+    layouts: dict[str | None, pd.DataFrame] = {}
+    for sheet, entries in by_sheet.items():
+        table = wells_table(entries)
+        names = table[key] if key in table and table[key].notna().any() else None
+        if names is not None and names.isna().any():
+            raise InputError(f"{_place(entries[names.isna().argmax()], key)} names no {key}, though other wells do")
+        table = table.drop(columns=[key, "plate"], errors="ignore")
+        for _, wells in [(None, table)] if names is None else table.groupby(names.str.casefold(), sort=False):
+            name = sheet.name if names is None else names[wells.index[0]]
+            if name in layouts:
+                raise InputError(f"{sheet.file} describes {key} {name} on two sheets")
+            layouts[name] = _each_well_once(wells, entries)
+    return layouts
+
+
+def _place(entry: Entry, name: str) -> str:
+    cell = entry.cells.get(standard_headings(entry.cells).get(name, "")) or next(iter(entry.cells.values()))
+    return cell.place
+
+
+def _each_well_once(wells: pd.DataFrame, entries: Sequence[Entry]) -> pd.DataFrame:
+    wells = wells.drop_duplicates()
+    if (repeated := wells["well"].duplicated()).any():
+        well = wells["well"][repeated].iloc[0]
+        first, second = (_place(entries[number], "compound") for number in wells.index[wells["well"] == well][:2])
+        raise InputError(
+            f"{first} and {second} say different things of well {well}. For two plates, add a column 'plate'"
+        )
+    return wells.sort_values("well", key=lambda names: names.str.rjust(4), ignore_index=True)
+
+
+def _by_barcode(
+    path: Path, barcodes: Sequence[Entry], inside: Mapping[str | None, pd.DataFrame]
+) -> dict[str | None, pd.DataFrame]:
+    known = {name.casefold(): wells for name, wells in inside.items() if name}
+    chosen: dict[str, tuple[Cell, Cell]] = {}
+    for entry in barcodes:
+        headings = standard_headings(entry.cells)
+        plate, layout = entry.cells[headings["plate"]], entry.cells[headings["layout"]]
+        if not (plate.text and layout.text):
+            raise InputError(f"{(layout if plate.text else plate).place} is empty: each row needs a plate and its map")
+        if chosen.setdefault(plate.text.casefold(), (plate, layout))[1].text.casefold() != layout.text.casefold():
+            raise InputError(f"{layout.place} gives plate {plate.text} a second map")
+        if layout.text.casefold() not in known:
+            known[layout.text.casefold()] = _layout_beside(path, layout)
+    return {plate.text: known[layout.text.casefold()] for plate, layout in chosen.values()}
+
+
+def _layout_beside(path: Path, layout: Cell) -> pd.DataFrame:
+    """The map in the file of that name, in the barcode list's folder or else in a folder within it."""
+    for pattern in ("*", "*/*"):
+        files = [
+            file
+            for file in sorted(path.parent.glob(pattern))
+            if file.suffix.lower() in _SUFFIXES
+            and layout.text.casefold() in (file.stem.casefold(), file.name.casefold())
+        ]
+        if len(files) > 1:
+            raise InputError(f"{layout.place} names {layout.text}, which could be {' or '.join(map(str, files))}")
+        if files:
+            by_sheet = _entries_by_sheet(files[0])
+            found = _layouts(by_sheet, "layout") if all(entries[0].well for entries in by_sheet.values()) else {}
+            if len(found) != 1:
+                raise InputError(f"{layout.place} names {files[0].name}, which must hold the wells of just one map")
+            return next(iter(found.values()))
+    raise InputError(f"{layout.place} names the map {layout.text}, but no sheet or file beside it has that name")
