@@ -67,13 +67,13 @@ def time_page(folder):
 
 def main():
     missed = []
-    print(f"{'':28}{'wall s':>8}{'CPU s':>8}{'peak MB':>9}{'page MB':>9}{'opens s':>9}{'responds s':>12}")
+    print(f"{'':28}{'wall s':>8}{'CPU s':>8}{'page MB':>9}{'opens s':>9}{'responds s':>12}")
 
     def row(name, command, folder, *, browse):
         cost = measure([*PARACOUNT, *command])
         size = (folder / "report.html").stat().st_size / 1e6
         opening, response = time_page(folder) if browse and find_chromium() else (np.nan, np.nan)
-        print(f"{name:28}{cost.wall:8.1f}{cost.cpu:8.1f}{cost.megabytes:9.0f}{size:9.1f}{opening:9.1f}{response:12.2f}")
+        print(f"{name:28}{cost.wall:8.1f}{cost.cpu:8.1f}{size:9.1f}{opening:9.1f}{response:12.2f}")
         limits = (
             (cost.wall, MOST_SECONDS, "s"),
             (size, MOST_MEGABYTES, "MB"),

@@ -24,7 +24,7 @@ _REWRITES = (("μ|micro|mc(?=g)", "u"), ("milli", "m"), ("nano", "n"), ("pico", 
 
 
 def _known_unit(text: str) -> str | None:
-    key = re.sub(r"\s", "", unicodedata.normalize("NFKC", text).casefold()).replace("_", "/")
+    key = re.sub(r"[\s.]", "", unicodedata.normalize("NFKC", text).casefold()).replace("_", "/")
     for pattern, replacement in _REWRITES:
         key = re.sub(pattern, replacement, key)
     return _SPELLINGS.get(key)

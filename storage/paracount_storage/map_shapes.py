@@ -11,6 +11,7 @@ from paracount_storage.sheets import Cell, Sheet
 from paracount_storage.wells import row_name, row_number, well_name, wells_in
 
 _HEADER_WITHIN_ROWS = 200
+_SUMS = {"total", "totals", "grand total", "sum"}
 
 
 @dataclass
@@ -78,8 +79,8 @@ def _list_entries(sheet: Sheet, header_row: int) -> Iterator[Entry]:
         places = [cells.pop(heading) for heading in place_headings]
         wells = _wells_named([place.text for place in places])
         said = set(sheet.rows[row]) - {""}
-        # A line with one remark is a note or a subtitle. A lone mistyped well loses nothing either.
-        if not wells and len(said) > 1:
+        # Notes, subtitles and sums are passed over. A lone mistyped well loses nothing either.
+        if not wells and len(said) > 1 and not _SUMS & {text.casefold().rstrip(":") for text in said}:
             typed = " ".join(place.text for place in places).strip()
             raise InputError(f"{places[0].place} is {repr(typed) if typed else 'empty'}, which is not a well")
         yield from (Entry(well, cells) for well in sorted(wells))

@@ -110,21 +110,25 @@ class _Reader:
 
     def settle_units(self, rows: list[dict[str, Any]]) -> None:
         """A dose with no unit takes the map's only unit. A compound's doses must all be comparable."""
-        units = {row["unit"] for row in rows} - {None}
+        dosed = [
+            (row, cell)
+            for entry, row in zip(self.entries, rows, strict=True)
+            if row["role"] in (SAMPLE, DRUG) and row["concentration"] != 0
+            if (cell := self._cell(entry, "concentration") or self._cell(entry, "compound"))
+        ]
+        units = sorted({row["unit"] for row, _ in dosed} - {None})
         first_seen: dict[str, tuple[str | None, Cell]] = {}
-        for entry, row in zip(self.entries, rows, strict=True):
-            cell = self._cell(entry, "concentration") or self._cell(entry, "compound")
-            if cell and row["concentration"] > 0 and not row["unit"] and units:
+        for row, cell in dosed:
+            if row["concentration"] > 0 and not row["unit"] and units:
                 if len(units) > 1:
-                    raise InputError(f"{cell.place} has no unit, and the map uses {' and '.join(sorted(units))}")
-                row["unit"] = next(iter(units))
-            if cell and row["compound"] and row["role"] == SAMPLE and row["concentration"] != 0:
-                kind = None if math.isnan(row["concentration"]) else doses.unit_kind(row["unit"] or "")
+                    raise InputError(f"{cell.place} has no unit, and the map uses {' and '.join(units)}")
+                row["unit"] = units[0]
+            if row["compound"] and row["role"] == SAMPLE:
+                kind = doses.unit_kind(row["unit"] or "") if row["concentration"] > 0 else None
                 earlier_kind, earlier = first_seen.setdefault(row["compound"], (kind, cell))
                 if kind != earlier_kind:
-                    cause = (
-                        "a concentration in only one" if None in (kind, earlier_kind) else "units that do not convert"
-                    )
+                    unlike = f"units that do not convert ({earlier_kind} and {kind})"
+                    cause = "a concentration in only one" if None in (kind, earlier_kind) else unlike
                     raise InputError(f"{earlier.place} and {cell.place} are both of {row['compound']}, with {cause}")
 
 

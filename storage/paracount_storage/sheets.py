@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 import warnings
 import zipfile
 from collections.abc import Callable
@@ -65,7 +66,7 @@ def read_sheets(path: Path, wanted: Callable[[Sheet], bool]) -> list[Sheet]:
 
 
 def _tidy(text: str) -> str:
-    return text and unguarded(" ".join(re.sub("[\u200b\ufeff]", "", text).split()))
+    return text and unguarded(" ".join(re.sub("[\u200b\ufeff]", "", unicodedata.normalize("NFC", text)).split()))
 
 
 def _check_size(name: str, cells: int) -> None:

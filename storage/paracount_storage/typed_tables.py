@@ -14,6 +14,7 @@ from paracount_storage.errors import InputError, reading
 
 LARGEST_TYPED_FILE_BYTES = 256 * 2**20
 DELIMITERS = ",;\t|"
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _HEADER_WITHIN_ROWS = 50
 _BLANKS = ("", "na", "n/a", "#n/a", "nan", "-", "null")
 
@@ -69,7 +70,9 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> str:
-    return str(charset_normalizer.from_bytes(read_bytes(path), cp_isolation=["utf_8", "utf_16", "cp1252"]).best() or "")
+    # The first that decodes, not the likeliest: by its letters, a short table in UTF-8 can pass for cp1252.
+    readings = charset_normalizer.from_bytes(read_bytes(path), cp_isolation=_ENCODINGS, threshold=math.inf)
+    return str(min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default=""))
 
 
 def read_rows(path: Path, columns: Mapping[str, Sequence[str]], key: str) -> list[Row]:

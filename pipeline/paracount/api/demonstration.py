@@ -1,5 +1,6 @@
 """`paracount.demo`."""
 
+import sys
 from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -25,6 +26,8 @@ def demo(output: PathLike = "demo", *, seed: int = 0, progress: bool = False) ->
     wells = drug_plate()
     rows = [(well.name, well.role, well.compound, well.dose_um) for well in wells]
     _save(pd.DataFrame(rows, columns=["well", "role", "compound", "concentration (uM)"]), images / "plate_map.csv")
+    if progress:
+        print(f"Simulating {len(wells)} wells in {images}", file=sys.stderr)
     _write_images(wells, images, seed)
     channels: dict[str, Any] = {"nuclei": "ch1", "cytoplasm": "ch2", "parasites": "ch3"}
     return leishmania(images, output, plate_map=images / "plate_map.csv", overlays=True, progress=progress, **channels)

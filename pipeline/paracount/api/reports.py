@@ -78,7 +78,7 @@ def _counts(path: Path, *, objects: bool) -> Results:
     unneeded = () if objects else ("hosts", "parasites") if of_plates else ("cells",)
     counted = load(path, without=(*_SUMMARIES, *unneeded))
     # A CSV does not say which columns are counts, and the count of a failed field is empty.
-    fields = counted.fields.convert_dtypes(convert_floating=False, convert_string=False)
+    fields = counted.fields.convert_dtypes()
     if of_plates and "squared_loads" not in fields:
         hosts = folder.read_table("hosts.parquet", ["plate", "field", "parasites", "infected"])
         fields["squared_loads"] = squared_loads(fields, hosts)

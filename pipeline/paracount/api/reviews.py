@@ -14,6 +14,7 @@ from paracount.plates.exclusions import named_fields, rows_among, specimen_colum
 from paracount.plates.infection import pool_wells
 from paracount.reporting.plate_findings import unmatched_wells
 from paracount.settings import updated
+from paracount_storage.errors import InputError
 from paracount_storage.results import REPORT, ResultsFolder, table_files
 
 if TYPE_CHECKING:
@@ -63,7 +64,10 @@ class Review:
         excluded = named_fields(tables["fields"], self.exclude)
         if "excluded" in tables["fields"] and not self.include_all:
             excluded |= tables["fields"]["excluded"].astype(bool)
+        if excluded.all():
+            raise InputError("that would exclude every field")
         tables["fields"] = tables["fields"].assign(excluded=excluded)
+        run["excluded_fields"] = int(excluded.sum())
         if specimen_column(tables["fields"]) == "slide":
             tables |= _slide_tables(tables)
         else:
@@ -87,11 +91,11 @@ class Review:
 def _with_earlier_review(counted: Results, folder: ResultsFolder) -> Results:
     earlier, tables = folder.record(), dict(counted.tables)
     kept = {name: earlier[name] for name in ("criteria", "plate_map") if name in earlier}
-    for name in ("layout", "previews"):
-        if name not in tables and _FILES[name] in earlier["files"]:
-            tables[name] = folder.read_table(_FILES[name])
-    before, now = folder.read_table("fields.csv"), tables["fields"]
-    if "excluded" in before:
+    present = [file for file in earlier["files"] if "/" not in file and (folder.path / file).exists()]
+    if "layout" not in tables and _FILES["layout"] in present:
+        tables["layout"] = folder.read_table(_FILES["layout"])
+    if earlier.get("excluded_fields") and "fields.csv" in present:
+        before, now = folder.read_table("fields.csv"), tables["fields"]
         again = rows_among(now, before[before["excluded"]], [specimen_column(now), "field"])
         tables["fields"] = now.assign(excluded=again | now.get("excluded", False))
     return Results(tables, kept | counted.run)
@@ -114,7 +118,7 @@ def _slide_tables(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]
     fields, parasites = tables["fields"], tables["parasites"]
     if "slides" in tables and not fields["excluded"].any():
         return {}
-    from paracount.plates.smears import pool_slides
+    from paracount.plates.smears import pool_slides  # type: ignore[import-not-found, unused-ignore]
 
     kept = fields[~fields["excluded"]]
     return {"slides": pool_slides(kept, parasites[rows_among(parasites, kept, ["slide", "field"])])}

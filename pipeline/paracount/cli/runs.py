@@ -45,9 +45,10 @@ assay_command = with_options(*ASSAY_OPTIONS)
 def conclude(results: "Results", output: Path) -> None:
     from paracount.reporting.summary import failure_summary, run_summary
 
-    counted = results.fields["status"] == "ok"
+    fields = results.fields[~results.fields["excluded"]]
+    counted = fields["status"] == "ok"
     if counted.any():
         print(f"{run_summary(results.tables, results.run)}\nTables: {output}\nReport: {output / REPORT}")
     if not counted.all():
-        print(failure_summary(results.fields), file=sys.stderr)
+        print(failure_summary(fields), file=sys.stderr)
         raise typer.Exit(SOME_FIELDS_FAILED if counted.any() else BAD_INPUT)

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import leastsq
+from scipy.optimize import leastsq, nnls
 from scipy.special import expit, logit, stdtrit
 
 from paracount_kernels.backend import Array
@@ -17,13 +17,18 @@ _FAR_BELOW_ANY_DOSE = -300.0
 
 @dataclass(frozen=True)
 class Curve:
-    """start + (end - start) / (1 + (midpoint / dose) ** slope). `covariance` is of the four, in this order."""
+    """start + (end - start) / (1 + (midpoint / dose) ** slope).
+
+    `covariance` is of the four, in this order, if all responses are equally noisy. Counts are not, being quiet where
+    few parasites are left, so `uneven_covariance` lets the noise change from one plateau to the other.
+    """
 
     start: float
     end: float
     log_midpoint: float
     slope: float
     covariance: Array
+    uneven_covariance: Array
     degrees_of_freedom: int
     residual_sd: float
 
@@ -35,10 +40,11 @@ class Curve:
         return self.start + (self.end - self.start) * self.progress(dose)
 
     def dose_at(self, progress: float) -> tuple[float, float, float]:
-        """The dose, and its 95% interval by the delta method on the logarithm. The limits are NaN if unbounded."""
+        """The dose, and the wider of its two 95% intervals on the log scale. The limits are NaN if unbounded."""
         shift = float(logit(progress)) / self.slope
         gradient = np.array([0, 0, 1, -shift / self.slope])
-        half = stdtrit(self.degrees_of_freedom, 0.975) * math.sqrt(abs(gradient @ self.covariance @ gradient))
+        variance = max(abs(gradient @ matrix @ gradient) for matrix in (self.covariance, self.uneven_covariance))
+        half = stdtrit(self.degrees_of_freedom, 0.975) * math.sqrt(variance)
         half = half if half < math.log(1000) else math.nan
         dose, low, high = np.exp(np.clip(self.log_midpoint + shift + np.array([0, -half, half]), -700, 700))
         return float(dose), float(low), float(high)
@@ -52,23 +58,30 @@ def fit_curve(doses: Array, responses: Array, start: float | None = None, end: f
 
     def unpack(trial: Array) -> Array:
         values[free] = trial
-        values[3] = _SHALLOWEST + (_STEEPEST - _SHALLOWEST) * (1 + math.sin(trial[-1])) / 2
+        values[3] = _SHALLOWEST + (_STEEPEST - _SHALLOWEST) * (1 + np.sin(trial[-1])) / 2
         return values
 
     def residuals(trial: Array) -> Array:
         low, high, log_midpoint, slope = unpack(trial)
         return np.asarray(low + (high - low) * expit(slope * (logs - log_midpoint)) - responses)
 
+    def derivatives(trial: Array) -> Array:
+        jacobian = _jacobian(logs, unpack(trial))[:, free]
+        jacobian[:, -1] *= (_STEEPEST - _SHALLOWEST) * np.cos(trial[-1]) / 2
+        return jacobian
+
     guess = values[free]
     guess[-1] = math.asin(2 * (values[3] - _SHALLOWEST) / (_STEEPEST - _SHALLOWEST) - 1)
     with np.errstate(all="ignore"):
-        errors = residuals(leastsq(residuals, guess, full_output=True, ftol=1e-13, xtol=1e-11, maxfev=300)[0])
+        best = leastsq(residuals, guess, Dfun=derivatives, full_output=True, ftol=1e-13, xtol=1e-11, maxfev=100)[0]
+        errors = residuals(best)
     degrees = len(doses) - int(free.sum())
     variance = errors @ errors / degrees if degrees > 0 else math.nan
-    covariance = np.zeros((4, 4))
-    covariance[np.ix_(free, free)] = variance * _inverse_information(_jacobian(logs, values)[:, free])
+    covariances = np.zeros((2, 4, 4))
+    rows, columns = np.ix_(free, free)
+    covariances[:, rows, columns] = _covariances(_jacobian(logs, values), free, errors, variance)
     low, high, log_midpoint, slope = values.tolist()
-    return Curve(low, high, log_midpoint, slope, covariance, degrees, math.sqrt(variance))
+    return Curve(low, high, log_midpoint, slope, covariances[0], covariances[1], degrees, math.sqrt(variance))
 
 
 def _first_guess(logs: Array, responses: Array, start: float | None, end: float | None) -> Array:
@@ -89,8 +102,16 @@ def _jacobian(logs: Array, values: Array) -> Array:
     return np.column_stack([1 - progress, progress, -slope * steepness, (logs - log_midpoint) * steepness])
 
 
-def _inverse_information(jacobian: Array) -> Array:
-    try:
-        return np.linalg.inv(jacobian.T @ jacobian)
-    except np.linalg.LinAlgError:
-        return np.full((jacobian.shape[1],) * 2, math.nan)
+def _covariances(jacobian: Array, free: Array, errors: Array, variance: float) -> Array | float:
+    """The usual covariance, and the sandwich of a variance that runs in a line between the plateaus."""
+    if not (np.isfinite(jacobian).all() and variance >= 0):
+        return math.nan
+    left, sizes, right = np.linalg.svd(jacobian[:, free], full_matrices=False)
+    if sizes[-1] <= 1e-12 * sizes[0]:
+        return math.nan
+    influence, nearness = (right.T / sizes) @ left.T, jacobian[:, :2]
+    # What each squared error should be, given that the fit has absorbed part of every response's noise.
+    leverages = (left**2).sum(axis=1, keepdims=True)
+    shared = np.einsum("ia,kab,ib->ik", left, np.einsum("jk,ja,jb->kab", nearness, left, left), left)
+    variances = nearness @ nnls(nearness * (1 - 2 * leverages) + shared, errors**2)[0]
+    return np.array([variance * influence @ influence.T, (influence * variances) @ influence.T])

@@ -16,11 +16,12 @@ from paracount_storage.phrases import counted, some
 
 # Pictures fill what room the tables leave.
 LARGEST_PAGE_BYTES = 45_000_000
+_SCRIPTS = {"plate": ("parts.js", "wells.js", "compounds.js", "controls.js"), "slide": ("parts.js", "slides.js")}
 
 
 def report_page(tables: Tables, run: Run) -> str:
     if "slides" in tables:
-        kind, data = "slide", page_data.slide_data(tables)
+        kind, data = "slide", {"slides": page_data.columns(tables["slides"])}
         verdict, methods = slide_verdict(tables, run), slide_methods(tables, run)
         pictures = page_data.gallery_by_interest(tables) if "gallery" in tables else None
     else:
@@ -44,6 +45,7 @@ def report_page(tables: Tables, run: Run) -> str:
         research_only=RESEARCH_ONLY,
         mapped="plates" in tables,
         has_compounds="compounds" in tables and len(tables["compounds"]),
+        has_series="compounds" in tables and (tables["compounds"]["doses"] > 1).any(),
         pictures_left_out=0 if pictures is None else len(pictures) - len(shown["jpeg"]),
         tables_json=tables_json,
         pictures_json=_json(shown),
@@ -51,9 +53,6 @@ def report_page(tables: Tables, run: Run) -> str:
         plotly=plotly,
         script="\n".join((own / name).read_text("utf-8") for name in _SCRIPTS[kind]),
     )
-
-
-_SCRIPTS = {"plate": ("parts.js", "wells.js", "compounds.js", "controls.js"), "slide": ("parts.js", "slides.js")}
 
 
 def _json(data: object) -> str:

@@ -16,13 +16,17 @@ _WELL_COLUMNS_LEFT_OUT = ["parasites_in_infected", "border_hosts", "border_paras
 
 
 def columns(table: pd.DataFrame) -> dict[str, list[Any]]:
-    """Lists by column, with None for what is missing and figures to four digits."""
+    """Lists by column, with None for what is missing and fractions to five digits."""
     return {
-        name: [float(f"{value:.4g}") if math.isfinite(value) else None for value in column.astype(float).tolist()]
-        if column.dtype.kind == "f" and name != "concentration"
+        name: list(map(_short, column.astype(float).tolist()))
+        if column.dtype.kind == "f"
         else column.to_numpy(object, na_value=None).tolist()
         for name, column in table.items()
     }
+
+
+def _short(value: float) -> float | None:
+    return int(value) if value.is_integer() else float(f"{value:.5g}") if math.isfinite(value) else None
 
 
 def with_pictures(table: pd.DataFrame, room_bytes: int) -> dict[str, list[Any]]:
@@ -64,12 +68,6 @@ def previews_by_interest(tables: Tables) -> pd.DataFrame:
         reasons = [controls, wells["hit"], wells["toxic"], *reasons]
     wanted = [rows_among(previews, wells[reason.fillna(False)], ["plate", "well"]) for reason in reasons]
     return previews.iloc[np.argsort(np.select(wanted, range(len(wanted)), len(wanted)), kind="stable")]
-
-
-def slide_data(tables: Tables) -> dict[str, Any]:
-    slides = tables["slides"]
-    counts = slides.columns.intersection(["red_cells", "infected_red_cells", "parasites"])
-    return {"slides": columns(slides.astype(dict.fromkeys(counts, "Int64")))}
 
 
 def gallery_by_interest(tables: Tables) -> pd.DataFrame:

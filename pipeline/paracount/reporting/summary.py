@@ -62,7 +62,8 @@ def _slides_text(slides: pd.DataFrame) -> str:
         "95% interval": slides["parasitaemia_low"].combine(slides["parasitaemia_high"], _interval),
         "species": slides["species"],
     }
-    return as_text(slides[["slide", "fields", "red_cells", "infected_red_cells", "parasites"]].assign(**figures))
+    counts = slides[["fields", "red_cells", "infected_red_cells", "parasites"]].astype("Int64")
+    return as_text(slides[["slide"]].assign(**counts, **figures))
 
 
 def _interval(low: float, high: float) -> str:

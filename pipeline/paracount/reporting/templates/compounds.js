@@ -5,13 +5,6 @@ const WELLS_BY_COMPOUND = grouped((TABLES.dosed ?? []).map(number => WELLS[numbe
 const PANELS = 3;
 const bounded = (value, relation) => (relation && relation !== "=" ? `${relation} ` : "") + figure(value);
 
-function wellPoints(wells, valueOf, trace) {
-  return {
-    type: "scatter", mode: "markers", hoverinfo: "text", y: wells.map(valueOf), customdata: wells.map(well => WELL_NUMBERS.get(well)),
-    hovertext: wells.map(well => `${describe(well)}<br>${fixed(valueOf(well))}`), ...trace,
-  };
-}
-
 function fittedLine(compound, name, doses, color, shown) {
   const [start, end, slope] = ["start", "end", "slope"].map(part => compound[`${name}_${part}`]);
   if (compound[`${name}_relation`] !== "=" || slope == null) return [];
@@ -27,18 +20,19 @@ function drawCurves(id, compound) {
   const own = WELLS_BY_COMPOUND.get(compound.compound) ?? [], series = compound.doses > 1;
   const wells = own.filter(well => (series ? well.concentration > 0 : well.concentration !== 0));
   const doses = some => some.map(well => well.concentration);
-  const x = series ? doses(wells) : wells.map(well => plain(`${well.plate} ${well.well}`));
+  const tolerated = wells.filter(well => !well.toxic);
+  const points = (some, key, trace) => wellPoints(some, key, {
+    x: series ? doses(some) : some.map(well => plain(`${well.plate} ${well.well}`)), y: some.map(well => well[key]), ...trace,
+  });
   const values = wells.flatMap(well => [well.percent_inhibition ?? 0, well.percent_viability]);
   const midpoints = [["ec50", BLUE], ["cc50", ORANGE]].filter(([name]) => compound[`${name}_relation`] === "=");
   const decades = Math.log10(Math.max(...doses(wells)) / Math.min(...doses(wells)));
   plot(id, [
     ...fittedLine(compound, "cc50", doses(wells), ORANGE, loss => 100 - loss),
-    ...fittedLine(compound, "ec50", doses(wells.filter(well => !well.toxic)), BLUE, effect => effect),
-    wellPoints(wells, well => well.percent_viability, { x, name: "Host viability", marker: { color: ORANGE, size: 7, symbol: "square" } }),
-    wellPoints(wells, well => well.percent_inhibition, {
-      x, name: "Inhibition", legendrank: 1,
-      marker: { color: wells.map(well => (well.toxic ? "#fff" : BLUE)), size: 8, line: { color: BLUE, width: 1.5 } },
-    }),
+    ...fittedLine(compound, "ec50", doses(tolerated), BLUE, effect => effect),
+    points(wells, "percent_viability", { name: "Host viability", marker: { color: ORANGE, size: 7, symbol: "square" } }),
+    points(tolerated, "percent_inhibition", { name: "Inhibition", legendrank: 1, marker: { color: BLUE, size: 9 } }),
+    points(wells.filter(well => well.toxic), "percent_inhibition", { showlegend: false, marker: { color: BLUE, size: 8, symbol: "circle-open" } }),
   ], {
     title: compound.compound,
     height: 310,
@@ -47,10 +41,32 @@ function drawCurves(id, compound) {
     xaxis: series
       ? { type: "log", title: `Concentration${compound.unit ? ` (${unitOf(compound)})` : ""}`, dtick: decades > 1.5 ? 1 : "D2", tickformat: "~g" }
       : { type: "category", title: wells.length ? doseOf(wells[0]) : "No well could be used" },
-    yaxis: { title: "Percent", range: [Math.min(0, ...values) - 8, Math.max(100, ...values) + 8] },
+    yaxis: { title: "Percent", dtick: Math.max(...values.map(Math.abs)) < 200 ? 25 : null, range: [Math.min(0, ...values) - 8, Math.max(100, ...values) + 8] },
     shapes: midpoints.map(([name, color]) => ({
       type: "line", x0: compound[name], x1: compound[name], yref: "paper", y0: 0, y1: 1, layer: "below", line: { color, width: 1, dash: "dot" },
     })),
+  }, goToWell);
+}
+
+// With one dose each there are no curves, so a compound is shown among the other wells of its plate.
+function drawAmongOthers(compound) {
+  const own = WELLS_BY_COMPOUND.get(compound.compound) ?? [], plate = (own[0] ?? WELLS[0]).plate;
+  const others = WELLS_BY_PLATE.get(plate).filter(well => well.role === "sample");
+  const points = (wells, name, marker) => wellPoints(wells, "percent_inhibition", {
+    name, marker, x: wells.map(well => well.percent_inhibition), y: wells.map(well => well.percent_viability),
+  });
+  const { min_inhibition: x, min_viability: y } = TABLES.criteria, limit = { type: "line", line: { color: GREY, width: 1, dash: "dot" } };
+  plot("among-others", [
+    points(others.filter(well => !well.hit && !well.toxic), "Inactive", { color: GREY }),
+    points(others.filter(well => well.toxic), "Toxic", { color: ORANGE, symbol: "square" }),
+    points(others.filter(well => well.hit), "Hit", { color: BLUE, symbol: "diamond", size: 8 }),
+    points(own, plain(compound.compound), { color: RED, symbol: "circle-open", size: 18, line: { width: 3 } }),
+  ], {
+    title: `${compound.compound} among the samples of ${plate}`,
+    height: 340,
+    xaxis: { title: MEASURES.percent_inhibition.name },
+    yaxis: { title: MEASURES.percent_viability.name },
+    shapes: [{ ...limit, x0: x, x1: x, yref: "paper", y0: 0, y1: 1 }, { ...limit, y0: y, y1: y, xref: "paper", x0: 0, x1: 1 }],
   }, goToWell);
 }
 
@@ -74,6 +90,7 @@ function drawCompounds() {
 
   function choose(compound) {
     table.mark(compound);
+    if (byId("among-others")) return drawAmongOthers(compound);
     const neighbours = table.groupOf(compound, PANELS);
     for (let panel = 0; panel < PANELS; panel++) drawCurves(`curve-${panel}`, neighbours[panel]);
   }

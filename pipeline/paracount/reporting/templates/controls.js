@@ -12,7 +12,7 @@ function drawSeparation(plate) {
   const key = TABLES.criteria.measure, byRole = grouped(WELLS_BY_PLATE.get(plate.plate), well => well.role);
   const groups = GROUPS.filter(({ role }) => byRole.has(role));
   // Steps of the golden ratio spread the points evenly, and the same way each time.
-  const traces = groups.map(({ role, color }, place) => wellPoints(byRole.get(role), well => well[key], {
+  const traces = groups.map(({ role, color }, place) => wellPoints(byRole.get(role), key, {
     x: byRole.get(role).map(well => well[key]),
     y: byRole.get(role).map((_, n) => place + 0.5 * (((0.5 + n * 0.618) % 1) - 0.5)), marker: { color, size: 7, opacity: 0.8 },
   }));

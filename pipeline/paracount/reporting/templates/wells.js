@@ -1,18 +1,19 @@
 // The heat map of one plate, its table, and the panel that shows one well.
 
 const WELLS = rowsOf(TABLES.wells), WELLS_BY_PLATE = grouped(WELLS, well => well.plate);
+const WELL_NUMBERS = new Map(WELLS.map((well, number) => [well, number]));
 const MAPPED = "plates" in TABLES;
 const placeOf = row => JSON.stringify([row.plate, row.well]);
 const PREVIEWS = grouped(PICTURES, placeOf), OVERLAYS = grouped(rowsOf(TABLES.overlays), placeOf);
-// `range` is the least that a measure's colours span, so that noise does not look like an effect.
+// A measure's colours run from 0 to at least `top`, so that noise does not look like an effect.
 const MEASURES = {
-  percent_inhibition: { name: "Inhibition (%)", range: [0, 100] },
-  percent_viability: { name: "Host viability (%)", range: [0, 100] },
-  percent_infected: { name: "Infected cells (%)", range: [0, 10] },
-  infection_index: { name: "Infection index", range: [0, 10] },
-  parasites_per_infected: { name: "Parasites per infected cell", range: [0, 2] },
-  hosts: { name: "Host cells", range: [0, 10] },
-  extracellular_parasites: { name: "Free parasites", range: [0, 10] },
+  percent_inhibition: { name: "Inhibition (%)", top: 100 },
+  percent_viability: { name: "Host viability (%)", top: 100 },
+  percent_infected: { name: "Infected cells (%)", top: 10 },
+  infection_index: { name: "Infection index", top: 10 },
+  parasites_per_infected: { name: "Parasites per infected cell", top: 2 },
+  hosts: { name: "Host cells", top: 10 },
+  extracellular_parasites: { name: "Free parasites", top: 10 },
 };
 const PLATE_SHAPES = [[2, 3], [3, 4], [4, 6], [6, 8], [8, 12], [16, 24], [32, 48]];
 const ROW_NAMES = [..."ABCDEFGHIJKLMNOPQRSTUVWXYZ", "AA", "AB", "AC", "AD", "AE", "AF"];
@@ -39,22 +40,24 @@ function drawHeatMap() {
   if (!wells.length) return;
   const fits = ([rows, columns]) => wells.map(positionOf).every(([row, column]) => row < rows && column < columns);
   const [rows, columns] = PLATE_SHAPES.find(fits);
-  const grid = valueOf => {
-    const cells = Array.from({ length: rows }, () => Array(columns).fill(null));
+  const grid = (valueOf, absent = null) => {
+    const cells = Array.from({ length: rows }, () => Array(columns).fill(absent));
     for (const well of wells) cells[positionOf(well)[0]][positionOf(well)[1]] = valueOf(well);
     return cells;
   };
   const values = wells.map(well => well[key]).filter(value => value != null), gap = columns > 24 ? 1 : 2;
-  const tiles = { type: "heatmap", xgap: gap, ygap: gap, hoverinfo: "text", hoverongaps: false };
+  const tiles = {
+    type: "heatmap", xgap: gap, ygap: gap, hoverinfo: "text", hoverongaps: false,
+    texttemplate: "%{text}", textfont: { size: Math.min(16, 300 / columns) },
+  };
   const hovertext = grid(well => `${describe(well)}<br>${measure.name}: ${fixed(well[key])}`);
   const [y, x] = shownWell?.well && shownWell.plate === wells[0].plate ? positionOf(shownWell) : [];
   plot("heat-map", [
     { ...tiles, z: grid(() => 0), hovertext, colorscale: [[0, "#d3d9df"], [1, "#d3d9df"]], showscale: false,
-      text: grid(well => (well[key] == null ? markOf(well) : "")).map(row => row.map(mark => mark ?? "")), texttemplate: "%{text}" },
+      text: grid(well => (well[key] == null ? markOf(well) : ""), "") },
     { ...tiles, z: grid(well => well[key]), hovertext, colorscale: "Viridis",
-      zmin: 0, zmax: key === "percent_inhibition" ? 100 : Math.max(measure.range[1], ...values),
-      text: grid(well => (well[key] == null ? "" : markOf(well))).map(row => row.map(mark => mark ?? "")), texttemplate: "%{text}",
-      textfont: { size: Math.min(16, 300 / columns) }, colorbar: { thickness: 12, outlinewidth: 0, len: 0.9 } },
+      zmin: 0, zmax: key === "percent_inhibition" ? 100 : Math.max(measure.top, ...values),
+      text: grid(well => (well[key] == null ? "" : markOf(well)), ""), colorbar: { thickness: 12, outlinewidth: 0, len: 0.9 } },
   ], {
     title: `${wells[0].plate}: ${measure.name}`,
     height: 510,
@@ -68,7 +71,7 @@ function drawHeatMap() {
 
 function gridAxis(names) {
   const tickfont = { size: names.length > 24 ? 9 : 12 };
-  return { tickvals: [...names.keys()], ticktext: names, tickangle: 0, tickfont, ticks: "", showgrid: false, showline: false, constrain: "domain" };
+  return { tickvals: [...names.keys()], ticktext: names, tickangle: 0, ticklabelstandoff: 3, tickfont, ticks: "", showgrid: false, showline: false, constrain: "domain" };
 }
 
 function drawWellTable() {
@@ -130,12 +133,19 @@ function showPlate(plate) {
   showWell(pictured.find(well => well.role === "infected control") ?? pictured[0] ?? wells[0]);
 }
 
+// A trace whose points describe their wells, and lead to them through `goToWell`.
+function wellPoints(wells, key, trace) {
+  return {
+    type: "scatter", mode: "markers", customdata: wells.map(well => WELL_NUMBERS.get(well)),
+    hoverinfo: "text", hovertext: wells.map(well => `${describe(well)}<br>${MEASURES[key].name}: ${fixed(well[key])}`), ...trace,
+  };
+}
+
 function goToWell(point) {
   showWell(WELLS[point.customdata]);
   byId("wells").scrollIntoView();
 }
 
-const WELL_NUMBERS = new Map(WELLS.map((well, number) => [well, number]));
 fillChoices(byId("plate"), [...WELLS_BY_PLATE.keys()].map(plate => [plate, plate]), () => showPlate(byId("plate").value));
 fillChoices(
   byId("measure"),
