@@ -137,6 +137,13 @@ def test_controls_named_in_place_of_a_compound(read):
     assert roles == ["infected control", "uninfected control", "sample", "empty"]
 
 
+@pytest.mark.parametrize(
+    ("typed", "doses"), [("3,125 6,25", [3.125, 6.25]), ("3.125 25", [3.125, 25]), ("1.000 10.000", [1, 10])]
+)
+def test_three_decimals(read, typed, doses):
+    assert read("well;compound;dose\nA1;x;{}\nA2;x;{}".format(*typed.split()))["concentration"].tolist() == doses
+
+
 def test_the_vehicles_unit_is_not_lent_to_a_compound(read):
     assert read("well,compound,dose\nA1,DMSO,0.5%\nA2,x,10")["unit"].fillna("").tolist() == ["%", ""]
 
@@ -177,6 +184,7 @@ def test_the_ways_to_give_each_plate_its_own_map(read, tmp_path):
         (CLEAN.replace("A02", "A1"), "cell C2 and .*cell C3 say different things of well A01"),
         (CLEAN.replace("1250", '"1,250"'), "cell D4: the concentration is 1,250, which could be thousands or decimals"),
         (SAME["semicolons and decimal commas"].replace("1250", "1.250"), "1.250, which could be thousands"),
+        ("well;compound;dose\nA1;x;100\nA2;x;1.000", "1.000, which could be thousands"),
         (CLEAN.replace("0.3", "0,3"), "cell F3 lies beyond the last heading"),
         (CLEAN.replace("0.3", "high"), "cell D3: the concentration is 'high', which is not a number"),
         (CLEAN.replace("0.3", "-6.5"), "neither a logarithm"),

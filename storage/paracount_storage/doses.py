@@ -1,6 +1,5 @@
 """Concentrations and their units."""
 
-import math
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -50,16 +49,23 @@ def split_dose(text: str) -> tuple[str, str]:
     return (match[1], match[2]) if match and (is_unit(match[2]) or match[2] == "%") else (text, "")
 
 
-def uses_decimal_commas(doses: Iterable[str]) -> bool:
-    numbers = (split_dose(dose)[0] for dose in doses)
-    return any(
-        re.fullmatch(r"[0-9.]*,[0-9]+([eE].*)?", number) and not could_be_thousands(number) for number in numbers
+def decimal_marks(doses: Iterable[str]) -> str:
+    """The marks that a column shows to be decimal, for reading such doses as 1,250 and 1.000."""
+    numbers = [split_dose(dose)[0] for dose in doses]
+    plain = (
+        re.fullmatch(r"[0-9]*([.,])[0-9]+([eE].*)?", number) for number in numbers if not could_be_thousands(number)
     )
+    shown = {match[1] for match in plain if match}
+    # Beside 10 and 100, the zeros of 1.000 are no mere format.
+    padded = any(re.fullmatch(r"[1-9][0-9]*", number) for number in numbers) and any(
+        could_be_thousands(number) and number.endswith("0") for number in numbers
+    )
+    return shown.pop() if len(shown) == 1 else "" if shown or padded else "."
 
 
-def concentration(text: str, subject: str, *, decimal_comma: bool) -> float:
-    value = typed_number(split_dose(text)[0], subject, decimal_comma=decimal_comma)
-    if value < 0 or (value and not math.isnan(value) and not 1e-30 < value < 1e30):
+def concentration(text: str, subject: str, marks: str) -> float:
+    value = typed_number(split_dose(text)[0], subject, marks)
+    if value < 0 or 0 < value < 1e-30 or value > 1e30:
         raise InputError(f"{subject} is {text}. Give the dose itself, neither a logarithm nor a code")
     return value
 

@@ -53,7 +53,7 @@ class _Reader:
         self.passed_through = {
             heading: names.get(heading, heading) for heading in headings if names.get(heading) not in MAP_COLUMNS
         }
-        self.decimal_comma = doses.uses_decimal_commas(self._texts(self.headings.get("concentration")))
+        self.decimal_marks = doses.decimal_marks(self._texts(self.headings.get("concentration")))
         self.names_infected = INFECTED in map(role_named, self._texts(self.headings.get("role")))
         self.heading_unit = split_heading(self.headings.get("concentration", ""))[1]
         self.spellings: dict[str, str] = {}
@@ -101,7 +101,7 @@ class _Reader:
     def _dose(self, cell: Cell, unit_cell: Cell | None) -> tuple[float, str | None]:
         key = cell.text, unit_cell.text if unit_cell else ""
         if key not in self.doses:
-            value = doses.concentration(cell.text, f"{cell.place}: the concentration", decimal_comma=self.decimal_comma)
+            value = doses.concentration(cell.text, f"{cell.place}: the concentration", self.decimal_marks)
             own, beside = doses.unit_named(doses.split_dose(cell.text)[1]), doses.unit_named(key[1])
             if own and beside and own != beside:
                 raise InputError(f"{cell.place} is in {own}, but its unit is given as {beside}")

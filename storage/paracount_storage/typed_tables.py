@@ -30,7 +30,8 @@ class Row:
         return self.cells.get(column, "")
 
     def number(self, column: str, *, whole: bool = False, decimal_comma: bool = False) -> float:
-        return typed_number(self.text(column), f"{self.place}: {column}", whole=whole, decimal_comma=decimal_comma)
+        marks = "" if whole else ".," if decimal_comma else "."
+        return typed_number(self.text(column), f"{self.place}: {column}", marks, whole=whole)
 
 
 def is_blank(text: str) -> bool:
@@ -42,8 +43,8 @@ def could_be_thousands(text: str) -> bool:
     return bool(re.fullmatch(r"[1-9][0-9]{0,2}[.,][0-9]{3}", text))
 
 
-def typed_number(typed: str, subject: str, *, whole: bool = False, decimal_comma: bool = False) -> float:
-    """NaN if the text is blank. A comma is a decimal mark, unless it could be separating thousands."""
+def typed_number(typed: str, subject: str, decimal_marks: str, *, whole: bool = False) -> float:
+    """NaN if the text is blank. A mark that could be separating thousands must be one of `decimal_marks`."""
     text = re.sub(r"(?<=[0-9])[\s'](?=[0-9]{3})|\s*%$", "", typed)
     if is_blank(text):
         return math.nan
@@ -51,7 +52,7 @@ def typed_number(typed: str, subject: str, *, whole: bool = False, decimal_comma
         text = text.replace(",", "")
     elif re.fullmatch(r"[1-9][0-9]{0,2}(\.[0-9]{3})+,[0-9]+", text):
         text = text.replace(".", "")
-    elif could_be_thousands(text) and (whole or ("," in text) != decimal_comma):
+    elif could_be_thousands(text) and text[-4] not in decimal_marks:
         raise InputError(f"{subject} is {text}, which could be thousands or decimals. Write it plainly")
     try:
         value = math.inf if "_" in text else float(text.replace(",", "."))
