@@ -1,4 +1,8 @@
 import json
+import struct
+import sys
+import zlib
+from itertools import product
 
 import imagecodecs
 import numpy as np
@@ -8,7 +12,8 @@ import tifffile
 import zarr
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageOps
+from pylibCZIrw.czi import create_czi
 
 from paracount_storage.discovery import find_fields
 from paracount_storage.errors import InputError
@@ -29,6 +34,17 @@ def write_store(path, planes=PLANES, version=3, **options):
     metadata = {"multiscales": [{"axes": axes, "datasets": datasets}], "omero": {"channels": channels}}
     group = zarr.create_group(path, zarr_format=version, attributes={"ome": metadata} if version == 3 else metadata)
     group.create_array("0", data=planes, chunks=(1, 32, 32), **options)
+
+
+def write_cellomics(path, plane, height=70):
+    dib = struct.pack("<IiiHH8xi24x", 40, 90, height, 1, 16, 2_000_000) + plane.astype("<u2").tobytes()
+    path.write_bytes(dib if path.suffix == ".dib" else bytes(4) + zlib.compress(dib))
+
+
+def write_czi(path, boxes, planes=PLANES):
+    with create_czi(str(path)) as file:
+        for (top, left, bottom, right), (number, plane) in product(boxes, enumerate(planes)):
+            file.write(np.atleast_3d(plane[top:bottom, left:right]).copy(), (left, top), {"C": number})
 
 
 def separate_files(suffix, write):
@@ -56,6 +72,12 @@ WRITERS = {
     "imagej": tiff(PLANES, imagej=True, metadata={"axes": "CYX"}),
     "ome": tiff(PLANES, "a.ome.tif", metadata={"axes": "CYX"}, compression="zlib"),
     "ome-depth": tiff(np.stack([PLANES // 2, PLANES]), "a.ome.tif", metadata={"axes": "ZCYX"}),
+    "ome-tiles": tiff(PLANES, "a.ome.tif", metadata={"axes": "CYX"}, tile=(32, 32), bigtiff=True),
+    "ome-rgb": tiff(RGB, "a.ome.tif", photometric="rgb", compression="zlib"),
+    "samples-as-channels": tiff(PLANES, metadata={"axes": "CYX"}, photometric="rgb", planarconfig="separate"),
+    "c01": separate_files(".C01", write_cellomics),
+    "dib": separate_files(".dib", write_cellomics),
+    "czi": lambda folder: write_czi(folder / "a.CZI", [(0, 0, 70, 50), (0, 40, 70, 90)]),
     "zarr-0.4": lambda folder: write_store(folder / "a.zarr", version=2),
     "zarr-0.5": lambda folder: write_store(folder / "a.ome.zarr", shards=(1, 64, 64)),
 }
@@ -97,7 +119,10 @@ def test_absent_chunks_and_tiles_are_not_zeros(tmp_path):
     (tmp_path / "a.zarr/0/c/1/1/2").unlink()
     tiles = iter([PLANES[0, :32, :32], None])
     tifffile.imwrite(tmp_path / "b.tif", tiles, shape=(32, 64), dtype=np.uint16, tile=(32, 32), compression="zlib")
-    for field, cause in zip(find_fields([tmp_path]), ("chunk c/1/1/2 is absent", "lacks some"), strict=True):
+    write_store(tmp_path / "c.zarr", PLANES * np.uint16([[[1]], [[0]], [[1]]]), shards=(3, 64, 64))
+    write_czi(tmp_path / "d.czi", [(0, 0, 70, 40), (0, 50, 70, 90)])
+    causes = "chunk c/1/1/2 is absent", "lacks some", "has a chunk that is absent", "gaps between its tiles"
+    for field, cause in zip(find_fields([tmp_path]), causes, strict=True):
         with pytest.raises(InputError, match=cause):
             read_all(field)
 
@@ -122,19 +147,115 @@ def test_axes_are_never_guessed(tmp_path):
         find_fields([PLANES])
 
 
+def test_the_user_names_only_the_axes_that_a_file_does_not(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", PLANES, metadata=None, photometric="minisblack")
+    tifffile.imwrite(tmp_path / "b.tif", PLANES, imagej=True, metadata={"axes": "CYX"})
+    for axes, expected in (("cyx", PLANES), ("Z", [PLANES.max(axis=0)])):
+        unnamed, named = find_fields([tmp_path], axes=axes)
+        np.testing.assert_array_equal(read_all(unnamed), expected)
+        np.testing.assert_array_equal(read_all(named), PLANES)
+    assert "does not fit" in find_fields([tmp_path], axes="CZYX")[0].problem
+
+
+def test_five_channels_are_not_a_stack(tmp_path):
+    five = np.concatenate([PLANES, PLANES[:2] // 2])
+    tifffile.imwrite(tmp_path / "cells_DAPI.tif", five, imagej=True, metadata={"axes": "CYX"})
+    np.testing.assert_array_equal(read_all(*find_fields([tmp_path])), five)
+
+
+def test_a_plane_can_be_chosen_in_place_of_the_projection(tmp_path):
+    WRITERS["ome-depth"](tmp_path)
+    np.testing.assert_array_equal(read_all(*find_fields([tmp_path], z_plane=1)), PLANES // 2)
+    with pytest.raises(InputError, match="2 planes in depth, so there is no plane 3"):
+        read_all(*find_fields([tmp_path], z_plane=3))
+
+
 def test_time_points_stay_apart(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", PLANES, imagej=True, metadata={"axes": "TYX"})
     fields = find_fields([tmp_path])
     assert [field.name for field in fields] == ["a_t1", "a_t2", "a_t3"]
+    assert len({field.plate for field in fields}) == 3
+    assert {field.physical_plate for field in fields} == {tmp_path.name}
     np.testing.assert_array_equal([read_all(field)[0] for field in fields], PLANES)
 
 
-def test_exif_turns_a_picture_once(tmp_path):
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("name", ["a.JPG", "a.png"])
+def test_exif_turns_a_picture_once(tmp_path, name, orientation):
     exif = Image.Exif()
-    exif[274] = 6
-    ramp = np.tile(np.arange(0, 180, 2, dtype=np.uint8), (70, 1))
-    Image.fromarray(ramp).save(tmp_path / "a.JPG", exif=exif, quality=100)
-    np.testing.assert_allclose(read_all(find_fields([tmp_path])[0])[0], np.rot90(ramp, -1), atol=2)
+    exif[274] = orientation
+    Image.fromarray((RGB >> 8).astype(np.uint8)).save(tmp_path / name, exif=exif)
+    with Image.open(tmp_path / name) as picture:
+        np.testing.assert_array_equal(np.dstack(read_all(*find_fields([tmp_path]))), ImageOps.exif_transpose(picture))
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+def test_a_cut_jpeg_is_not_filled_in(tmp_path, progressive):
+    """The comment holds an end marker, as the thumbnail in a camera's file does."""
+    picture = Image.fromarray((RGB >> 8).astype(np.uint8))
+    picture.save(tmp_path / "a.jpg", progressive=progressive, comment=b"\xff\xd9")
+    data = (tmp_path / "a.jpg").read_bytes()
+    (tmp_path / "a.jpg").write_bytes(data + b"a phone's trailer")
+    assert len(read_all(*find_fields([tmp_path]))) == 3
+    (tmp_path / "a.jpg").write_bytes(data[:-200])
+    with pytest.raises(InputError, match="truncated"):
+        read_all(*find_fields([tmp_path]))
+
+
+def test_every_reader_gives_red_green_blue(tmp_path):
+    orange = np.full((64, 64, 3), (230, 120, 20), np.uint8)
+    ycbcr = np.asarray(Image.fromarray(orange).convert("YCbCr"))
+    Image.fromarray(orange).save(tmp_path / "a.jpg")
+    Image.fromarray(orange).convert("CMYK").save(tmp_path / "b.jpg")
+    tifffile.imwrite(tmp_path / "c.tif", orange, compression="jpeg", tile=(32, 32))
+    tifffile.imwrite(tmp_path / "d.tif", ycbcr, photometric="ycbcr", subsampling=(1, 1))
+    write_czi(tmp_path / "e.czi", [(0, 0, 64, 64)], [orange[..., ::-1]])
+    means = [np.mean(field.read(COLOURS, whole((64, 64))), axis=(1, 2)) for field in find_fields([tmp_path])]
+    np.testing.assert_allclose(means, [(230, 120, 20)] * 5, atol=3)
+
+
+def test_a_missing_reader_is_named_with_its_install_command(tmp_path, monkeypatch):
+    (tmp_path / "a.nd2").write_bytes(b"anything")
+    monkeypatch.delitem(sys.modules, "paracount_storage.files.nikon", raising=False)
+    monkeypatch.setitem(sys.modules, "nd2", None)
+    assert "pip install 'paracount[formats]'" in find_fields([tmp_path])[0].problem
+
+
+def test_absurd_sizes_are_refused_before_any_pixel_is_read(tmp_path):
+    for name, side, options in (("a", 2**31, {}), ("b", 900_000, {}), ("c", 900_000, {"tile": (16, 16)})):
+        tifffile.imwrite(tmp_path / f"{name}.tif", PLANES[0], metadata=None, **options)
+        with tifffile.TiffFile(tmp_path / f"{name}.tif", mode="r+") as file:
+            for tag in ("ImageWidth", "ImageLength", *["RowsPerStrip"] * (not options)):
+                file.pages.first.tags[tag].overwrite(side, dtype="I")
+    write_cellomics(tmp_path / "d.C01", PLANES[0], height=2**31 - 1)
+    for name, sizes in (("e", 'SizeX="90" SizeT="999999"'), ("f", 'SizeX="900000" SizeT="1"')):
+        pixels = f'<Pixels DimensionOrder="XYCZT" Type="uint16" {sizes} SizeY="70" SizeC="1" SizeZ="1"/>'
+        xml = f"<OME><Image>{pixels}</Image></OME>"
+        tifffile.imwrite(tmp_path / f"{name}.tif", PLANES[0], description=xml, metadata=None)
+    write_store(tmp_path / "g.zarr")
+    node = json.loads((tmp_path / "g.zarr/0/zarr.json").read_text())
+    (tmp_path / "g.zarr/0/zarr.json").write_text(json.dumps(node | {"shape": [3, 10**9, 10**9]}))
+    causes = "a side can", "truncated|one piece", "too few", "a side can", "time points", "does not hold", "a side can"
+    for field, cause in zip(sorted(find_fields([tmp_path]), key=lambda field: field.name), causes, strict=True):
+        with pytest.raises(InputError, match=cause):
+            field.shape(["ch1"])
+
+
+def test_a_slide_is_read_by_tile_and_without_its_label(tmp_path):
+    """Every tile but one is ruined, and that one can still be read."""
+    with tifffile.TiffWriter(tmp_path / "case_B12_red.svs") as file:
+        description = "Aperio Image Library\n90x70|AppMag = 40|MPP = 0.2527"
+        file.write(RGB, tile=(32, 32), compression="zlib", description=description, metadata=None, photometric="rgb")
+        file.write(RGB[:8, :8], description="Aperio\nlabel 8x8", metadata=None, subfiletype=1, photometric="rgb")
+    with tifffile.TiffFile(tmp_path / "case_B12_red.svs", mode="r+") as file:
+        for offset in file.pages.first.dataoffsets[1:]:
+            file.filehandle.seek(offset)
+            file.filehandle.write(bytes(8))
+    (field,) = find_fields([tmp_path])
+    assert (field.plate, field.well, field.pixel_um("red")) == ("case_B12_red", None, 0.2527)
+    np.testing.assert_array_equal(field.read(COLOURS, whole((32, 32))), PLANES[:, :32, :32])
+    with pytest.raises(InputError, match="damaged"):
+        read_all(field)
 
 
 def test_grey_or_tinted_pictures_are_one_channel(tmp_path):
@@ -182,7 +303,7 @@ def test_instruments_channel_tokens(tmp_path):
     guid = "0A1B2C3D-1111-2222-3333-444455556666"
     names = "r01c02f01p01-ch1sk1fk1fl1.tiff", "r01c02f01p01-ch2sk1fk1fl1.tiff", f"x_B02_s1_w1{guid}.tif", "F01_12w2.TIF"
     found = {row[2]: row[3:] for row in layout(tmp_path, *names)}
-    assert found == {"r01c02f01p01": ("ch1", "ch2"), "x_B02_s1": ("w1",), "F01_12": ("w2",)}
+    assert found == {"r01c02f01": ("ch1", "ch2"), "x_B02_s1": ("w1",), "F01_12": ("w2",)}
 
 
 def test_an_ome_image_spread_over_files_is_one_field(tmp_path):
@@ -234,6 +355,8 @@ def test_two_files_with_one_key_are_an_error(tmp_path, names):
         ("big_AF48_s1", ("big", "AF48")),
         ("Dm-AC16-1", (None, None)),
         ("image-0001", (None, None)),
+        ("c3_z33", (None, None)),
+        ("screen_WellB02_Seq0001", ("screen", "B02")),
         ("P1_s1_t01", (None, None)),
     ],
 )

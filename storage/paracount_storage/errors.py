@@ -1,6 +1,6 @@
 """Errors whose message is meant for the user."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 
@@ -19,3 +19,8 @@ def reading(name: object) -> Iterator[None]:
         raise InputError(f"{name} cannot be read: {error.strerror or error}") from error
     except Exception as error:
         raise InputError(f"{name} is damaged or of an unknown kind: {error or type(error).__name__}") from error
+
+
+def some_of(names: Iterable[object], most: int = 5) -> str:
+    listed = list(map(str, names))
+    return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else "")

@@ -1,19 +1,26 @@
 """The one interface through which every kind of image is read."""
 
 import math
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
-from paracount_storage.errors import InputError
+from paracount_storage.errors import InputError, reading
 
 Pixels: TypeAlias = NDArray[Any]
 Window: TypeAlias = tuple[slice, slice]
+Index: TypeAlias = Mapping[str, int]
+Painter: TypeAlias = Callable[[Window], Pixels]
 
 LONGEST_SIDE_PX = 1_000_000
 MOST_PLANES = 1_000_000
+LONGEST_AXIS = 20_000
+SPECTRAL = "λ"
 # The most that is decoded in one piece: a picture, or one strip, tile or chunk.
 LARGEST_PIECE_BYTES = 2**30
 # Outside this range a stated pixel size is a printer's resolution or the camera's own pitch.
@@ -37,32 +44,86 @@ class Header:
     colour: bool = False
     channel_names: tuple[str, ...] = ()
     pixel_um: float | None = None
+    dtype: str | None = None
+    tiled: bool = False
 
     def checked(self, name: str) -> "Header":
         if not all(0 < side <= LONGEST_SIDE_PX for side in self.shape):
             raise InputError(
                 f"{name} claims {self.shape[1]} x {self.shape[0]} pixels; a side can have 1 to {LONGEST_SIDE_PX:,}"
             )
+        if min(self.sizes.values(), default=1) < 1:
+            raise InputError(f"{name} holds no planes")
         if math.prod(self.sizes.values()) > MOST_PLANES:
             raise InputError(f"{name} claims more than {MOST_PLANES:,} planes")
+        if max(self.sizes.values(), default=1) > LONGEST_AXIS:
+            raise InputError(f"{name} claims more than {LONGEST_AXIS:,} channels, depths or time points")
         return self
 
 
-class Source(Protocol):
-    """One array of pixels. `header` and `read` raise `InputError` if it is absent or damaged."""
+class Source(ABC):
+    """One array of pixels. `header`, `require` and `read` raise `InputError` if it is absent or damaged."""
 
-    @property
-    def name(self) -> str: ...
+    name: str
+    header: Header
+    # Whether handing it to another process would copy its pixels.
+    in_memory = False
 
-    @property
-    def in_memory(self) -> bool:
-        """Whether handing it to another process would copy its pixels."""
-
-    @property
-    def header(self) -> Header: ...
-
-    def read(self, index: Mapping[str, int], window: Window) -> Pixels:
+    @abstractmethod
+    def read(self, index: Index, window: Window) -> Pixels:
         """Rows and columns of one plane, with a last axis of red, green and blue if it is in colour."""
+
+    def require(self, index: Index) -> None:  # noqa: B027
+        """Refuse a plane that is known to be absent without decoding anything."""
+
+    def pixel_type(self) -> str:
+        return str(self.header.dtype)
+
+    def files(self) -> Sequence[Path]:
+        return ()
+
+
+@dataclass(frozen=True)
+class Absent(Source):
+    """Stands for pixels that should exist. What is `known` of them still describes the field."""
+
+    name: str
+    problem: str
+    known: Header | None = None
+
+    @cached_property
+    def header(self) -> Header:  # type: ignore[override]
+        if self.known is None:
+            raise InputError(self.problem)
+        return self.known
+
+    def read(self, index: Index, window: Window) -> Pixels:
+        raise InputError(self.problem)
+
+
+@dataclass(frozen=True)
+class Image:
+    """One of the images that a file holds. `number` counts them from 1, if there are several."""
+
+    source: Source
+    number: int | None = None
+    well: str | None = None
+
+
+def numbered(sources: Sequence[Source], wells: Sequence[str | None] = ()) -> list[Image]:
+    return [
+        Image(source, number + 1 if len(sources) > 1 else None, wells[number] if wells else None)
+        for number, source in enumerate(sources)
+    ]
+
+
+def array_header(name: str, axes: Iterable[str], shape: Iterable[int], **details: Any) -> Header:
+    """The header of an array whose `axes` include Y and X, and S if it is in colour."""
+    sizes = dict(zip(axes, shape, strict=True))
+    if not {"Y", "X"} <= set(sizes):
+        raise InputError(f"{name} is not an image of rows and columns: its axes are {''.join(sizes)}")
+    plane, colour = (sizes.pop("Y"), sizes.pop("X")), sizes.pop("S", 1) >= 3
+    return Header(plane, sizes, colour, **details).checked(name)
 
 
 def micrometres(length: float, unit: str | None) -> float | None:
@@ -82,3 +143,17 @@ def whole(shape: tuple[int, int]) -> Window:
 def check_piece(name: str, size_bytes: int) -> None:
     if size_bytes > LARGEST_PIECE_BYTES:
         raise InputError(f"{name} holds {size_bytes:,} bytes in one piece; the limit is 1 GiB. Save it in tiles")
+
+
+def require_content(path: Path) -> int:
+    """The size of a file that must not be empty."""
+    with reading(path.name):
+        if not (size := path.stat().st_size):
+            raise InputError(f"{path.name} is empty")
+    return size
+
+
+def blocks(shape: tuple[int, int], side_px: int) -> list[Window]:
+    """Windows on a fixed grid that cover a plane once, in reading order."""
+    rows, columns = ([slice(start, min(start + side_px, side)) for start in range(0, side, side_px)] for side in shape)
+    return [(y, x) for y in rows for x in columns]

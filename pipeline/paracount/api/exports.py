@@ -9,19 +9,27 @@ from paracount.api.plans import Plan
 from paracount_storage.results import LABELS
 
 Saver = Callable[[Path, Plan, Any], None]
+GEOJSON = "geojson"
 
 
 @dataclass(frozen=True, kw_only=True)
 class ExportOptions:
     labels: bool = False
+    geojson: bool = False
 
     @property
     def exporters(self) -> dict[str, Saver]:
         """By the subfolder that each writes in."""
-        return {LABELS: save_labels} if self.labels else {}
+        return ({LABELS: save_labels} if self.labels else {}) | ({GEOJSON: save_geojson} if self.geojson else {})
 
 
 def save_labels(path: Path, plan: Plan, findings: Any) -> None:
-    from paracount_storage.labels import write_labels
+    from paracount_storage.stores.labels import write_labels
 
-    write_labels(path, plan.field.shape(plan.channels), plan.calibration.pixel_um, plan.painters(findings))
+    write_labels(path, plan.field, plan.channels, plan.calibration.pixel_um, plan.painters(findings))
+
+
+def save_geojson(path: Path, plan: Plan, findings: Any) -> None:
+    from paracount_storage.geojson import write_geojson
+
+    write_geojson(path, plan.field.shape(plan.channels), plan.painters(findings))

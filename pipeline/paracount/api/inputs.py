@@ -1,11 +1,13 @@
 """How a run finds its fields."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any
 
-from paracount_storage.discovery import find_fields
+from paracount_storage.discovery import survey
 from paracount_storage.fields import Field
+from paracount_storage.layouts.assembly import Found
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,6 +15,16 @@ class InputOptions:
     """Each of these can change the results, so run.json records them."""
 
     axes: str | None = None
+    pattern: str | None = None
+    z_plane: int | None = None
+
+    @property
+    def given(self) -> dict[str, Any]:
+        values = {item.name: getattr(self, item.name) for item in fields(InputOptions)}
+        return {name: value for name, value in values.items() if value is not None}
+
+    def survey(self, sources: list[Any], channels: Collection[str] = (), ignored: Path | None = None) -> Found:
+        return survey(sources, channels=channels, ignored=ignored, **self.given)
 
     def find_fields(self, sources: list[Any], channels: Collection[str] = ()) -> list[Field]:
-        return find_fields(sources, channels=channels, axes=self.axes)
+        return self.survey(sources, channels).fields

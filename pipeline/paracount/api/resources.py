@@ -9,6 +9,7 @@ from uuid import uuid4
 from paracount.learning.model import Model
 from paracount_kernels.backend import Backend, DeviceError, select_backend
 from paracount_storage.errors import InputError, reading
+from paracount_storage.stores.locations import is_url
 
 PathLike = str | os.PathLike[str]
 # Work per object stays on the host, and workers wait for each other at the GPU. See docs/performance.md.
@@ -20,8 +21,14 @@ def as_list(inputs: Any) -> list[Any]:
 
 
 def describe_inputs(inputs: list[Any]) -> list[str]:
+    return list(map(_described, inputs))
+
+
+def _described(item: Any) -> str:
     """An array has no name by which to know it again, so it never counts as the same input."""
-    return [str(Path(item).resolve()) if isinstance(item, str | os.PathLike) else f"array {uuid4()}" for item in inputs]
+    if is_url(item):
+        return str(item).rstrip("/")
+    return str(Path(item).resolve()) if isinstance(item, str | os.PathLike) else f"array {uuid4()}"
 
 
 def open_backend(device: str, workers: int) -> Backend:

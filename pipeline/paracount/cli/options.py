@@ -11,7 +11,12 @@ from paracount_storage.errors import InputError
 
 Command = Callable[..., None]
 
-Inputs = Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Folders, image files or OME-Zarr stores.")]
+BAD_INPUT, SOME_FIELDS_FAILED = 2, 3
+
+# Text, because a path would lose the second slash of a URL.
+Inputs = Annotated[
+    list[str], typer.Argument(metavar="INPUT...", help="Folders, image files, or OME-Zarr stores by path or URL.")
+]
 Output = Annotated[Path, typer.Option("--output", "-o", help="Where to write.")]
 Nuclei = Annotated[str | None, typer.Option(metavar="CH", help="The DNA channel. Not needed if there is one channel.")]
 Parasites = Annotated[

@@ -1,0 +1,59 @@
+"""What `inspect` and `ingest` print."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from paracount_storage.errors import some_of
+
+_MOST_PLATES, _MOST_PROBLEMS = 12, 12
+
+
+def inventory(summary: Mapping[str, Any]) -> str:
+    plates = defaultdict(list)
+    for field in summary["fields"]:
+        plates[field["plate"]].append(field)
+    lines = [line for name, fields in list(plates.items())[:_MOST_PLATES] for line in _plate_lines(name, fields)]
+    if len(plates) > _MOST_PLATES:
+        lines.append(f"... and {len(plates) - _MOST_PLATES} more plates or slides")
+    causes = [(row["plate"], row["field"], "; ".join(row["problems"])) for row in summary["fields"] if row["problems"]]
+    lines += problem_lines(summary["gaps"], causes) or ["Nothing is known to be missing."]
+    if summary["command"]:
+        lines += ["To count:", f"  {summary['command']}"]
+    return "\n".join(lines)
+
+
+def problem_lines(gaps: Sequence[str], causes: Sequence[tuple[str, str, str]]) -> list[str]:
+    """`causes` has a plate, a field and what is wrong with it."""
+    lines = [f"Missing: {gap}" for gap in gaps]
+    if causes:
+        lines.append(f"{_counted(len(causes), 'field')} cannot be read in full:")
+        lines += [f"  {plate} {field}: {cause}" for plate, field, cause in causes[:_MOST_PROBLEMS]]
+    if len(causes) > _MOST_PROBLEMS:
+        lines.append(f"  ... and {len(causes) - _MOST_PROBLEMS} more; `paracount inspect --json` lists them")
+    return lines
+
+
+def _plate_lines(name: str, fields: list[Mapping[str, Any]]) -> list[str]:
+    wells = Counter(field["well"] for field in fields if field["well"])
+    known = [field for field in fields if field["shape"]]
+    facts = {
+        "wells": wells and f"{len(wells)}: {some_of(wells, 8)}",
+        "fields a well": _span(wells.values()),
+        "channels": ", ".join(dict.fromkeys(channel for field in fields for channel in field["channels"])),
+        "size": some_of(dict.fromkeys(f"{field['shape'][1]} x {field['shape'][0]} px" for field in known), 3),
+        "planes in depth": any(field["depths"] > 1 for field in known) and _span(field["depths"] for field in known),
+        "pixel size": some_of(
+            dict.fromkeys(f"{field['pixel_um']:.4g} um" if field["pixel_um"] else "unknown" for field in known), 3
+        ),
+    }
+    return [f"{name}: {_counted(len(fields), 'field')}", *(f"  {key:16}{text}" for key, text in facts.items() if text)]
+
+
+def _span(numbers: Iterable[int]) -> str:
+    ordered = sorted(set(numbers))
+    return " to ".join(map(str, dict.fromkeys(ordered[:1] + ordered[-1:])))
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"

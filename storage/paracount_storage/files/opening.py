@@ -1,0 +1,61 @@
+"""Any image file, opened by the reader that its suffix names, and only once something is asked of it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from importlib import import_module
+from pathlib import Path
+
+from paracount_storage.axes import with_axes
+from paracount_storage.errors import InputError, reading
+from paracount_storage.files.ome_tiff import OmeSource, companion_images
+from paracount_storage.names import file_stem
+from paracount_storage.sources import Image, Source, require_content
+from paracount_storage.suffixes import COMPANION, EXTRA_READERS, PLAIN_READERS, READERS
+
+
+@dataclass(frozen=True)
+class ImageFile:
+    """`axes` names those that the file does not."""
+
+    path: Path
+    axes: str | None = None
+
+    @cached_property
+    def stem(self) -> str:
+        return file_stem(self.path.name)
+
+    @property
+    def is_container(self) -> bool:
+        """Whether its kind always holds whole fields, so that its name cannot make it a channel or a depth."""
+        return self.path.suffix.lower() not in PLAIN_READERS
+
+    @cached_property
+    def _stated(self) -> list[Image]:
+        name, suffix = self.path.name, self.path.suffix.lower()
+        require_content(self.path)
+        if name.lower().endswith(COMPANION):
+            found = companion_images(self.path)
+        else:
+            try:
+                reader = import_module(f"{__package__}.{READERS[suffix]}")
+            except ModuleNotFoundError as error:
+                if suffix not in EXTRA_READERS:
+                    raise
+                raise InputError(f"{name} needs a further reader: pip install 'paracount[formats]'") from error
+            with reading(name):
+                found = reader.images(self.path)
+        if not found:
+            raise InputError(f"{name} holds no image")
+        return found
+
+    def images(self) -> list[Image]:
+        """All that it describes. Those of an OME-TIFF can lie partly in other files."""
+        return [replace(image, source=with_axes(image.source, self.axes)) for image in self._stated]
+
+    @cached_property
+    def source(self) -> Source:
+        """The one image in it, for a file whose name says what it is."""
+        own = [image.source for image in self._stated if self.path in image.source.files()]
+        if len(own) != 1:
+            raise InputError(f"{self.path.name} holds {len(own)} images, where one was expected")
+        return with_axes(own[0].within(self.path) if isinstance(own[0], OmeSource) else own[0], self.axes)

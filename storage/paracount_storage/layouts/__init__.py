@@ -1,0 +1,1 @@
+"""How files make up plates: indexes and naming schemes."""

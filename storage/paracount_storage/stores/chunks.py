@@ -1,0 +1,65 @@
+"""Zarr reads an absent chunk as zeros, which would look like a cured well. So look before reading."""
+
+import math
+from collections.abc import Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+from zarr.abc.store import RangeByteRequest, SuffixByteRequest
+from zarr.core.sync import sync
+
+from paracount_storage.errors import InputError
+from paracount_storage.sources import check_piece
+from paracount_storage.stores.shards import ABSENT_CHUNK
+
+
+def require_chunks(array: Any, selection: Sequence[int | slice], name: str) -> None:
+    check_piece(name, math.prod(array.chunks) * array.dtype.itemsize)
+    parts = [part if isinstance(part, slice) else slice(part, part + 1) for part in selection]
+    parts = [slice(part.start, min(part.stop, size)) for part, size in zip(parts, array.shape, strict=True)]
+    for position in product(*_spans(parts, array.shards or array.chunks)):
+        key = array.metadata.encode_chunk_key(position)
+        file = array.store_path / key
+        try:
+            size_bytes = sync(file.store.getsize(file.path))
+        except FileNotFoundError:
+            raise InputError(f"{name} is incomplete: chunk {key} is absent") from None
+        if array.shards:
+            _require_in_shard(array, file, size_bytes, position, parts, f"{name} is incomplete: shard {key}")
+        elif size_bytes < _least_bytes(array, file):
+            raise InputError(f"{name} is incomplete: chunk {key} is truncated")
+
+
+def _spans(parts: Sequence[slice], steps: Sequence[int]) -> list[range]:
+    return [range(part.start // step, -(-part.stop // step)) for part, step in zip(parts, steps, strict=True)]
+
+
+def _least_bytes(array: Any, file: Any) -> int:
+    """Blosc's decoder trusts the length in its header, and reads on past a truncated chunk."""
+    if "blosc" not in str(array.compressors[-1:]).lower():
+        return 1
+    return max(int.from_bytes(sync(file.get(byte_range=RangeByteRequest(12, 16))).to_bytes(), "little"), 16)
+
+
+def _require_in_shard(
+    array: Any, file: Any, size_bytes: int, position: Sequence[int], parts: Sequence[slice], lead: str
+) -> None:
+    counts = [shard // chunk for shard, chunk in zip(array.shards, array.chunks, strict=True)]
+    sharding = array.metadata.codecs[0].to_dict()["configuration"]
+    table_bytes = 16 * math.prod(counts)
+    index_bytes = table_bytes + 4 * sum(codec["name"] == "crc32c" for codec in sharding["index_codecs"])
+    if size_bytes < index_bytes:
+        raise InputError(f"{lead} is truncated")
+    at_end = sharding["index_location"] == "end"
+    raw = sync(file.get(byte_range=SuffixByteRequest(index_bytes) if at_end else RangeByteRequest(0, index_bytes)))
+    wanted = tuple(
+        slice(max(span.start - step * count, 0), span.stop - step * count)
+        for span, step, count in zip(_spans(parts, array.chunks), position, counts, strict=True)
+    )
+    table = np.frombuffer(raw.to_bytes()[:table_bytes], "<u8").reshape(*counts, 2)
+    absent = np.asarray((table == ABSENT_CHUNK).all(axis=-1))
+    if table[~absent].sum(axis=-1, dtype=float).max(initial=0) > size_bytes:
+        raise InputError(f"{lead} is truncated")
+    if absent[wanted].any():
+        raise InputError(f"{lead} has a chunk that is absent")
