@@ -65,6 +65,7 @@ def test_a_plate_is_valid_and_exact(tmp_path):
     store = tmp_path / "día [1].ome.zarr"
     assert run_command("ingest", tmp_path / "in", "-o", store) == 0
     assert snapshot(tmp_path / "in") == before
+    assert "Images" not in (store / "zarr.json").read_text()
     shutil.move(store, store := tmp_path / "moved.ome.zarr")
     validate_zarr_store(store)
     assert [well["path"] for well in ome(store)["plate"]["wells"]] == ["A/1", "AF/48"]

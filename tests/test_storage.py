@@ -322,6 +322,25 @@ def test_an_ome_image_spread_over_files_is_one_field(tmp_path):
         read_all(*find_fields([tmp_path]))
 
 
+def test_a_file_of_an_ome_set_can_be_one_channel(tmp_path):
+    runs = "".join(
+        f'<TiffData FirstC="{k}" PlaneCount="2"><UUID FileName="a_ch{k}.ome.tif">urn:uuid:{k}</UUID></TiffData>'
+        for k in range(3)
+    )
+    sizes = 'DimensionOrder="XYZCT" Type="uint16" SizeX="90" SizeY="70" SizeC="3" SizeZ="2" SizeT="1"'
+    for k, plane in enumerate(PLANES):
+        xml = f'<OME UUID="urn:uuid:{k}"><Image><Pixels {sizes}>{runs}</Pixels></Image></OME>'
+        tifffile.imwrite(tmp_path / f"a_ch{k}.ome.tif", np.stack([plane // 2, plane]), description=xml, metadata=None)
+    np.testing.assert_array_equal(read_all(*find_fields([tmp_path])), PLANES)
+
+
+def test_an_ome_files_images_are_fields_but_its_label_is_not(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "a.ome.tif") as file:
+        for name, plane in zip(("left", "label image", "right"), PLANES, strict=True):
+            file.write(plane, metadata={"Name": name})
+    np.testing.assert_array_equal([read_all(field)[0] for field in find_fields([tmp_path])], PLANES[::2])
+
+
 def test_a_named_channel_becomes_a_token(tmp_path):
     assert layout(tmp_path, "f_405.tif", "f_488.tif", channels=["405"]) == [(tmp_path.name, None, "f", "405", "488")]
 

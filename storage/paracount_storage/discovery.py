@@ -16,7 +16,7 @@ from paracount_storage.layouts.folders import Listing, folder_labels
 from paracount_storage.layouts.named import instrument_fields, loose_fields, patterned_plates
 from paracount_storage.names import file_stem, natural_order
 from paracount_storage.stores.locations import Location, is_url
-from paracount_storage.stores.manifest import originals_of
+from paracount_storage.stores.manifest import marks_beside, record_of
 from paracount_storage.stores.ome_zarr import store_fields
 from paracount_storage.suffixes import KINDS
 from paracount_storage.wells import well_position
@@ -45,7 +45,8 @@ def survey(
     for item in inputs:
         if is_url(item):
             store = Location.of(item)
-            parts[store.name].fields += store_fields(store, store.parent_name, axes)
+            label, found = _store_plates(store, store.parent_name, axes)
+            parts[label] += found
         elif isinstance(item, str | os.PathLike):
             listing.add(Path(os.path.normpath(Path(item).absolute())), axes)
         else:
@@ -68,10 +69,17 @@ def field_order(field: Field) -> tuple[Any, ...]:
 
 def _is_copy(store: Path, listing: Listing) -> bool:
     """Whether it was ingested from files that are inputs too, which would then be counted twice."""
-    originals = originals_of(store)
-    return bool(originals) and all(
-        path in listing.stores or path.name in listing.images.get(path.parent, ()) for path in originals
-    )
+    if not (originals := set((record_of(store) or {}).get("originals", ()))):
+        return False
+    files = (file.path for folder in listing.images.values() for file in folder.values())
+    return originals <= set(marks_beside(store, [*listing.stores, *files]))
+
+
+def _store_plates(store: Location, label: str, axes: str | None) -> tuple[str, Found]:
+    """A store that names its own plates is like a folder."""
+    fields = store_fields(store, label, axes)
+    is_own_plate = any(field.plate != label for field in fields)
+    return f"{label}/{file_stem(store.name)}" if is_own_plate else label, Found(fields)
 
 
 def _local_plates(
@@ -80,9 +88,7 @@ def _local_plates(
     """What each layout finds, under the label of its folder. A file belongs to the first layout that takes it."""
     labels = folder_labels(listing.roots)
     for path in listing.stores:
-        fields = store_fields(Location.of(path), label := labels[path.parent], axes)
-        is_own_plate = any(field.plate != label for field in fields)
-        yield f"{label}/{file_stem(path.name)}" if is_own_plate else label, Found(fields)
+        yield _store_plates(Location.of(path), labels[path.parent], axes)
     if pattern:
         yield from ((labels[folder], found) for folder, found in patterned_plates(listing, labels, pattern))
         return

@@ -134,7 +134,7 @@ def split_colours(pixels: Pixels) -> Sequence[Pixels]:
     """One contiguous plane for a grey picture, or three."""
     if pixels.ndim == 2:
         return [np.ascontiguousarray(pixels)]
-    if pixels.flags.c_contiguous and pixels.dtype in (np.uint8, np.uint16):
+    if pixels.strides[1:] == (3 * pixels.itemsize, pixels.itemsize) and pixels.dtype in (np.uint8, np.uint16):
         import cv2  # One pass over the pixels, where NumPy makes three.
 
         return list(cv2.split(pixels))

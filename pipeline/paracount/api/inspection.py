@@ -13,6 +13,7 @@ from paracount.api.resources import as_list
 from paracount_storage.axes import unnamed_axes
 from paracount_storage.errors import InputError
 from paracount_storage.fields import COLOURS, Field
+from paracount_storage.layouts.stacks import FileStack
 from paracount_storage.names import natural_order
 from paracount_storage.sources import Header
 
@@ -43,7 +44,8 @@ class Inspection:
     @property
     def command(self) -> str | None:
         """The analysis that suits these images, for a shell. Capitals stand for what only the user knows."""
-        return self.summary["command"]  # type: ignore[no-any-return]
+        command: str | None = self.summary["command"]
+        return command
 
 
 def inspect(inputs: Any, **options: Any) -> Inspection:
@@ -69,9 +71,10 @@ def _header(field: Field) -> Header | None:
 
 def _row(field: Field, header: Header | None, plate_channels: dict[str, str]) -> dict[str, Any]:
     problems = [field.problem] if field.problem else []
-    for plane in {} if field.problem else field.channels.values():
+    for number, plane in enumerate(() if field.problem else field.channels.values()):
         try:
-            plane.require()
+            # One header a field keeps a large plate quick.
+            plane.source.require_files() if number and isinstance(plane.source, FileStack) else plane.require()
         except InputError as error:
             problems.append(str(error))
     if not field.problem and tuple(field.channels) != COLOURS:

@@ -1,9 +1,10 @@
 """PNG and JPEG files, turned upright by their EXIF tag."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from io import BytesIO
 from pathlib import Path
+from threading import Lock
 
 import imagecodecs
 import numpy as np
@@ -17,6 +18,8 @@ from paracount_storage.sources import Header, Image, Index, Pixels, Source, Wind
 _GREY_TYPES = {"1": "bool", "L": "uint8", "LA": "uint8", "I": "int32", "I;16": "uint16", "F": "float32"}
 # By EXIF orientation: whether rows and columns swap, and then the step along each.
 _UPRIGHT = {2: (0, 1, -1), 3: (0, -1, -1), 4: (0, -1, 1), 5: (1, 1, 1), 6: (1, 1, -1), 7: (1, -1, -1), 8: (1, -1, 1)}
+_UNTURNED = (0, 1, 1)
+_FLIP_CODES = {(-1, 1): 0, (1, -1): 1, (-1, -1): -1}
 _END_OF_JPEG = b"\xff\xd9"
 
 
@@ -40,7 +43,9 @@ class PictureSource(Source):
         with reading(self.name):
             if window == whole(self.header.shape):
                 return _decode(self.path)
-            return _decode_for_tiles(self.path, self.path.stat().st_mtime_ns)[window].copy()
+            part = _shared_decoding(self.path, self.path.stat().st_mtime_ns).pixels()[window]
+        # Colours are copied in any case, when they are split.
+        return part if self.header.colour else part.copy()
 
     def files(self) -> Sequence[Path]:
         return [self.path]
@@ -48,7 +53,7 @@ class PictureSource(Source):
 
 def _turn(picture: PIL.Image.Image) -> tuple[int, int, int]:
     orientation = picture.getexif().get(ExifTags.Base.Orientation, 1) if "exif" in picture.info else 1
-    return _UPRIGHT.get(orientation, (0, 1, 1))
+    return _UPRIGHT.get(orientation, _UNTURNED)
 
 
 def _is_deep_png(picture: PIL.ImageFile.ImageFile) -> bool:
@@ -60,7 +65,7 @@ def _decode(path: Path) -> Pixels:
     data = path.read_bytes()
     with PIL.Image.open(file := BytesIO(data)) as picture:
         header_bytes = file.tell()
-        swapped, down, across = _turn(picture)
+        turn = _turn(picture)
         if picture.format in ("JPEG", "MPO") and picture.mode in ("L", "RGB"):
             # Pillow takes over twice as long to give an array. This decoder, though, fills in a cut file with grey.
             if data.rfind(_END_OF_JPEG, header_bytes) < 0:
@@ -73,10 +78,29 @@ def _decode(path: Path) -> Pixels:
             pixels = np.asarray(picture.getchannel("L"))
         else:
             pixels = np.asarray(picture if picture.mode in (*_GREY_TYPES, "RGB") else picture.convert("RGB"))
-    return np.asarray((pixels.swapaxes(0, 1) if swapped else pixels)[::down, ::across])
+    return _upright(pixels, *turn)
 
 
-@lru_cache(maxsize=4)
-def _decode_for_tiles(path: Path, modified_ns: int) -> Pixels:
-    """These formats cannot be decoded in part, so the tiles of one picture share a decoding."""
-    return _decode(path)
+def _upright(pixels: Pixels, swapped: int, down: int, across: int) -> Pixels:
+    if pixels.ndim == 2 or (swapped, down, across) == _UNTURNED:
+        return (pixels.T if swapped else pixels)[::down, ::across]
+    import cv2  # NumPy moves three-byte pixels several times more slowly.
+
+    pixels = cv2.transpose(pixels) if swapped else pixels
+    return pixels if down == across == 1 else cv2.flip(pixels, _FLIP_CODES[down, across])
+
+
+class _Decoding:
+    """These formats cannot be decoded in part, so the tiles of one picture share a decoding, even across threads."""
+
+    def __init__(self, path: Path) -> None:
+        self.decode, self.lock = cache(partial(_decode, path)), Lock()
+
+    def pixels(self) -> Pixels:
+        with self.lock:
+            return self.decode()
+
+
+@lru_cache(maxsize=6)
+def _shared_decoding(path: Path, modified_ns: int) -> _Decoding:
+    return _Decoding(path)

@@ -71,7 +71,7 @@ class Page:
         self.planes, _, height, width, self.interleaved = key.shaped
         self.shape, self.tiled = Header((height, width), {}).checked(path.name).shape, key.is_tiled
         self.samples = self.planes * self.interleaved
-        self.colour = self.samples >= 3 and key.photometric.name in ("RGB", "YCBCR")
+        self.colour = self.samples >= 3 and key.photometric in (tifffile.PHOTOMETRIC.RGB, tifffile.PHOTOMETRIC.YCBCR)
         self.has_alpha = tifffile.EXTRASAMPLE.UNASSALPHA in key.extrasamples
         is_picture = key.compression in tifffile.TIFF.IMAGE_COMPRESSIONS
         self.ycbcr = key.photometric == tifffile.PHOTOMETRIC.YCBCR and (self.planes > 1 or not is_picture)

@@ -60,6 +60,11 @@ class FileStack(Source):
         else:
             require_content(file.path)
 
+    def require_files(self) -> None:
+        """Less than `require` finds, but without opening any."""
+        for depth in range(len(self.depths)):
+            require_content(self._file({"Z": depth}).path)
+
     def read(self, index: Index, window: Window) -> Pixels:
         file = self._file(index)
         # Only the first file's header is kept, since a plate of stacks has hundreds of thousands.

@@ -1,8 +1,6 @@
 """The copy of one field in a store: every depth of each of its channels that can be read."""
 
 import dataclasses
-import hashlib
-import json
 import shutil
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
@@ -17,7 +15,7 @@ from paracount_storage.errors import InputError, reading
 from paracount_storage.fields import COLOURS, Field, Plane, read_plane, split_colours
 from paracount_storage.sources import Pixels, Window
 from paracount_storage.stores.locations import Location
-from paracount_storage.stores.manifest import Layer
+from paracount_storage.stores.manifest import Layer, digest
 from paracount_storage.stores.pyramids import Pyramid, common_type
 from paracount_storage.stores.shards import write_group
 
@@ -29,10 +27,6 @@ class UnreadableError(Exception):
 
     def __init__(self, layer: int, cause: str) -> None:
         self.layer, self.cause = layer, cause
-
-
-def digest(facts: object) -> str:
-    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,9 +3,13 @@
 OME-Zarr has no place for the names of plates and fields, nor for what was missing.
 """
 
+import hashlib
+import json
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -83,6 +87,15 @@ def record_of(store: Path) -> dict[str, Any] | None:
     return None
 
 
-def originals_of(store: Path) -> list[Path]:
-    """A file of each field that was ingested, if the store has kept its place beside them."""
-    return [Path(os.path.normpath(store / str(path))) for path in (record_of(store) or {}).get("originals", [])]
+def digest(facts: object) -> str:
+    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
+
+
+def marks_beside(store: Path, files: Iterable[Path]) -> list[str]:
+    """Where each file lies, seen from the store. Digests, since folders' names can identify people."""
+
+    @cache
+    def way_to(folder: Path) -> str:
+        return os.path.relpath(folder, store) if folder.anchor == store.anchor else str(folder)
+
+    return [digest([way_to(path.parent), path.name]) for path in files]

@@ -63,15 +63,11 @@ def _plate_fields(store: Location, plate: dict[str, Any], name: str, axes: str |
         well = parse_well(label) or label
         try:
             with reading(f"well {well}"):
-                group = store / path
-                return [
-                    field
-                    for image in group.ome()["well"]["images"]
-                    for like in [
-                        Field(name, well, f"{well}_{image['path']}", {}, time=times.get(image.get("acquisition")))
-                    ]
-                    for field in _image_fields(group / image["path"], like, axes)
-                ]
+                fields: list[Field] = []
+                for image in (store / path).ome()["well"]["images"]:
+                    like = Field(name, well, f"{well}_{image['path']}", {}, time=times.get(image.get("acquisition")))
+                    fields += _image_fields(store / path / image["path"], like, axes)
+                return fields
         except InputError as error:
             return [Field(name, well, well, {}, str(error))]
 

@@ -1,6 +1,5 @@
 """The store that `ingest` writes: where each image goes, and whether it is complete."""
 
-import os
 import re
 import shutil
 from collections import defaultdict
@@ -10,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from paracount_storage.errors import InputError, reading
-from paracount_storage.stores.copies import Copy, digest
+from paracount_storage.stores.copies import Copy
 from paracount_storage.stores.groups import describe_plate, describe_series, image_paths, in_well
 from paracount_storage.stores.locations import Location
-from paracount_storage.stores.manifest import RECORD, VERSION, record_of
+from paracount_storage.stores.manifest import RECORD, VERSION, digest, marks_beside, record_of
 from paracount_storage.stores.shards import write_group
 
 
@@ -68,12 +67,8 @@ def _record(store: Path, copies: Sequence[Copy], *, complete: bool) -> dict[str,
         "version": VERSION,
         "complete": complete,
         "stamps": [digest([place, layer.stamp]) for place, copy in places for layer in copy.stored],
-        "originals": [_beside(path, store) for path in dict.fromkeys(files)],
+        "originals": marks_beside(store, dict.fromkeys(files)),
     }
-
-
-def _beside(path: Path, store: Path) -> str:
-    return Path(os.path.relpath(path, store) if path.anchor == store.anchor else path).as_posix()
 
 
 def finish_store(store: Path, copies: Sequence[Copy]) -> None:
