@@ -1,11 +1,13 @@
 """Each primitive, on each back end, against a plain statement of what it computes."""
 
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage, sparse
 
 from paracount_kernels.cuda import kernel_source
@@ -45,6 +47,60 @@ def test_stretch(backend, image, offset, shift, dtype):
 @given(pictures(), st.sampled_from([1, 2, 2, 3, 4, 7, 256]))
 def test_shrink(backend, image, factor):
     same(run(backend, "shrink", image, factor), (blocks(image, factor, mode="edge") + factor**2 // 2) // factor**2)
+
+
+def squares(image, radius):
+    """The square around each pixel, along a last axis."""
+    side = 2 * radius + 1
+    return sliding_window_view(np.pad(image, radius, "edge"), (side, side)).reshape(*image.shape, -1).astype(int)
+
+
+@given(pictures(20), st.sampled_from([1, 2, 3, 7, 64]), st.integers(0, 63))
+def test_enlarge(backend, image, factor, overhang):
+    shape = tuple(side * factor - overhang % factor for side in image.shape)
+    expected = image.astype(float)
+    for axis, side in enumerate(shape):
+        centres = np.arange(image.shape[axis]) * factor + (factor - 1) / 2
+        expected = np.apply_along_axis(partial(np.interp, np.arange(side), centres), axis, expected)
+    same(run(backend, "enlarge", image, factor, shape), np.floor(expected + 0.5 + 1e-7))
+
+
+@given(pictures(), seeds)
+def test_lookup(backend, image, seed):
+    table = np.random.default_rng(seed).integers(0, 65536, 65536, np.uint16)
+    same(run(backend, "lookup", image, table), table[image])
+
+
+@given(pictures(), st.lists(st.integers(-8191, 8191), min_size=1, max_size=3), st.integers(-200_000, 200_000))
+def test_mix(backend, image, weights, offset):
+    images = [np.roll(image, shift) for shift in range(len(weights))]
+    total = sum(weight * part.astype(int) for weight, part in zip(weights, images, strict=True))
+    found = backend.mix(list(map(backend.upload, images)), weights, offset)
+    same(backend.download(found), ((total + 128 >> 8) + offset).clip(0, 65535))
+
+
+@given(pictures(30), st.integers(1, 7))
+def test_median(backend, image, radius):
+    same(run(backend, "median", image % 256, radius), np.median(squares(image % 256, radius), axis=2))
+
+
+@given(pictures(30), st.integers(1, 4), st.sampled_from([0, 12, 90, 500]), st.integers(1, 3))
+def test_mean_shift(backend, image, radius, spread, rounds):
+    colours = [np.roll(image, shift) % 256 for shift in range(3)]
+    around, means = np.array([squares(colour, radius) for colour in colours]), np.array(colours, int)
+    for _ in range(rounds):
+        near = ((around - means[..., None]) ** 2).sum(axis=0) <= spread**2
+        count = near.sum(axis=2)
+        means = np.where(count, ((around * near).sum(axis=3) + count // 2) // np.maximum(count, 1), means)
+    found = backend.mean_shift(list(map(backend.upload, colours)), radius, spread, rounds)
+    same(np.array(list(map(backend.download, found))), means)
+
+
+@given(pictures(), seeds, st.sampled_from([1, 7, 1300]))
+def test_rim_contrast(backend, image, seed, cap):
+    pairs, around = np.random.default_rng(seed).integers(-5, 6, (24, 4), np.int32), squares(image, 5)
+    inner, outer = (around[..., (pairs[:, k] + 5) * 11 + pairs[:, k + 1] + 5] for k in (0, 2))
+    same(run(backend, "rim_contrast", image, pairs, cap), (inner - outer).clip(-cap // 4, cap).sum(axis=2).clip(0))
 
 
 @given(pictures(), st.floats(0.2, 9))

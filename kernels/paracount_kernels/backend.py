@@ -40,11 +40,35 @@ class Backend(Protocol):
     def shrink(self, image: Image, factor: int) -> Image:
         """The mean of each `factor` x `factor` block; `factor` is at most 256."""
 
+    def enlarge(self, image: Image, factor: int, shape: tuple[int, int]) -> Image:
+        """Undo `shrink` by bilinear interpolation between the blocks' centres; `factor` is at most 64."""
+
+    def lookup(self, image: Image, table: Array) -> Image:
+        """`table[image]`, for a uint16 table of 65,536 entries."""
+
+    def mix(self, images: Sequence[Image], weights: Sequence[int], offset: int) -> Image:
+        """`offset` plus up to three images, weighted in 1/256 by less than 32 each, clipped to uint16."""
+
     def convolve(self, image: Image, taps: Array) -> Image:
         """Filter columns, round, then rows. `taps` is the centre and one side of a kernel that sums to 2**15."""
 
     def box(self, image: Image, radius: int) -> Image:
-        """The mean of the square around each pixel; `radius` is at most 90."""
+        """The mean of the square around each pixel; its sum must stay below 2**31, as it does up to radius 90."""
+
+    def median(self, image: Image, radius: int) -> Image:
+        """The median of the square around each pixel, for values below 256."""
+
+    def mean_shift(self, colours: Sequence[Image], radius: int, spread: int, rounds: int) -> list[Image]:
+        """Move each pixel's three values, all below 256, to the mean of those in its square that lie within `spread`.
+
+        Each round starts from the last one's mean and looks at the same, unfiltered pixels.
+        """
+
+    def rim_contrast(self, image: Image, pairs: Array, cap: int) -> Image:
+        """The sum, over int32 rows of offsets (y, x, y, x), of the first pixel minus the second, or 0 if negative.
+
+        Each difference is clipped between `-cap // 4` and `cap`, and `cap` times the rows is below 32,768.
+        """
 
     def laplacian(self, image: Image, gain: int) -> Image:
         """The negated five-point Laplacian times `gain / 16`, rounded down and clipped to uint16."""

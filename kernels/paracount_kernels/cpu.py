@@ -6,6 +6,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from paracount_kernels import cpu_colour_loops as colour_loops
 from paracount_kernels import cpu_loops as loops
 from paracount_kernels.backend import NOISE_BLOCK, Array
 from paracount_kernels.grids import shrunk_shape
@@ -37,6 +38,21 @@ class CpuBackend:
         loops.shrink(image, factor, out)
         return out
 
+    def enlarge(self, image: Array, factor: int, shape: tuple[int, int]) -> Array:
+        out = np.empty(shape, np.uint16)
+        colour_loops.enlarge(image, factor, out)
+        return out
+
+    def lookup(self, image: Array, table: Array) -> Array:
+        out = np.empty_like(image)
+        colour_loops.lookup(image.ravel(), table, out.ravel())
+        return out
+
+    def mix(self, images: Sequence[Array], weights: Sequence[int], offset: int) -> Array:
+        out, lines = np.empty_like(images[0]), [image.ravel() for image in images]
+        colour_loops.mix(*(lines * 3)[:3], *(*weights, 0, 0)[:3], offset, out.ravel())
+        return out
+
     def convolve(self, image: Array, taps: Array) -> Array:
         padded = np.zeros(1 + (len(taps) + 2) // 4 * 4, np.uint16)
         padded[: len(taps)] = taps
@@ -49,6 +65,21 @@ class CpuBackend:
         sums = cv2.boxFilter(image, cv2.CV_32S, (side, side), normalize=False, borderType=cv2.BORDER_REPLICATE)
         out = np.empty_like(image)
         loops.divide(sums.ravel(), side * side, out.ravel())
+        return out
+
+    def median(self, image: Array, radius: int) -> Array:
+        return np.asarray(cv2.medianBlur(image.astype(np.uint8), 2 * radius + 1), np.uint16)
+
+    def mean_shift(self, colours: Sequence[Array], radius: int, spread: int, rounds: int) -> list[Array]:
+        out = np.stack(colours)
+        padded = np.pad(out, [(0, 0), (radius, radius), (radius, radius)], "edge")
+        colour_loops.mean_shift(padded, radius, spread, rounds, out)
+        return list(out)
+
+    def rim_contrast(self, image: Array, pairs: Array, cap: int) -> Array:
+        out, reach = np.empty_like(image), int(np.abs(pairs).max())
+        padded = cv2.copyMakeBorder(image, reach, reach, reach, reach, cv2.BORDER_REPLICATE)
+        colour_loops.rim_contrast(padded, pairs + reach, cap, out)
         return out
 
     def laplacian(self, image: Array, gain: int) -> Array:

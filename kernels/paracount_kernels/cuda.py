@@ -97,12 +97,33 @@ class CudaBackend:
     def shrink(self, image: Image, factor: int) -> Image:
         return image if factor == 1 else self._filter("shrink", image, factor, factor=factor)
 
+    def enlarge(self, image: Image, factor: int, shape: tuple[int, int]) -> Image:
+        return self._fill("enlarge", self.xp.empty(shape, np.uint16), image, *image.shape, factor, *shape)
+
+    def lookup(self, image: Image, table: Array) -> Image:
+        return self._fill("lookup", self.xp.empty_like(image), image, image.size, self._constant(table))
+
+    def mix(self, images: Sequence[Image], weights: Sequence[int], offset: int) -> Image:
+        out = self.xp.empty_like(images[0])
+        return self._fill("mix", out, *([*images] * 3)[:3], *(*weights, 0, 0)[:3], offset, out.size)
+
     def convolve(self, image: Image, taps: Array) -> Image:
         return self._separable("convolve", image, self._constant(taps.astype(np.int32)), len(taps) - 1)
 
     def box(self, image: Image, radius: int) -> Image:
         sums = self._fill("box_columns", self.xp.empty(image.shape, np.uint32), image, *image.shape, radius)
         return self._filter("box_rows", sums, radius)
+
+    def median(self, image: Image, radius: int) -> Image:
+        return self._filter("median", image, radius)
+
+    def mean_shift(self, colours: Sequence[Image], radius: int, spread: int, rounds: int) -> list[Image]:
+        stack, first = self.xp.stack(colours), colours[0]
+        arguments = stack, *first.shape, radius, spread, rounds
+        return list(self._fill("mean_shift", self.xp.empty_like(stack), *arguments, threads=first.size))
+
+    def rim_contrast(self, image: Image, pairs: Array, cap: int) -> Image:
+        return self._filter("rim_contrast", image, self._constant(pairs), len(pairs), -cap // 4, cap)
 
     def laplacian(self, image: Image, gain: int) -> Image:
         return self._filter("laplacian", image, gain)

@@ -39,6 +39,71 @@ KERNEL shrink(const u16* image, int height, int width, int factor, u16* out) {
     out[i] = sum / area;
 }
 
+KERNEL enlarge(const u16* image, int height, int width, int factor, int rows, int columns, u16* out) {
+    PIXEL_OF(rows, columns);
+    const u32 whole = 2 * factor, down = 2 * y + 1 + factor, across = 2 * x + 1 + factor;
+    const int row = down / whole, column = across / whole;
+    const u32 fy = down % whole, fx = across % whole;
+    const u32 upper = at(image, height, width, row - 1, column - 1) * (whole - fx)
+                      + at(image, height, width, row - 1, column) * fx;
+    const u32 lower = at(image, height, width, row, column - 1) * (whole - fx) + at(image, height, width, row, column) * fx;
+    out[i] = (upper * (whole - fy) + lower * fy + whole * whole / 2) / (whole * whole);
+}
+
+KERNEL lookup(const u16* image, int count, const u16* table, u16* out) {
+    THREAD_BELOW(count);
+    out[i] = table[image[i]];
+}
+
+KERNEL mix(const u16* a, const u16* b, const u16* c, int of_a, int of_b, int of_c, int offset, int count, u16* out) {
+    THREAD_BELOW(count);
+    out[i] = clamp(((a[i] * of_a + b[i] * of_b + c[i] * of_c + 128) >> 8) + offset, 0, 65535);
+}
+
+// Settles the median one bit at a time, by counting the values below each trial.
+KERNEL median(const u16* image, int height, int width, int radius, u16* out) {
+    PIXEL_OF(height, width);
+    int value = 0;
+    for (int bit = 128; bit; bit >>= 1) {
+        int below = 0;
+        for (int dy = -radius; dy <= radius; dy++)
+            for (int dx = -radius; dx <= radius; dx++) below += at(image, height, width, y + dy, x + dx) < value + bit;
+        if (below <= 2 * radius * (radius + 1)) value += bit;
+    }
+    out[i] = value;
+}
+
+KERNEL mean_shift(const u16* colours, int height, int width, int radius, int spread, int rounds, u16* out) {
+    PIXEL_OF(height, width);
+    const i64 area = (i64)height * width;
+    int mean[3] = {colours[i], colours[area + i], colours[2 * area + i]};
+    while (rounds--) {
+        int sum[3] = {0, 0, 0}, count = 0;
+        for (int dy = -radius; dy <= radius; dy++)
+            for (int dx = -radius; dx <= radius; dx++) {
+                int value[3], distance = 0;
+                for (int c = 0; c < 3; c++) {
+                    value[c] = at(colours + c * area, height, width, y + dy, x + dx);
+                    distance += (value[c] - mean[c]) * (value[c] - mean[c]);
+                }
+                if (distance > spread * spread) continue;
+                for (int c = 0; c < 3; c++) sum[c] += value[c];
+                count++;
+            }
+        for (int c = 0; c < 3 && count; c++) mean[c] = (sum[c] + count / 2) / count;
+    }
+    for (int c = 0; c < 3; c++) out[c * area + i] = mean[c];
+}
+
+KERNEL rim_contrast(const u16* image, int height, int width, const int* pairs, int count, int low, int high, u16* out) {
+    PIXEL_OF(height, width);
+    int sum = 0;
+    for (const int* pair = pairs; pair < pairs + 4 * count; pair += 4)
+        sum += clamp(at(image, height, width, y + pair[0], x + pair[1])
+                     - at(image, height, width, y + pair[2], x + pair[3]), low, high);
+    out[i] = sum < 0 ? 0 : sum;
+}
+
 // The filters below run along one axis: (dy, dx) is (1, 0) or (0, 1).
 KERNEL convolve(const u16* image, int height, int width, const int* taps, int radius, int dy, int dx, u16* out) {
     PIXEL_OF(height, width);
