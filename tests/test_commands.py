@@ -194,7 +194,8 @@ def test_labels_and_overlays_agree_with_the_tables(plate, method):
     for name, number in (("hosts", "host"), ("parasites", "parasite")):
         table = getattr(results, name).query("well == 'A01'")
         labels, tiled = (
-            zarr.open(plate.parent / out / f"labels/P1/P1_A01_s1.ome.zarr/{name}/0")[:] for out in ("out", "tiled")
+            zarr.open(plate.parent / out / f"labels/P1/P1_A01_s1.ome.zarr/labels/{name}/0")[:]
+            for out in ("out", "tiled")
         )
         assert labels.dtype == np.uint32
         assert labels[(table["y"] + 0.5).astype(int), (table["x"] + 0.5).astype(int)].tolist() == table[number].tolist()

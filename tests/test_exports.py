@@ -60,8 +60,7 @@ def test_labels_have_their_images_levels_and_pass_65535(tmp_path):
 def test_geojson_outlines_each_object_of_the_tables(exported):
     folder, image = exported
     results = paracount.load(folder / "out")
-    (name,) = (name for name in results.run["files"] if name.startswith("geojson/"))
-    features = json.loads((folder / "out" / name).read_text())["features"]
+    features = json.loads((folder / "out/geojson/P1/P1_A01_s1.geojson").read_text())["features"]
     for kind, table, column in (("hosts", results.hosts, "host"), ("parasites", results.parasites, "parasite")):
         own = [feature for feature in features if feature["properties"]["classification"]["name"] == kind]
         assert [feature["properties"]["measurements"]["number"] for feature in own] == table[column].tolist()

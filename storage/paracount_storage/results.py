@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 _RECORD = "run.json"
 _RECORD_KEYS = {"format_version", "paracount_version", "settings", "files", "complete"}
-OVERLAYS, LABELS, REPORT = "overlays", "labels", "report.html"
+OVERLAYS, LABELS, GEOJSON, REPORT = "overlays", "labels", "geojson", "report.html"
+_PICTURE_SUFFIXES = {OVERLAYS: ".jpg", LABELS: ".ome.zarr", GEOJSON: ".geojson"}
 _TEXT_COLUMNS = ("plate", "slide", "well", "field", "status", "error", "flags", "species")
 # Spreadsheets run a cell that starts with one of these; a leading apostrophe keeps it text.
 # A lone = is no formula, and is a value of `ec50_relation`.
@@ -41,9 +42,9 @@ def table_files(record: Mapping[str, Any]) -> dict[str, str]:
 
 
 def picture_name(kind: str, plate: str, field: str) -> str:
-    """Where in the folder a field's overlay or label images go."""
+    """Where in the folder a field's overlay, label images or outlines go."""
     parts = [quote(part, safe=" ()[]+,").replace("..", "%2E%2E") for part in (*plate.split("/"), field)]
-    return "/".join([kind, *parts]) + (".jpg" if kind == OVERLAYS else ".ome.zarr")
+    return "/".join([kind, *parts]) + _PICTURE_SUFFIXES[kind]
 
 
 @contextmanager

@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from paracount.api.plans import Plan
-from paracount_storage.results import LABELS
+from paracount_storage.results import GEOJSON, LABELS
 
 Saver = Callable[[Path, Plan, Any], None]
-GEOJSON = "geojson"
 
 
 @dataclass(frozen=True, kw_only=True)

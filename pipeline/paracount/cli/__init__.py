@@ -7,7 +7,7 @@ import typer
 
 import paracount
 from paracount.cli import images, learning, plates
-from paracount.cli.runs import BAD_INPUT
+from paracount.cli.options import BAD_INPUT
 from paracount_storage.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)

@@ -7,13 +7,22 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from paracount.cli.images import export_options, input_options
-from paracount.cli.options import Config, Device, ModelFile, Overwrite, PixelSize, Settings, Workers, with_options
+from paracount.cli.options import (
+    BAD_INPUT,
+    SOME_FIELDS_FAILED,
+    Config,
+    Device,
+    ModelFile,
+    Overwrite,
+    PixelSize,
+    Settings,
+    Workers,
+    with_options,
+)
 from paracount_storage.results import REPORT
 
 if TYPE_CHECKING:
     from paracount.api.results import Results
-
-BAD_INPUT, SOME_FIELDS_FAILED = 2, 3
 
 
 def _method_options(
