@@ -69,7 +69,7 @@ def save_run(path, tables, **settings):
             "paracount_version": "0.1.0",
             "settings": usual | settings,
             "started": "2027-01-01T00:00:00+00:00",
-            "files": [*files, "wells.csv" if key == "plate" else "slides.csv"],
+            "files": list(dict.fromkeys([*files, "wells.csv" if key == "plate" else "slides.csv"])),
             "calibration": [
                 {"plate": name, "pixel_um": 0.5, "pixel_size_from": "file"} for name in tables["fields"][key].unique()
             ],

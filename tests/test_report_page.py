@@ -13,9 +13,11 @@ from browser import chromium, click_point, find_chromium, opened
 from helpers import FILE_CHANNELS, run_command, write_plate
 from PIL import Image
 from playwright.sync_api import expect
-from screens import dose_plate, noise_jpeg, save_screen
+from screens import dose_plate, noise_jpeg, save_run, save_screen
 
 import paracount
+from paracount.reporting.summary import run_summary
+from paracount_storage.results import ResultsFolder
 
 MARKUP = ["<img src=x onerror=alert(1)>", "</script><script>alert(2)</script>", "<b>x</b> &amp; %{x} $a$"]
 
@@ -143,3 +145,58 @@ def test_a_report_without_a_map(browser, tmp_path, wells, code):
         expect(page.locator("#verdict")).to_contain_text("is empty" if code else "host cells infected")
         page.click("#well-table tbody tr >> nth=-1")
         expect(page.locator("#well img")).to_have_count(0 if code else 1)
+
+
+@pytest.fixture
+def smears(tmp_path):
+    """Results of three slides of one field each: infected, clear and unreadable."""
+    names, counts = [MARKUP[0], "007", "broken"], {"red_cells": 2000, "infected_red_cells": 40, "parasites": 45}
+    counts |= {"rings": 30, "trophozoites": 10, "schizonts": 3, "gametocytes": 2}
+    counts = pd.DataFrame([counts, dict.fromkeys(counts, 0) | {"red_cells": 300}, {}]).astype("Int64")
+    text = {"status": ["ok", "ok", "failed"], "error": [None, None, "f.jpg is empty"], "flags": [None, "blurred", None]}
+    fields = pd.DataFrame({"slide": names, "well": None, "field": MARKUP[1], **text}, dtype="string")
+    slides = pd.DataFrame({"slide": names, "species": ["falciparum", None, None]}, dtype="string").assign(
+        **counts,
+        fields=[1, 1, 0],
+        parasitaemia=[2, 0, None],
+        parasitaemia_low=[1.47, 0, None],
+        parasitaemia_high=[2.71, 1.26, None],
+        parasites_per_ul=[100_000, 0, None],
+        too_few_cells=[False, True, True],
+    )
+    gallery = pd.DataFrame({"score": np.linspace(-1, 2, 12), "stage": ["ring", "schizont"] * 6, "x": 5.0, "y": 9.0})
+    gallery = gallery.assign(slide=names[0], field=MARKUP[1], doubtful=gallery["score"] < 0, jpeg=noise_jpeg(48))
+    tables = {"fields": fields.assign(**counts, counted=[True, True, False], excluded=False), "slides": slides}
+    results = paracount.load(save_run(tmp_path, tables | {"gallery": gallery}))
+    results.save(ResultsFolder(tmp_path))
+    return results
+
+
+def test_clicking_through_the_slide_report(browser, smears, tmp_path):
+    with opened(browser, tmp_path) as page:
+        expect(page.locator("#research-only")).to_contain_text("not for diagnosis")
+        expect(page.locator("#verdict")).to_contain_text("no result, for broken")
+        assert [cell.split()[0] for cell in column(page, "#slide-table", 2)] == ["2", "0", "\N{EN DASH}"]
+        assert (page.locator("#found img").count(), page.locator("#doubtful img").count()) == (8, 4)
+        page.locator("#found img").first.evaluate("image => image.decode()")
+        page.select_option("#stage", "schizont")
+        expect(page.locator("#found img")).to_have_count(4)
+        click_point(page, "#parasitaemia", 0.001, 1)
+        expect(page.locator("#slide option:checked")).to_have_text("007")
+        expect(page.locator("#gallery img")).to_have_count(0)
+        page.click("#slide-table th:has-text('Red cells') button")
+        assert column(page, "#slide-table", 1) == ["007", MARKUP[0], "broken"]
+        page.click("#slide-table tbody tr >> nth=1")
+        expect(page.locator("#doubtful img")).to_have_count(2)
+        with page.expect_download() as download:
+            page.click("#stages ~ .toolbar >> text=SVG")
+        assert b"gametocyte" in download.value.path().read_bytes()
+
+
+def test_the_summary_of_slides(smears):
+    summary = run_summary(smears.tables, smears.run)
+    assert "not for diagnosis" in summary
+    assert re.search(r"007 +1 +300 +0 +0 +0 +0 to 1.26", summary)
+    for slide, headline in (("007", "No parasite found in 300 red cells."), (MARKUP[0], "2%, and 2 gametocytes.")):
+        alone = {name: table[table["slide"] == slide] for name, table in smears.tables.items()}
+        assert headline in run_summary(alone, smears.run)

@@ -19,7 +19,9 @@ _RIM = 0.17
 @cache
 def _rim_pairs(radius: float) -> Array:
     directions = Rings((1.0,), _SPOKES).directions
-    return np.asarray(np.rint(np.hstack([directions * radius * (1 - _RIM), directions * radius * (1 + _RIM)])), np.int32)
+    return np.asarray(
+        np.rint(np.hstack([directions * radius * (1 - _RIM), directions * radius * (1 + _RIM)])), np.int32
+    )
 
 
 def disc_reach_px(radius: float) -> int:

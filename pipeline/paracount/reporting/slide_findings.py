@@ -33,9 +33,10 @@ def _one_slide(slide: Any) -> tuple[str, str]:
     low, high, cells = figure(slide.parasitaemia_low), figure(slide.parasitaemia_high), int(slide.red_cells)
     if not slide.parasites:
         return f"No parasite found in {counted(cells, 'red cell')}.", f"That shows only a parasitaemia below {high}%."
+    sexual = f", and {counted(int(slide.gametocytes), 'gametocyte')}" if slide.gametocytes else ""
     species = "" if pd.isna(slide.species) else f" Species: {slide.species}."
     return (
-        f"Parasitaemia {figure(slide.parasitaemia)}%.",
+        f"Parasitaemia {figure(slide.parasitaemia)}%{sexual}.",
         f"95% interval {low} to {high}%, in {cells:,} red cells.{species}",
     )
 
