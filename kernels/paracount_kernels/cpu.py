@@ -49,8 +49,8 @@ class CpuBackend:
         return out
 
     def mix(self, images: Sequence[Array], weights: Sequence[int], offset: int) -> Array:
-        out, lines = np.empty_like(images[0]), [image.ravel() for image in images]
-        colour_loops.mix(*(lines * 3)[:3], *(*weights, 0, 0)[:3], offset, out.ravel())
+        out, (a, b, c, *_), (of_a, of_b, of_c, *_) = np.empty_like(images[0]), [*images] * 3, (*weights, 0, 0)
+        colour_loops.mix(a.ravel(), b.ravel(), c.ravel(), of_a, of_b, of_c, offset, out.ravel())
         return out
 
     def convolve(self, image: Array, taps: Array) -> Array:

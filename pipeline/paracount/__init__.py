@@ -10,13 +10,28 @@ if TYPE_CHECKING:
     from paracount.api.demonstration import demo
     from paracount.api.evaluation import evaluate
     from paracount.api.infection import leishmania
+    from paracount.api.ingestion import ingest
+    from paracount.api.inspection import inspect
+    from paracount.api.reports import report
     from paracount.api.results import Results, load
     from paracount.api.simulation import simulate
     from paracount.api.training import train
     from paracount_storage.errors import InputError
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "Results", "demo", "evaluate", "leishmania", "load", "simulate", "train"]
+__all__ = [
+    "InputError",
+    "Results",
+    "demo",
+    "evaluate",
+    "ingest",
+    "inspect",
+    "leishmania",
+    "load",
+    "report",
+    "simulate",
+    "train",
+]
 
 _HOMES = {
     "InputError": "paracount_storage.errors",

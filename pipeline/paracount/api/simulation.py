@@ -48,20 +48,23 @@ def simulate(
         raise InputError(f"cannot simulate {assay!r}: choose leishmania")
     if not (1 <= wells <= _MOST_WELLS and 1 <= fields <= _MOST_FIELDS and seed >= 0):
         raise InputError(f"simulate 1 to {_MOST_WELLS} wells of 1 to {_MOST_FIELDS} fields, with a seed of 0 or more")
-    return write_plate(Path(output), [configured(Scene(), config, settings)] * wells, fields, seed, overwrite=overwrite)
+    names = (str(well_name(1 + well // _PLATE_COLUMNS, 1 + well % _PLATE_COLUMNS)) for well in range(wells))
+    scenes = dict.fromkeys(names, configured(Scene(), config, settings))
+    return write_plate(Path(output), scenes, fields, seed, overwrite=overwrite)
 
 
-def write_plate(folder: Path, scenes: list[Scene], fields: int, seed: int, *, overwrite: bool) -> Truth:
-    """One well per scene."""
+def write_plate(folder: Path, scenes: Mapping[str, Scene], fields: int, seed: int, *, overwrite: bool) -> Truth:
+    """`scenes` are by well."""
     places = [(well, site) for well in range(len(scenes)) for site in range(fields)]
-    names = [f"P1_{well_name(1 + w // _PLATE_COLUMNS, 1 + w % _PLATE_COLUMNS)}_s{site + 1}" for w, site in places]
+    wells = list(scenes)
+    names = [f"P1_{wells[well]}_s{site + 1}" for well, site in places]
     files = ["truth.csv", "counts.csv", *(f"{name}_ch{number}.tif" for name in names for number in (1, 2, 3))]
     if not overwrite and (taken := [name for name in files if (folder / name).exists()]):
         raise InputError(f"{folder} already holds {taken[0]}. Choose another folder, or pass --overwrite")
 
     def draw(job: tuple[str, tuple[int, int]]) -> tuple[pd.DataFrame, dict[str, Any]]:
         name, (well, site) = job
-        field = simulate_field(scenes[well], (seed, well, site))
+        field = simulate_field(scenes[wells[well]], (seed, well, site))
         per_cm = 1e4 / field.scene.pixel_um
         for number, image in enumerate((field.dna, field.cytoplasm, field.stain), 1):
             with replacing(folder / f"{name}_ch{number}.tif") as temporary:

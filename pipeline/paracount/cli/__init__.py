@@ -1,5 +1,7 @@
 """The command line. Each command calls the Python function of its name, and imports it only then."""
 
+import atexit
+import gc
 import sys
 from typing import Annotated
 
@@ -32,6 +34,9 @@ def root(
 
 
 def main() -> None:
+    # Sweeping the libraries' objects for cycles, as they load and again at exit, is a fifth of a short run.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except InputError as error:

@@ -1,7 +1,5 @@
 """A picture of a field with what was found in it."""
 
-from collections.abc import Sequence
-
 import cv2
 import numpy as np
 
@@ -11,19 +9,6 @@ from paracount_kernels.backend import Array
 SKY, ORANGE, YELLOW, PURPLE = (86, 180, 233), (230, 159, 0), (240, 228, 66), (204, 121, 167)
 WHITE, GREEN, SLATE = (255, 255, 255), (0, 210, 140), (70, 70, 95)
 Colour = tuple[int, int, int]
-
-
-def blend(images: Sequence[Array], colours: Sequence[Colour]) -> Array:
-    """An RGB picture in which each image, stretched for the eye, has a colour."""
-    picture = np.zeros((*images[0].shape, 3), np.uint8)
-    for image, colour in zip(images, colours, strict=True):
-        low, middle, high = np.percentile(image[::3, ::3], (2, 50, 99.9))
-        # In an empty channel, show noise as dark.
-        span = max(high - low, 12 * (middle - low) if high < low + 4 * (middle - low) else 0, 1e-9)
-        levels = (np.clip((image - low) / span, 0, 1) * 255).astype(np.uint8)
-        shades = (np.linspace(0, 1, 256)[:, None] ** 0.7 * colour).astype(np.uint8)
-        np.maximum(picture, shades[levels], out=picture)
-    return picture
 
 
 def outline(picture: Array, labels: Array, colours: Array) -> None:
