@@ -158,6 +158,7 @@ def smears(tmp_path):
     slides = pd.DataFrame({"slide": names, "species": ["falciparum", None, None]}, dtype="string").assign(
         **counts,
         fields=[1, 1, 0],
+        uncounted_parasites=0,
         parasitaemia=[2, 0, None],
         parasitaemia_low=[1.47, 0, None],
         parasitaemia_high=[2.71, 1.26, None],

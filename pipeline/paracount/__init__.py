@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from paracount.api.reports import report
     from paracount.api.results import Results, load
     from paracount.api.simulation import simulate
+    from paracount.api.smears import malaria
     from paracount.api.training import train
     from paracount_storage.errors import InputError
 
@@ -28,6 +29,7 @@ __all__ = [
     "inspect",
     "leishmania",
     "load",
+    "malaria",
     "report",
     "simulate",
     "train",

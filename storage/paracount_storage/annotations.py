@@ -98,12 +98,16 @@ def by_field(
         stem = file_stem(re.split(r"[\\/]", annotation.field)[-1]).casefold()
         named = keys.get(stem) or keys.get(split_last_token(stem)[0], [])
         matches = [key for key in named if annotation.plate.casefold() in ("", key[0].casefold())]
+        folders = re.split(r"[\\/]", annotation.field.casefold())[:-1]
+        matches = [key for key in matches if key[0].casefold().split("/")[-1] in folders] or matches
         if not matches:
             example = next(iter(keys.values()))[0][1]
             raise InputError(
                 f"{annotation.place}: there is no field {annotation.field!r}. Fields have names like {example}"
             )
         if len(matches) > 1:
-            raise InputError(f"{annotation.place}: several plates have a field {annotation.field}. Add a plate column")
+            raise InputError(
+                f"{annotation.place}: several folders have a field {annotation.field}. Add a plate or slide column"
+            )
         sorted_out[matches[0]].append(annotation)
     return sorted_out

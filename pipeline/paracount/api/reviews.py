@@ -12,6 +12,7 @@ from paracount.api.results import Results
 from paracount.plates.criteria import Criteria
 from paracount.plates.exclusions import named_fields, rows_among, specimen_column
 from paracount.plates.infection import pool_wells
+from paracount.plates.smears import pool_slides
 from paracount.reporting.plate_findings import unmatched_wells
 from paracount.settings import updated
 from paracount_storage.errors import InputError
@@ -118,7 +119,5 @@ def _slide_tables(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]
     fields, parasites = tables["fields"], tables["parasites"]
     if "slides" in tables and not fields["excluded"].any():
         return {}
-    from paracount.plates.smears import pool_slides  # type: ignore[import-not-found, unused-ignore]
-
     kept = fields[~fields["excluded"]]
     return {"slides": pool_slides(kept, parasites[rows_among(parasites, kept, ["slide", "field"])])}

@@ -1,100 +1,16 @@
 """`paracount.simulate`."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
-import tifffile
-
+from paracount.api.assays import for_assay
+from paracount.api.infection_simulation import simulate_plate
 from paracount.api.resources import PathLike
-from paracount.engine.running import start_engine
-from paracount.settings import configured
-from paracount.simulation.infection import SimulatedField, simulate_field
-from paracount.simulation.scene import Scene
-from paracount_storage.errors import InputError
-from paracount_storage.results import replacing, write_csv
-from paracount_storage.wells import well_name
-
-_PLATE_COLUMNS, _MOST_WELLS, _MOST_FIELDS = 24, 384, 100
+from paracount.api.smear_simulation import simulate_slides
+from paracount.api.truth import Truth
 
 
-@dataclass(frozen=True, eq=False)
-class Truth:
-    """`points` has a row per host and per parasite; `counts` has a row per field."""
-
-    points: pd.DataFrame
-    counts: pd.DataFrame
-
-
-def simulate(
-    assay: str,
-    output: PathLike,
-    *,
-    wells: int = 4,
-    fields: int = 1,
-    seed: int = 0,
-    config: PathLike | None = None,
-    settings: Mapping[str, Any] | None = None,
-    overwrite: bool = False,
-) -> Truth:
-    """Write a plate of images (ch1 DNA, ch2 cytoplasm, ch3 parasite stain), truth.csv and counts.csv.
-
-    `settings` changes members of `paracount.simulation.scene.Scene`.
-    """
-    if assay != "leishmania":
-        raise InputError(f"cannot simulate {assay!r}: choose leishmania")
-    if not (1 <= wells <= _MOST_WELLS and 1 <= fields <= _MOST_FIELDS and seed >= 0):
-        raise InputError(f"simulate 1 to {_MOST_WELLS} wells of 1 to {_MOST_FIELDS} fields, with a seed of 0 or more")
-    names = (str(well_name(1 + well // _PLATE_COLUMNS, 1 + well % _PLATE_COLUMNS)) for well in range(wells))
-    scenes = dict.fromkeys(names, configured(Scene(), config, settings))
-    return write_plate(Path(output), scenes, fields, seed, overwrite=overwrite)
-
-
-def write_plate(folder: Path, scenes: Mapping[str, Scene], fields: int, seed: int, *, overwrite: bool) -> Truth:
-    """`scenes` are by well."""
-    places = [(well, site) for well in range(len(scenes)) for site in range(fields)]
-    wells = list(scenes)
-    names = [f"P1_{wells[well]}_s{site + 1}" for well, site in places]
-    files = ["truth.csv", "counts.csv", *(f"{name}_ch{number}.tif" for name in names for number in (1, 2, 3))]
-    if not overwrite and (taken := [name for name in files if (folder / name).exists()]):
-        raise InputError(f"{folder} already holds {taken[0]}. Choose another folder, or pass --overwrite")
-
-    def draw(job: tuple[str, tuple[int, int]]) -> tuple[pd.DataFrame, dict[str, Any]]:
-        name, (well, site) = job
-        field = simulate_field(scenes[wells[well]], (seed, well, site))
-        per_cm = 1e4 / field.scene.pixel_um
-        for number, image in enumerate((field.dna, field.cytoplasm, field.stain), 1):
-            with replacing(folder / f"{name}_ch{number}.tif") as temporary:
-                tifffile.imwrite(temporary, image, resolution=(per_cm, per_cm), resolutionunit="CENTIMETER")
-        return _points(name, field), _counts(name, field)
-
-    with start_engine() as engine:
-        points, counts = zip(*engine.map(draw, zip(names, places, strict=True)), strict=True)
-    truth = Truth(pd.concat(points, ignore_index=True), pd.DataFrame(counts))
-    for name, table in (("truth.csv", truth.points), ("counts.csv", truth.counts)):
-        with replacing(folder / name) as temporary:
-            write_csv(table, temporary)
+def simulate(assay: str, output: PathLike, **options: Any) -> Truth:
+    """Write images, truth.csv and counts.csv. `simulate_plate` and `simulate_slides` have the `options`."""
+    write, given = for_assay(assay, {"leishmania": simulate_plate, "malaria": simulate_slides}, options)
+    truth: Truth = write(output, **given)
     return truth
-
-
-def _points(name: str, field: SimulatedField) -> pd.DataFrame:
-    y, x = np.concatenate([field.hosts, field.parasites]).round(2).T
-    hosts = np.concatenate([np.arange(len(field.hosts)) + 1, field.parasite_hosts])
-    kinds = ["host"] * len(field.hosts) + ["parasite"] * len(field.parasites)
-    return pd.DataFrame(
-        {"field": name, "kind": kinds, "x": x, "y": y, "host": pd.arrays.IntegerArray(hosts, hosts == 0)}
-    )
-
-
-def _counts(name: str, field: SimulatedField) -> dict[str, Any]:
-    held = field.parasite_hosts[field.parasite_hosts > 0]
-    return {
-        "field": name,
-        "hosts": len(field.hosts),
-        "infected_hosts": len(set(held)),
-        "parasites": len(held),
-        "extracellular_parasites": len(field.parasites) - len(held),
-    }

@@ -1,181 +1,27 @@
 """`paracount.train`."""
 
-import json
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from paracount import __version__
-from paracount.api.infection_plan import ChannelChoice, Planned, plan_fields
-from paracount.api.marks import marked_points, marker_types
-from paracount.api.resources import PathLike, as_list, open_backend, open_model
-from paracount.assays.leishmania.parameters import Parameters
-from paracount.assays.leishmania.setup import Setup
-from paracount.engine.graph import Failure, Job
-from paracount.engine.progress import progress_bar
-from paracount.engine.running import Engine, start_engine
-from paracount.learning.fitting import Examples, Schedule, fit_svm
-from paracount.learning.model import Model
-from paracount.learning.svm import Svm
-from paracount.settings import configured
-from paracount.tiling import spread_order
-from paracount.training.lessons import Lesson, LessonAnalysis, examine
-from paracount.training.simulated import simulated_parasites
-from paracount_kernels.backend import Array
-from paracount_storage.annotations import by_field, read_annotations
-from paracount_storage.discovery import find_fields
+from paracount.api.assays import for_assay
+from paracount.api.infection_training import train_infection
+from paracount.api.resources import PathLike
+from paracount.api.smear_training import train_smears
 from paracount_storage.errors import InputError
-from paracount_storage.fields import Field
 from paracount_storage.results import replacing
-from paracount_storage.wells import wells_in
-
-_FOLDS, _SIMULATED_FIELDS, _SCHEDULE = 4, 120, Schedule(steps=5000)
-# Of each kind: uninfected, and the rest.
-_MOST_FIELDS = 200
-# The user's examples against the simulated ones, once there are enough of them to carry that weight.
-_USER_WEIGHT, _ENOUGH_EXAMPLES = 3.0, 2000
 
 
-def train(
-    assay: str,
-    inputs: Any,
-    output: PathLike,
-    *,
-    nuclei: str | None = None,
-    parasites: str | None = None,
-    teacher: str | None = None,
-    uninfected: str | Sequence[str] | None = None,
-    points: PathLike | None = None,
-    parasite_type: str | None = None,
-    pixel_size: float | None = None,
-    model: PathLike | None = None,
-    config: PathLike | None = None,
-    settings: Mapping[str, Any] | None = None,
-    axes: str | None = None,
-    device: str = "auto",
-    workers: int | None = None,
-    overwrite: bool = False,
-    progress: bool = False,
-) -> pd.DataFrame:
-    """Teach the parasite SVM from a `teacher` stain, `uninfected` wells or marked `points`, and save the model.
+def train(assay: str, inputs: Any, output: PathLike, *, overwrite: bool = False, **options: Any) -> pd.DataFrame:
+    """Teach a model on one's own images, save it, and return cross-validated figures.
 
-    Returns figures for the starting model and, cross-validated by well or field, for the new one.
+    `options` are the command's: see `train_infection` and `train_smears`.
     """
-    if assay != "leishmania":
-        raise InputError(f"cannot train {assay!r}: choose leishmania")
-    if not (teacher or uninfected or points):
-        raise InputError("give something to learn from: --teacher, --uninfected or --points")
-    if teacher and (parasites or teacher.casefold() == (nuclei or "").casefold()):
-        raise InputError("--teacher makes a model for the DNA alone: it takes another channel, and no --parasites")
+    trainer, given = for_assay(assay, {"leishmania": train_infection, "malaria": train_smears}, options)
     if Path(output).is_dir() or (Path(output).exists() and not overwrite):
         raise InputError(f"{output} exists. Choose another file name, or pass --overwrite")
-    parameters = configured(Parameters(), config, settings, pixel_size_um=pixel_size)
-    choice = ChannelChoice(nuclei, teacher or parasites)
-    fields = find_fields(as_list(inputs), channels=choice.named, axes=axes)
-    choice.check(fields)
-    clean, marks = _uninfected_fields(fields, uninfected), _marked_fields(fields, choice, points, parasite_type)
-    if both := [key for key in clean if len(marks.get(key, ()))]:
-        raise InputError(f"field {both[0][1]} is given as uninfected, but has marked parasites")
-    rest = [field for field in fields if _key(field) not in clean and (teacher or not marks or _key(field) in marks)]
-    kinds = [field for field in fields if _key(field) in clean], rest
-    fields = [kind[number] for kind in kinds for number in sorted(spread_order(len(kind))[:_MOST_FIELDS])]
-    start = open_model(model, assay)
-
-    with start_engine(workers) as engine:
-        plans = plan_fields(fields, choice, parameters, start, open_backend(device, engine.workers), engine)
-        planned: list[Planned] = _unless_failed(fields, plans)
-        analyses = [LessonAnalysis(plan.setup, bool(teacher)) for plan in planned]
-        jobs = [Job(plan.field, plan.channels, analysis) for plan, analysis in zip(planned, analyses, strict=True)]
-        with progress_bar(len(jobs), shown=progress) as advance:
-            lessons: list[Lesson] = _unless_failed(fields, engine.run(jobs, advance))
-        for number, key in enumerate(map(_key, fields)):
-            if key in clean or key in marks:
-                known = marks.get(key, np.empty((0, 2), np.int64))
-                lessons[number] = replace(lessons[number], parasites=known, doubtful=None, uninfected=key in clean)
-        pupil = analyses[0].pupil
-        svm, figures = _learn(lessons, _folds(fields), pupil, engine)
-
-    sources = {"teacher": teacher, "uninfected_fields": len(clean), "marked_fields": len(marks), "fields": len(fields)}
-    entry = {
-        "svm": pupil.parasite_svm,
-        "paracount_version": __version__,
-        **sources,
-        "figures": json.loads(figures.to_json()),
-    }
-    card = {**start.card, "retrained": [*start.card.get("retrained", []), entry]}
+    model, figures = trainer(inputs, **given)
     with replacing(Path(output)) as temporary, temporary.open("wb") as file:
-        Model(assay, {**start.svms, pupil.parasite_svm: svm}, card).save(file)
+        model.save(file)
     return figures
-
-
-def _key(field: Field) -> tuple[str, str]:
-    return field.plate, field.name
-
-
-def _unless_failed(fields: list[Field], outcomes: Sequence[Any]) -> list[Any]:
-    for field, outcome in zip(fields, outcomes, strict=True):
-        if isinstance(outcome, Failure):
-            raise InputError(f"cannot learn from field {field.name}: {outcome.cause}")
-    return list(outcomes)
-
-
-def _uninfected_fields(fields: list[Field], names: str | Sequence[str] | None) -> set[tuple[str, str]]:
-    keys = set()
-    for name in filter(None, map(str.strip, ",".join(as_list(names or [])).replace(";", ",").split(","))):
-        wells = wells_in(name)
-        named = [field for field in fields if name.casefold() in map(str.casefold, _key(field))]
-        named = named or [field for field in fields if field.well in wells]
-        if not named:
-            raise InputError(f"--uninfected {name} is no well, field or plate of the input")
-        keys |= set(map(_key, named))
-    return keys
-
-
-def _marked_fields(
-    fields: list[Field], choice: ChannelChoice, points: PathLike | None, parasite_type: str | None
-) -> dict[tuple[str, str], Array]:
-    if points is None:
-        return {}
-    annotations, by_key = read_annotations(Path(points)), {_key(field): field for field in fields}
-    kinds = marker_types(annotations, {"parasites": parasite_type}).get("parasites")
-    if not kinds:
-        raise InputError(f"{points} has no points marked as parasites")
-    return {
-        key: marked_points(own, kinds, by_key[key].shape(choice.of(by_key[key])))
-        for key, own in by_field(annotations, by_key).items()
-    }
-
-
-def _folds(fields: list[Field]) -> Array:
-    """Fields of one well stay together, unless there are too few wells."""
-    wells = [(field.plate, field.well or field.name) for field in fields]
-    order = list(dict.fromkeys(wells))
-    groups = [order.index(well) for well in wells] if len(order) >= _FOLDS else range(len(fields))
-    return np.asarray(np.array(groups) % _FOLDS)
-
-
-def _learn(lessons: list[Lesson], folds: Array, pupil: Setup, engine: Engine) -> tuple[Svm, pd.DataFrame]:
-    backend, start, rng = pupil.backend, pupil.model.svms[pupil.parasite_svm], np.random.default_rng(0)
-    own = [lesson.examples(start, backend).thinned(rng) for lesson in lessons]
-    if not sum(len(examples.accept) for examples in own):
-        raise InputError("these images hold no spots to learn from")
-    simulate = partial(simulated_parasites, backend, pupil.model, stained=pupil.staining.parasites is not None)
-    simulated = Examples.joined(engine.map(simulate, range(_SIMULATED_FIELDS))).with_total_weight(1)
-
-    def fit(left_out: int | None) -> Svm:
-        kept = Examples.joined([examples for examples, fold in zip(own, folds, strict=True) if fold != left_out])
-        weight = _USER_WEIGHT * min(len(kept.accept) / _ENOUGH_EXAMPLES, 1)
-        parts = [simulated, kept.with_total_weight(weight)] if weight else [simulated]
-        return fit_svm(lessons[0].candidates.names, Examples.joined(parts), _SCHEDULE, device=backend.name)
-
-    final, *held_out = engine.map(fit, [None, *range(folds.max() + 1 if folds.any() else 0)])
-    figures = {"starting model": examine(lessons, lambda number: start, pupil)}
-    figures["new model, cross-validated"] = (
-        examine(lessons, lambda number: held_out[folds[number]], pupil) if held_out else {}
-    )
-    return final, pd.DataFrame(figures, dtype=float)

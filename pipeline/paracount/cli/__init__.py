@@ -8,12 +8,12 @@ from typing import Annotated
 import typer
 
 import paracount
-from paracount.cli import images, learning, plates
+from paracount.cli import images, learning, plates, smears
 from paracount.cli.options import BAD_INPUT
 from paracount_storage.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for group in (plates, images, learning):
+for group in (plates, smears, images, learning):
     for command in group.COMMANDS:
         app.command()(command)
 

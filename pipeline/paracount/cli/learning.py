@@ -1,11 +1,12 @@
 """The commands that make and check models: `train`, `evaluate` and `simulate`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import paracount
+from paracount.cli.images import input_options
 from paracount.cli.options import (
     Command,
     Config,
@@ -19,11 +20,13 @@ from paracount.cli.options import (
     Settings,
     Workers,
     arguments,
+    with_options,
 )
 
 
+@with_options(input_options)
 def train(
-    assay: Annotated[str, typer.Argument(metavar="leishmania")],
+    assay: Annotated[str, typer.Argument(metavar="leishmania|malaria")],
     inputs: Inputs,
     output: Output,
     nuclei: Nuclei = None,
@@ -40,6 +43,15 @@ def train(
         typer.Option(metavar="FILE", help="Marked parasites: a CSV, or Cell Counter XML or a folder of it."),
     ] = None,
     parasite_type: Annotated[str | None, typer.Option(metavar="TYPE", help="The marker type of parasites.")] = None,
+    boxes: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Malaria parasites: CSV, COCO, or a folder of YOLO files.")
+    ] = None,
+    method: Annotated[
+        str | None, typer.Option(metavar="default|published", help="The malaria method to teach.")
+    ] = None,
+    schedule: Annotated[
+        str | None, typer.Option(metavar="quick|full", help="The published method's search. [default: quick]")
+    ] = None,
     pixel_size: PixelSize = None,
     model: Annotated[Path | None, typer.Option(metavar="FILE", help="The model to start from.")] = None,
     config: Config = None,
@@ -47,6 +59,7 @@ def train(
     device: Device = "auto",
     workers: Workers = None,
     overwrite: Overwrite = False,
+    **options: Any,
 ) -> None:
     """Teach a model on your own images, and report cross-validated figures."""
     figures = paracount.train(**arguments(locals()), progress=True)
@@ -56,35 +69,36 @@ def train(
 def evaluate(
     output: Annotated[Path, typer.Argument(metavar="OUT", help="The folder of a finished run.")],
     truth: Annotated[
-        Path, typer.Option(metavar="FILE", help="Points or counts in a CSV, or Cell Counter XML or a folder of it.")
+        Path, typer.Option(metavar="FILE", help="Points, counts or boxes: CSV, Cell Counter XML, COCO or YOLO.")
     ],
     host_type: Annotated[str | None, typer.Option(metavar="TYPE", help="The marker type of hosts.")] = None,
     parasite_type: Annotated[str | None, typer.Option(metavar="TYPE", help="The marker type of parasites.")] = None,
     host_radius: Annotated[
         float | None, typer.Option(metavar="UM", help="The farthest match. [default: one nucleus diameter]")
     ] = None,
-    parasite_radius: Annotated[float, typer.Option(metavar="UM", help="The farthest match.")] = 2.5,
+    parasite_radius: Annotated[
+        float | None, typer.Option(metavar="UM", help="The farthest match. [default: 2.5]")
+    ] = None,
 ) -> None:
-    """Compare a run with marked points or manual counts."""
+    """Compare a run with marked points, boxes or manual counts."""
     figures = paracount.evaluate(**locals())
     print(figures.round(2).astype(object).fillna("-").T.to_string())
 
 
 def simulate(
-    assay: Annotated[str, typer.Argument(metavar="leishmania")],
+    assay: Annotated[str, typer.Argument(metavar="leishmania|malaria")],
     output: Output,
-    wells: int = 4,
-    fields: Annotated[int, typer.Option(help="Fields per well.")] = 1,
+    wells: Annotated[int | None, typer.Option(help="For leishmania. [default: 4]")] = None,
+    slides: Annotated[int | None, typer.Option(help="For malaria. [default: 2]")] = None,
+    fields: Annotated[int, typer.Option(help="Fields per well or slide.")] = 1,
     seed: int = 0,
     config: Config = None,
     settings: Settings = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write images with known truth: ch1 DNA, ch2 cytoplasm, ch3 parasite stain."""
+    """Write images with known truth: smears, or a plate with ch1 DNA, ch2 cytoplasm and ch3 a parasite stain."""
     counts = paracount.simulate(**arguments(locals())).counts
-    print(
-        f"{len(counts)} fields with {counts['hosts'].sum()} hosts and {counts['parasites'].sum()} parasites: {output}"
-    )
+    print(f"{len(counts)} fields with {counts['parasites'].sum()} parasites: {output}")
 
 
 COMMANDS: tuple[Command, ...] = (train, evaluate, simulate)

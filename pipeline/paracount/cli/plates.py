@@ -35,10 +35,12 @@ def _screen_options(
 ) -> None: ...
 
 
-def demo(output: Output = Path("demo")) -> None:
-    """Simulate a small drug plate, analyse it, and write the report."""
-    conclude(paracount.demo(output, progress=True), output)
-    print(f"The simulated images, their plate map and the true potencies: {output / 'images'}")
+def demo(
+    output: Output = Path("demo"), assay: Annotated[str, typer.Option(metavar="leishmania|malaria")] = "leishmania"
+) -> None:
+    """Simulate a small drug plate or three smears, analyse them, and write the report."""
+    conclude(paracount.demo(output, assay=assay, progress=True), output)
+    print(f"The simulated images and their truth: {output / 'images'}")
 
 
 @with_options(_screen_options, *ASSAY_OPTIONS)

@@ -36,7 +36,9 @@ class Features:
 
     @property
     def matrix(self) -> Array:
-        return np.concatenate(self._blocks, axis=1, dtype=np.float32)
+        if len(self._blocks) > 1 or self._blocks[0].dtype != np.float32:
+            self._blocks = [np.concatenate(self._blocks, axis=1, dtype=np.float32)]
+        return self._blocks[0]
 
 
 def soft_ratio(value: Array, unit: Array | float) -> Array:

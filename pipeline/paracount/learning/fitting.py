@@ -50,16 +50,18 @@ class Schedule:
     jitter: float = 0.18  # noise on the standardised features
 
 
-def fit_support_vectors(points: Array, accept: Array, device: str) -> tuple[Array, Array, float]:
-    """Support vectors, weights and bias for the kernel exp(-distance^2), from cuML on CUDA or else scikit-learn."""
+def fit_support_vectors(
+    points: Array, accept: Array, device: str, gamma: float = 1.0, cost: float = 3.0
+) -> tuple[Array, Array, float]:
+    """Support vectors, weights and bias for exp(-gamma distance^2), from cuML on CUDA or else scikit-learn."""
     if device == "cuda" and find_spec("cuml"):
         from cuml.svm import SVC
 
-        machine = SVC(C=3.0, gamma=1.0, output_type="numpy")
+        machine = SVC(C=cost, gamma=gamma, output_type="numpy")
     else:
         from sklearn.svm import SVC
 
-        machine = SVC(C=3.0, gamma=1.0)
+        machine = SVC(C=cost, gamma=gamma)
     machine.fit(points, accept.astype(np.float32))
     return machine.support_vectors_, machine.dual_coef_[0], float(np.ravel(machine.intercept_)[0])
 

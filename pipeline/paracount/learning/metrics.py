@@ -34,6 +34,33 @@ def measures(tally: Array) -> Array:
         return np.asarray(100 * np.stack([matched / found, matched / true, 2 * matched / (found + true)], axis=-1))
 
 
+FIVE_METRICS = ("sensitivity", "specificity", "informedness", "f1", "accuracy")
+
+
+def five_metrics(hits: float, false: float, missed: float, rejected: float) -> dict[str, float]:
+    """Rosado and colleagues' metrics, in percent; NaN where there is nothing to divide by."""
+    parts = np.array([hits, rejected, 2 * hits, hits + rejected], float)
+    wholes = np.array([hits + missed, rejected + false, 2 * hits + false + missed, hits + false + missed + rejected])
+    sensitivity, specificity, f1, accuracy = (100 * parts / np.where(wholes > 0, wholes, np.nan)).tolist()
+    return dict(
+        zip(FIVE_METRICS, (sensitivity, specificity, sensitivity + specificity - 100, f1, accuracy), strict=True)
+    )
+
+
+def within_boxes(points: Array, boxes: Array, margin: float = 0.0) -> Array:
+    """By point (y, x) and box (top, left, bottom, right)."""
+    inside = (points[:, None] >= boxes[:, :2] - margin) & (points[:, None] <= boxes[:, 2:] + margin)
+    return np.asarray(inside.all(axis=2))
+
+
+def match_boxes(points: Array, boxes: Array, margin: float) -> tuple[Array, Array]:
+    """Indices of the most one-to-one pairs of a point and a box that holds it, and of those the nearest."""
+    inside = within_boxes(points, boxes, margin)
+    distances = np.linalg.norm(points[:, None] - (boxes[:, :2] + boxes[:, 2:]) / 2, axis=2)
+    rows, columns = linear_sum_assignment(np.where(inside, distances, 1e9))
+    return rows[inside[rows, columns]], columns[inside[rows, columns]]
+
+
 def measures_with_intervals(tallies: Array) -> dict[str, float]:
     """From one tally per field. Errors cluster in fields, so fields are resampled, and then the objects in them."""
     rng = np.random.default_rng(0)

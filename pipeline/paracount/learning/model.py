@@ -10,7 +10,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from paracount.learning.svm import Svm
+from paracount.learning.svm import AnySvm, PlainSvm, Svm
 from paracount_storage.errors import InputError
 
 FORMAT_VERSION = 1
@@ -22,7 +22,7 @@ class Model:
     """`card` says what the model was trained on and how well it did."""
 
     assay: str
-    svms: Mapping[str, Svm]
+    svms: Mapping[str, AnySvm]
     card: Mapping[str, Any]
 
     def _arrays(self) -> dict[str, Any]:
@@ -53,7 +53,10 @@ class Model:
                     raise ValueError("it was written by a later paracount")
                 if about["assay"] != assay:
                     raise ValueError(f"it is for {about['assay']}")
-                svms = {key: Svm(*(arrays[f"{key}.{part.name}"] for part in fields(Svm))) for key in about["svms"]}
+                kinds = {key: PlainSvm if f"{key}.gamma" in arrays else Svm for key in about["svms"]}
+                svms = {
+                    key: kind(*(arrays[f"{key}.{part.name}"] for part in fields(kind))) for key, kind in kinds.items()
+                }
                 return cls(assay, svms, about["card"])
         except (ValueError, KeyError, TypeError, MemoryError, zipfile.BadZipFile) as error:
             raise InputError(f"{name} is not a usable {assay} model: {error}") from error

@@ -1,7 +1,8 @@
 """A trained RBF SVM in whole numbers, so that it scores alike on every device."""
 
+import math
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from paracount_storage.errors import InputError
 # Standardised features are rounded to 1/24; projected ones to 1/32 of the kernel's width.
 _FEATURE_UNITS, _POINT_UNITS, _PROJECTION_UNITS = 24, 32, 4096
 _DISTANCE_SHIFT = 2
-_KERNEL_PEAK = 32767
+_KERNEL_PEAK, _PLAIN_TABLE_SIZE = 32767, 32768
 FEATURE_LIMIT = 127 / _FEATURE_UNITS
 POINT_LIMIT = 127 / _POINT_UNITS
 
@@ -27,8 +28,20 @@ def _to_int8(values: Array) -> Array:
     return np.asarray(np.rint(values, out=values).clip(-127, 127, out=values), np.int8)
 
 
+class _Scoring:
+    feature_names: Array
+
+    def score(self, backend: Backend, features: Features) -> Array:
+        if features.names != self.feature_names.tolist():
+            raise InputError("the model was trained on other features than this version of paracount measures")
+        return self.score_matrix(backend, features.matrix)
+
+    def score_matrix(self, backend: Backend, matrix: Array) -> Array:
+        raise NotImplementedError
+
+
 @dataclass(frozen=True, eq=False)
-class Svm:
+class Svm(_Scoring):
     """score = bias + sum of weight * exp(-|projected features - support vector|^2); positive accepts."""
 
     feature_names: Array
@@ -70,14 +83,65 @@ class Svm:
             np.array(bias, np.float64),
         )
 
-    def score(self, backend: Backend, features: Features) -> Array:
-        if features.names != self.feature_names.tolist():
-            raise InputError("the model was trained on other features than this version of paracount measures")
-        return self.score_matrix(backend, features.matrix)
-
     def score_matrix(self, backend: Backend, matrix: Array) -> Array:
         standard = _to_int8((matrix - self.means) * (_FEATURE_UNITS / self.deviations))
         # Whole numbers below 2**53, so the product is exact in any order of summation.
         points = _to_int8(standard.astype(np.float64) @ self.projection.astype(np.float64) / _PROJECTION_UNITS)
         sums = backend.rbf_sums(points, self.vectors, self.weights, _kernel_table(), _DISTANCE_SHIFT)
         return np.asarray(sums * (self.weight_unit / _KERNEL_PEAK) + self.bias)
+
+
+def to_unit_range(matrix: Array, lows: Array, highs: Array) -> Array:
+    return np.asarray((2 * (matrix - lows) / np.where(highs > lows, highs - lows, 1) - 1).clip(-1, 1), np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class PlainSvm(_Scoring):
+    """The textbook machine, on features scaled to -1..1. Its score is the distance from the separating plane."""
+
+    feature_names: Array
+    lows: Array
+    highs: Array
+    gamma: Array
+    vectors: Array
+    weights: Array
+    weight_unit: Array
+    bias: Array
+
+    def __post_init__(self) -> None:
+        size, count = self.vectors.shape
+        shapes = self.feature_names.shape, self.lows.shape, self.highs.shape, self.weights.shape
+        types = self.vectors.dtype.name, self.weights.dtype.name
+        if shapes != ((count,), (count,), (count,), (size,)) or types != ("int8", "int16") or not self.gamma > 0:
+            raise ValueError("its arrays do not fit together")
+
+    @classmethod
+    def rounded(
+        cls, names: list[str], lows: Array, highs: Array, gamma: float, vectors: Array, weights: Array, bias: float
+    ) -> "PlainSvm":
+        norms = (vectors * vectors).sum(axis=1)
+        margin = math.sqrt(weights @ np.exp(-gamma * (norms[:, None] + norms - 2 * vectors @ vectors.T)) @ weights)
+        unit = np.abs(weights).max() / 32767
+        whole = _to_int8(127 * vectors), np.rint(weights / unit).astype(np.int16)
+        return cls(
+            np.array(names), lows, highs, np.array(gamma), *whole, np.array(unit / margin), np.array(bias / margin)
+        )
+
+    @cached_property
+    def _kernel(self) -> tuple[Array, int, float]:
+        """The table, its shift, and the span that it covers. With a small gamma the kernel never falls far below 1."""
+        farthest = 127**2 * min(11 / float(self.gamma), 4 * self.vectors.shape[1])
+        shift = max(math.ceil(math.log2(farthest / _PLAIN_TABLE_SIZE)), 0)
+        kernel = np.exp(-self.gamma * (np.arange(_PLAIN_TABLE_SIZE) + 0.5) * (1 << shift) / 127**2)
+        span = 1 - kernel[-1]
+        return np.rint(_KERNEL_PEAK * (kernel - kernel[-1]) / span).astype(np.int16), shift, float(span)
+
+    def score_matrix(self, backend: Backend, matrix: Array) -> Array:
+        # The weights sum to 0, so the constant taken out of the table does not change the score.
+        table, shift, span = self._kernel
+        points = _to_int8(127 * to_unit_range(matrix, self.lows, self.highs))
+        sums = backend.rbf_sums(points, self.vectors, self.weights, table, shift)
+        return np.asarray(sums * (self.weight_unit * span / _KERNEL_PEAK) + self.bias)
+
+
+AnySvm = Svm | PlainSvm

@@ -71,7 +71,8 @@ def _screen_methods(tables: Tables, run: Run) -> list[str]:
 
 def slide_methods(tables: Tables, run: Run) -> str:
     slides, excluded = tables["slides"], tables["fields"]["excluded"].sum()
-    method = "its implementation of the published method" if run["settings"].get("method") == "published" else None
+    published = "the method of Rosado et al. (Sensors, 2017), as trained on other images"
+    method = published if run["settings"]["method"] == "published" else None
     sentences = [
         _opening(run, method or _default_method(run)),
         f"In all, {int(slides['red_cells'].sum()):,} red cells were counted on {counted(len(slides), 'thin film')}.",

@@ -48,6 +48,11 @@ def _slide_notices(slides: pd.DataFrame, fields: pd.DataFrame) -> list[Notice]:
         notices.append(
             Notice("problem", f"No red cell was counted, so there is no result, for {some(slides['slide'][unread])}.")
         )
+    if (uncounted := slides["uncounted_parasites"] > 0).any():
+        total = counted(slides["uncounted_parasites"].sum(), "parasite")
+        notices.append(
+            Notice("warning", f"Flagged fields of {some(slides['slide'][uncounted])} hold {total}, not counted above.")
+        )
     if (sparse := slides["too_few_cells"].isin([True]) & ~unread).any():
         notices.append(
             Notice("warning", f"Too few red cells to show a light infection on {some(slides['slide'][sparse])}.")

@@ -7,7 +7,7 @@ import numpy as np
 from paracount.assays.leishmania.parasites import SAME_PARASITE_UM, ParasiteScale, select_parasites
 from paracount.learning.features import Features
 from paracount.learning.fitting import Examples
-from paracount.learning.svm import Svm
+from paracount.learning.svm import AnySvm
 from paracount_kernels.backend import Array, Backend
 from paracount_kernels.grids import SUBPIXELS, containing_pixels
 from paracount_kernels.points import best_per_group, close_pairs
@@ -42,7 +42,7 @@ class ParasiteCandidates:
     matrix: Array
     scale: ParasiteScale
 
-    def scores(self, svm: Svm, backend: Backend) -> Array:
+    def scores(self, svm: AnySvm, backend: Backend) -> Array:
         return svm.score_matrix(backend, self.matrix)
 
     def accepted(self, scores: Array) -> Array:

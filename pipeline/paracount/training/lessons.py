@@ -11,7 +11,7 @@ from paracount.assays.leishmania.parasites import parasite_candidates
 from paracount.assays.leishmania.setup import MEASURE_RANGES, Setup, Staining, owned
 from paracount.learning.fitting import Examples
 from paracount.learning.metrics import MEASURES, match_points, measures
-from paracount.learning.svm import Svm
+from paracount.learning.svm import AnySvm
 from paracount.tiling import Pass, Tile
 from paracount.training.examples import ParasiteCandidates
 from paracount_kernels.backend import Array, Backend
@@ -32,7 +32,7 @@ class Lesson:
     doubtful: Array | None = None
     uninfected: bool = False
 
-    def examples(self, start: Svm, backend: Backend) -> Examples:
+    def examples(self, start: AnySvm, backend: Backend) -> Examples:
         if self.parasites is not None:
             return self.candidates.examples(self.parasites, self.doubtful)
         # With no labels, what the starting model is sure of reminds the new one what a parasite looks like here.
@@ -84,7 +84,7 @@ class LessonAnalysis:
         return replace(self.setup, staining=Staining()) if self.taught else self.setup
 
 
-def examine(lessons: Sequence[Lesson], svm_for: Callable[[int], Svm], setup: Setup) -> dict[str, float]:
+def examine(lessons: Sequence[Lesson], svm_for: Callable[[int], AnySvm], setup: Setup) -> dict[str, float]:
     """Figures for the candidates that `svm_for(number)` accepts in each lesson."""
     tallies, false, hosts, elsewhere = [np.zeros(3, int)], 0, 0, 0
     for number, lesson in enumerate(lessons):

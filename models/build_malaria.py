@@ -1,0 +1,202 @@
+"""Rebuild the bundled malaria model. models/malaria.md says what it learns from, and how DATA is laid out."""
+
+import argparse
+import hashlib
+import json
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.spatial import KDTree
+
+from paracount.api.smear_marks import marks_of
+from paracount.api.smear_plan import plan_smears
+from paracount.assays.malaria.cells import cell_candidates
+from paracount.assays.malaria.default_method import all_candidates
+from paracount.assays.malaria.descriptions import glance
+from paracount.assays.malaria.parameters import Parameters
+from paracount.assays.malaria.published.method import CASCADE
+from paracount.assays.malaria.setup import CELLS_SVM, PUBLISHED, SIEVE_SVM, Calibration, Setup, scored_cells
+from paracount.assays.malaria.stains import Stains
+from paracount.assays.malaria.survey import survey_picture
+from paracount.engine.running import start_engine
+from paracount.learning.fitting import Examples, Schedule, fit_svm
+from paracount.learning.model import Model
+from paracount.learning.search import SCHEDULES
+from paracount.training.smears.lessons import real_lessons, simulated_lessons, simulated_smear
+from paracount.training.smears.marks import Marks
+from paracount.training.smears.published import fit_published, learnable, published_lesson
+from paracount.training.smears.teaching import DETECTOR, Source, judge_of, representatives, teach
+from paracount_kernels.backend import select_backend
+from paracount_kernels.grids import SUBPIXELS
+from paracount_storage.annotations import by_field
+from paracount_storage.boxes import read_boxes
+from paracount_storage.discovery import find_fields
+from paracount_storage.fields import COLOURS, Field
+from paracount_storage.sources import whole
+
+BUNDLED = Path(__file__).parents[1] / "pipeline/paracount/models/malaria.npz"
+BACKEND = select_backend("cpu")
+FOLDS, FIRST_SIMULATED, SIMULATED = 4, 500, 1500
+# By laboratory: its weight beside the simulator's 1, and the restained copies of each field.
+LABORATORIES = {"iml": (0.5, 1), "md2019": (0.4, 5), "mpidb": (0.3, 8), "phone": (0.2, 6), "uninfected": (0.15, 3)}
+CARD = {
+    "trained_on": [
+        "simulated smears",
+        "IML-Malaria (Arshad, Ali, Hassan, Chen, Imran, Rasul and Sultani)",
+        "P. falciparum life stages (Abbas and Dijkstra; CC BY 4.0)",
+        "MP-IDB (Loddo, Di Ruberto, Kocher and Prod'Hom; MIT)",
+        "smartphone thin smears, courtesy of the U.S. National Library of Medicine",
+        "BCCD and Chula-RBC-12 (MIT)",
+    ]
+}
+
+
+@dataclass(frozen=True)
+class RealSmear:
+    laboratory: str
+    patient: int
+    file: Path
+    field: Field
+    marks: Marks
+
+    @property
+    def fold(self):
+        return self.patient % FOLDS
+
+    def left_out_of(self, fold):
+        return fold in (self.fold, self.laboratory)
+
+
+def read_smears(data):
+    smears, patients = [], {}
+    for name in LABORATORIES:
+        folder = data / "smears" / name
+        fields = {field.name: field for field in find_fields([folder / "images"])}
+        listed = pd.read_csv(folder / "images.csv", dtype=str).sort_values(["group", "image"])
+        marked = len(pd.read_csv(folder / "annotations.csv")) > 0
+        boxes = by_field(read_boxes(folder / "annotations.csv"), [("", key) for key in fields]) if marked else {}
+        for row in listed.itertuples():
+            field = replace(fields[Path(row.image).stem], plate=f"{name}/{row.group}")
+            marks = marks_of(boxes.get(("", field.name), []), field.shape(COLOURS))
+            patient = patients.setdefault(field.plate, len(patients))
+            smears.append(RealSmear(name, patient, folder / "images" / row.image, field, marks))
+    return smears
+
+
+def cell_examples(smear):
+    stains, _, cells = smear
+    candidates, features = cell_candidates(stains)
+    distances = KDTree(cells).query(candidates["centre"] / SUBPIXELS)[0] / stains.scale.diameter_px
+    clear = (distances < 0.17) | (distances > 0.3)
+    return features.names, Examples(features.matrix[clear], distances[clear] < 0.17, np.ones(clear.sum()))
+
+
+def sieve_examples(model, smear):
+    stains, marks, _ = smear
+    candidates = all_candidates(stains, scored_cells(stains, model))
+    features, points = glance(stains, candidates), candidates["centre"] / SUBPIXELS
+    accept = np.zeros(len(candidates), bool)
+    for box, stage in zip(marks.boxes, marks.stages, strict=True):
+        accept[representatives(candidates, points, box, stage != "ring", None)] = True
+    kept = accept | ~marks.near(points, stains.scale.px_per_um)
+    # The sieve must lose next to nothing, so parasites count far more than they occur.
+    examples = Examples(features.matrix[kept], accept[kept], np.where(accept[kept], 25.0, 1.0))
+    return features.names, examples.thinned(np.random.default_rng(0))
+
+
+def simulated_model(engine):
+    """It has seen no real smear, so every fold can start from it."""
+
+    def fitted(examples_of, seeds, schedule):
+        parts = engine.map(lambda seed: (smear := simulated_smear(BACKEND, seed)) and examples_of(smear), seeds)
+        names, examples = zip(*filter(None, parts), strict=True)
+        return fit_svm(names[0], Examples.joined(examples), schedule)
+
+    model = Model("malaria", {}, CARD)
+    model.svms[CELLS_SVM] = fitted(cell_examples, range(FIRST_SIMULATED), Schedule(vectors=96, dimensions=24))
+    sieve = Schedule(vectors=48, dimensions=16, steps=6000)
+    model.svms[SIEVE_SVM] = fitted(partial(sieve_examples, model), range(FIRST_SIMULATED), sieve)
+    setup = Setup(BACKEND, model, Parameters(), Calibration(0.1, "estimate", 256, None))
+    lessons = list(chain(*engine.map(partial(simulated_lessons, setup), range(FIRST_SIMULATED))))
+    model.svms.update(teach([Source(lessons, 1)], None, BACKEND, (), replace(DETECTOR, steps=4000)))
+    return setup
+
+
+def study(smear, plan, number):
+    """The smear's lessons for the default method and for the published one."""
+    images, calibration = smear.field.read(COLOURS, whole(smear.field.shape(COLOURS))), plan.calibration
+    survey = survey_picture(BACKEND, images, calibration.gain, calibration.red_cells.diameter_px)
+    stains, copies = Stains.of(BACKEND, images, calibration.gain, survey), LABORATORIES[smear.laboratory][1]
+    published = published_lesson(BACKEND, images, calibration.gain, survey, smear.marks)
+    return real_lessons(stains, plan.setup, smear.marks, copies, [number]), published
+
+
+def gather(data, engine):
+    setup, smears = simulated_model(engine), read_smears(data)
+    plans = plan_smears([smear.field for smear in smears], setup.parameters, setup.model, BACKEND, engine)
+    studied = engine.map(lambda number: study(smears[number], plans[number], number), range(len(smears)))
+    simulated = engine.map(partial(simulated_lessons, setup), range(FIRST_SIMULATED, FIRST_SIMULATED + SIMULATED))
+    return setup.model, Source(list(chain(*simulated)), 1), list(zip(smears, studied, strict=True))
+
+
+def default_svms(start, simulated, real, fold):
+    sources = [simulated]
+    for name, (weight, _) in LABORATORIES.items():
+        own = [lessons for smear, (lessons, _) in real if smear.laboratory == name and not smear.left_out_of(fold)]
+        sources.append(Source(list(chain(*own)), weight))
+    return teach(sources, judge_of(start, BACKEND), BACKEND)
+
+
+def published_svms(real, fold):
+    kept = [(published, smear.patient) for smear, (_, published) in real if not smear.left_out_of(fold)]
+    svms, patients = {}, [patient for _, patient in kept]
+    for stage in CASCADE:
+        lessons = [published[stage] for published, _ in kept]
+        for species in learnable(lessons, patients):
+            svm, choice = fit_published(stage, species, lessons, patients, SCHEDULES["quick"])
+            svms[f"{PUBLISHED}{stage}_{species}"] = svm
+            if fold is None:
+                print(
+                    species,
+                    stage,
+                    f"gamma={choice.gamma:.2g} C={choice.cost:.2g}",
+                    pd.Series(choice.metrics).round(1).to_dict(),
+                )
+        if fold is None:
+            print(stage, "segmented", sum(one.segmented for one in lessons), "of", sum(one.marked for one in lessons))
+    return svms
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--folds", type=Path, help="write the folds' models here, for benchmarks/accuracy.py")
+    parser.add_argument("-o", "--output", type=Path, default=BUNDLED)
+    options = parser.parse_args()
+    with start_engine() as engine:
+        start, simulated, real = gather(options.data, engine)
+        paths = {None: options.output}
+        if options.folds:
+            for kind, folds in (("patients", range(FOLDS)), ("laboratories", LABORATORIES)):
+                (options.folds / kind).mkdir(parents=True, exist_ok=True)
+                paths |= {fold: options.folds / kind / f"{fold}.npz" for fold in folds}
+                held_out = {
+                    hashlib.sha256(smear.file.read_bytes()).hexdigest(): next(filter(smear.left_out_of, folds))
+                    for smear, _ in real
+                }
+                (options.folds / kind / "held_out.json").write_text(json.dumps(held_out))
+
+        def build(fold):
+            svms = {**start.svms, **default_svms(start, simulated, real, fold), **published_svms(real, fold)}
+            with paths[fold].open("wb") as file:
+                Model("malaria", svms, CARD).save(file)
+
+        engine.map(build, paths)
+
+
+if __name__ == "__main__":
+    main()

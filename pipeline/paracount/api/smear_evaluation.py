@@ -1,0 +1,31 @@
+"""A run of smears against boxes."""
+
+import numpy as np
+import pandas as pd
+
+from paracount.api.resources import PathLike
+from paracount.api.results import Results
+from paracount.api.smear_marks import Key, read_marks
+from paracount.assays.malaria.stains import RED_CELL_UM
+from paracount.training.smears.marks import agreement_figures
+from paracount_storage.errors import InputError
+
+_KEYS = ["slide", "field"]
+
+
+def evaluate_smears(results: Results, truth: PathLike) -> pd.DataFrame:
+    """A field that was taken for no smear counts with all its parasites missed."""
+    fields, rows_of = results.fields.set_index(_KEYS), results.parasites.groupby(_KEYS).indices
+    shapes = {key: (row.height_px, row.width_px) for key, row in fields[fields["status"] == "ok"].iterrows()}
+    marks = read_marks(truth, fields.index, shapes.get)
+    if not marks:
+        raise InputError("every field that the truth names failed in this run")
+
+    def agreement(key: Key) -> np.ndarray:
+        found, (cell_px, cells) = (
+            results.parasites.take(rows_of.get(key, [])),
+            fields.loc[key, ["red_cell_px", "red_cells"]].fillna(0),
+        )
+        return marks[key].agreement(found[["y", "x"]].to_numpy(), found["stage"].tolist(), cells, cell_px / RED_CELL_UM)
+
+    return pd.DataFrame([agreement_figures(list(map(agreement, marks)))], index=["parasites"])

@@ -1,0 +1,73 @@
+"""`paracount.malaria`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import pandas as pd
+
+from paracount.api.resources import PathLike
+from paracount.api.results import Results
+from paracount.api.runs import RunOptions, run_assay
+from paracount.api.smear_plan import PlannedSmear, plan_smears
+from paracount.api.smear_tables import smear_tables
+from paracount.assays.malaria.findings import Findings
+from paracount.assays.malaria.parameters import Parameters
+from paracount.engine.graph import Failure
+from paracount.engine.running import Engine
+from paracount.learning.model import Model
+from paracount.plates.smears import FORMULAS
+from paracount.settings import configured
+from paracount_kernels.backend import Backend
+from paracount_storage.fields import Field
+
+
+def malaria(
+    inputs: Any,
+    output: PathLike | None = None,
+    *,
+    pixel_size: float | None = None,
+    method: str | None = None,
+    config: PathLike | None = None,
+    settings: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> Results:
+    """Count red cells and parasites in stained thin smears. For research, not diagnosis.
+
+    `inputs` is a path, an RGB array with `axes="YXS"`, or a list of those. Each folder is one slide. The other
+    arguments are as for `leishmania`.
+    """
+    parameters = configured(Parameters(), config, settings, pixel_size_um=pixel_size, method=method)
+    return run_assay(_Smears(parameters), inputs, output, RunOptions(**options))
+
+
+@dataclass
+class _Smears:
+    parameters: Parameters
+    name: str = "malaria"
+    table_files: tuple[str, ...] = ("fields.csv", "slides.csv", "cells.parquet", "parasites.parquet", "gallery.parquet")
+
+    @property
+    def formulas(self) -> Mapping[str, str]:
+        return FORMULAS
+
+    @property
+    def named_channels(self) -> list[str]:
+        return []
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return asdict(self.parameters)
+
+    def check(self, fields: Sequence[Field]) -> None:
+        """No channels are named, so there is nothing that could be wrong for every field."""
+
+    def plan(
+        self, fields: Sequence[Field], model: Model, backend: Backend, engine: Engine
+    ) -> list[PlannedSmear | Failure]:
+        return plan_smears(fields, self.parameters, model, backend, engine)
+
+    def tables(
+        self, fields: Sequence[Field], plans: Sequence[PlannedSmear | Failure], outcomes: Sequence[Findings | Failure]
+    ) -> dict[str, pd.DataFrame]:
+        return smear_tables(fields, plans, outcomes)

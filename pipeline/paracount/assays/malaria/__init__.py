@@ -1,0 +1,1 @@
+"""Parasites and red cells in stained thin blood smears."""

@@ -1,0 +1,100 @@
+"""Optical density against the bare glass nearby, which removes the lamp's colour, shading and any optical circle."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from paracount_kernels.backend import Array, Backend, Image
+from paracount_kernels.filters import opening
+from paracount_kernels.grids import containing_pixels
+
+RED, GREEN, BLUE = range(3)
+# A density of 1, which passes 1/e of the light, and the level of bare glass.
+UNIT, GLASS = 4096, 8192
+# Where even the brightest colour passes this little of the field's light, the eyepiece or a slide's label blocks it.
+_BLOCKED = round(1.5 * UNIT)
+# The glass is mapped in blocks of a fifth of a red cell. These are radii in blocks.
+_BLOCKS_PER_CELL, _GLASS_SEARCH, _GLASS_SMOOTHING, _SMALLEST_BLOCKAGE = 5, 9, 3, 4
+
+
+@cache
+def _darkness_table() -> Array:
+    # The constant keeps a camera's noise in the darkest pixels from becoming large densities.
+    return np.asarray(np.rint(UNIT * np.log((65535 + 512) / (np.arange(65536) + 512))), np.uint16)
+
+
+def darkness(backend: Backend, image: Image) -> Image:
+    """Density against the brightest level that an image can hold."""
+    return backend.lookup(image, _darkness_table())
+
+
+def gain_for(images: Sequence[Array]) -> float:
+    """The power of two that takes these pixels, and any twice as bright, to 16 bits. Densities do not depend on it."""
+    if images[GREEN].dtype == np.uint8:
+        return 256.0
+    brightest = max(float(image.max()) for image in images)
+    return max(2.0 ** math.floor(math.log2(32767 / (brightest or 1))), 1.0 if brightest < 65536 else 0.0)
+
+
+def shrunk_colours(backend: Backend, images: Sequence[Array], gain: float, step: int) -> list[Image]:
+    """Red, green and blue on the device. `gain` takes them to 16 bits."""
+    shift = round(math.log2(gain))
+    if images[0].dtype not in (np.uint8, np.uint16) or shift < 0:
+        images, shift = [np.rint((image * float(gain)).clip(0, 65535)).astype(np.uint16) for image in images], 0
+    return [backend.shrink(backend.stretch(backend.upload(image), 0, shift), step) for image in images]
+
+
+def glass_step(diameter_px: float) -> int:
+    """The blocks in which glass is mapped, where a red cell has this diameter."""
+    return max(1, round(diameter_px / _BLOCKS_PER_CELL))
+
+
+GLASS_REACH_BLOCKS = 2 * _GLASS_SEARCH + _GLASS_SMOOTHING + 2 * _SMALLEST_BLOCKAGE + 3
+
+
+@dataclass(frozen=True)
+class Densities:
+    """Red, green and blue densities, in `UNIT`s above `GLASS`, of an image that was shrunk by `step`.
+
+    Blocked parts read as glass. `lit` is on the host, in blocks of `lit_step` full-size pixels.
+    """
+
+    backend: Backend
+    colours: list[Image]
+    step: int
+    lit: Array
+    lit_step: int
+
+    @classmethod
+    def of(cls, backend: Backend, colours: Sequence[Image], step: int, diameter_px: float, white: int) -> "Densities":
+        """`white` is the darkness of the field's brightest glass."""
+        xp, shape, block = backend.xp, colours[0].shape, glass_step(diameter_px / step)
+        dark = [darkness(backend, colour) for colour in colours]
+        coarse = [backend.shrink(image, block) for image in dark]
+        least = xp.minimum(xp.minimum(coarse[RED], coarse[GREEN]), coarse[BLUE])
+        blocked = backend.extreme(opening(backend, least, _SMALLEST_BLOCKAGE), 1, largest=True) > white + _BLOCKED
+        densities = []
+        for image, blocks in zip(dark, coarse, strict=True):
+            # An opening that does not look at blocked parts, so that cells at their edge are not taken for shading.
+            lightest = backend.extreme(blocks, _GLASS_SEARCH, largest=False)
+            glass = backend.extreme(xp.where(blocked, np.uint16(0), lightest), _GLASS_SEARCH, largest=True)
+            glass = backend.enlarge(backend.box(glass, _GLASS_SMOOTHING), block, shape)
+            densities.append(backend.mix((image, glass), (256, -256), GLASS))
+        lit = ~backend.download(blocked)
+        if not lit.all():
+            hidden = blocked.repeat(block, axis=1).repeat(block, axis=0)[: shape[0], : shape[1]]
+            for image in densities:
+                xp.copyto(image, np.uint16(GLASS), where=hidden)
+        return cls(backend, densities, step, lit, block * step)
+
+    def is_lit(self, positions: Array) -> Array:
+        """Which positions, in 1/256 px, lie inside the image and any optical circle."""
+        blocks = containing_pixels(positions, self.lit_step)
+        limits = np.array(self.colours[GREEN].shape) * self.step
+        pixels = containing_pixels(positions)
+        inside = ((pixels >= 0) & (pixels < limits)).all(axis=-1)
+        rows, columns = np.moveaxis(blocks.clip(0, np.array(self.lit.shape) - 1), -1, 0)
+        return np.asarray(inside & self.lit[rows, columns])

@@ -1,0 +1,76 @@
+"""What either method finds in a field, and the counts that follow from it."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from paracount.assays.malaria.quality import Quality
+from paracount.tiling import Window
+from paracount_kernels.backend import Array
+from paracount_kernels.grids import SUBPIXELS
+from paracount_kernels.outlines import paint_ellipses
+
+STAGES = RING, TROPHOZOITE, SCHIZONT, GAMETOCYTE = "ring", "trophozoite", "schizont", "gametocyte"
+SPECIES_NAMES = ("falciparum", "vivax", "ovale", "malariae")
+NON_FALCIPARUM, MIXED, UNDETERMINED = "non-falciparum", "mixed", "undetermined"
+COUNTS = ("red_cells", "infected_red_cells", "parasites", *(f"{stage}s" for stage in STAGES))
+
+PARASITE = np.dtype(
+    [
+        ("centre", np.int64, 2),
+        ("score", np.float64),  # above the threshold; the doubtful, which are not counted, are at or below 0
+        ("stage", "U11"),
+        ("species", "U14"),
+        ("species_evidence", np.float64),
+        ("red_cell", np.int64),
+        # Lists of outlines, which are rows of (y, x) in px from the centre.
+        ("cytoplasm", object),
+        ("chromatin", object),
+    ]
+)
+PORTRAIT = np.dtype([("centre", np.int64, 2), ("score", np.float64), ("stage", "U11"), ("jpeg", object)])
+
+
+@dataclass(frozen=True)
+class Findings:
+    """Rows are in order of position. Red cells are numbered by row from 1."""
+
+    cells: Array
+    parasites: Array
+    gallery: Array
+    quality: Quality
+
+    def loads(self, *, asexual: bool = False) -> Array:
+        """Parasites per red cell."""
+        held = self.parasites[self.parasites["stage"] != GAMETOCYTE] if asexual else self.parasites
+        return np.bincount(held["red_cell"], minlength=len(self.cells) + 1)[1:]
+
+    def counts(self) -> dict[str, int]:
+        stages = [int((self.parasites["stage"] == stage).sum()) for stage in STAGES]
+        infected = int(np.count_nonzero(self.loads(asexual=True)))
+        return dict(zip(COUNTS, (len(self.cells), infected, len(self.parasites), *stages), strict=True))
+
+    def cell_labels(self, window: Window) -> Array:
+        labels, corner = _blank(window)
+        rows = _near(self.cells, window, self.quality.red_cell_px)
+        paint_ellipses(labels, self.cells["centre"][rows] - corner * SUBPIXELS, self.cells["axes"][rows])
+        return np.asarray(np.concatenate([[0], rows + 1]).astype(np.int32)[labels])
+
+    def parasite_labels(self, window: Window, part: str = "cytoplasm") -> Array:
+        labels, corner = _blank(window)
+        for row in _near(self.parasites, window, self.quality.red_cell_px):
+            centre = self.parasites["centre"][row] / SUBPIXELS
+            for outline in self.parasites[part][row]:
+                cv2.fillPoly(labels, [(np.rint(outline + centre) - corner)[:, ::-1].astype(np.int32)], int(row) + 1)
+        return labels
+
+
+def _blank(window: Window) -> tuple[Array, Array]:
+    return np.zeros([part.stop - part.start for part in window], np.int32), np.array([part.start for part in window])
+
+
+def _near(table: Array, window: Window, cell_px: float) -> Array:
+    starts, stops = np.array([(part.start, part.stop) for part in window]).T
+    points = table["centre"] / SUBPIXELS
+    return np.flatnonzero(((points > starts - 3 * cell_px) & (points < stops + 3 * cell_px)).all(axis=1))

@@ -1,0 +1,94 @@
+"""The published method on one tile: the cascade of gametocytes, schizonts and trophozoites of the paper's Figure 14."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from paracount.assays.malaria.findings import GAMETOCYTE, PARASITE, SCHIZONT, TROPHOZOITE, UNDETERMINED
+from paracount.assays.malaria.published.features import describe
+from paracount.assays.malaria.published.preparation import Grid, Prepared
+from paracount.assays.malaria.published.segmentation import (
+    LONGEST_SHARE,
+    REACH_SHARE,
+    Candidate,
+    Region,
+    find_candidates,
+)
+from paracount.assays.malaria.setup import PUBLISHED, Setup
+from paracount.assays.malaria.stains import Scale, Stains
+from paracount.assays.malaria.survey import Survey
+from paracount_kernels.backend import Array, Backend
+from paracount_kernels.grids import SUBPIXELS, block_centres
+from paracount_kernels.points import in_order
+
+CASCADE = (GAMETOCYTE, SCHIZONT, TROPHOZOITE)
+SAME_OBJECT = 0.75
+
+
+def segmented(
+    backend: Backend, images: list[Array], gain: float, survey: Survey
+) -> tuple[dict[str, list[Candidate]], Array, Grid]:
+    """Candidates by stage, the 8-bit picture from which they are described, and its grid."""
+    grid = Grid(Scale(survey.diameter_px))
+    prepared = Prepared.of(backend, images, gain, survey.levels, grid)
+    picture = np.dstack([backend.download(colour).astype(np.uint8) for colour in prepared.adjusted])
+    return find_candidates(prepared), picture, grid
+
+
+@dataclass(frozen=True)
+class PublishedMethod:
+    setup: Setup
+
+    def reach_px(self, scale: Scale) -> float:
+        grid = Grid(scale)
+        return grid.reach_px + (REACH_SHARE + len(CASCADE) * LONGEST_SHARE) * grid.circle_px * grid.step
+
+    def alignment_px(self, scale: Scale) -> int:
+        return Grid(scale).alignment_px
+
+    def find(self, images: list[Array], stains: Stains, scored_cells: Array, cells: Array) -> Array:
+        backend = self.setup.backend
+        candidates, picture, grid = segmented(backend, images, self.setup.calibration.gain, stains.survey)
+        found: list[tuple[Candidate, str, float]] = []
+        for stage in CASCADE:
+            if not (svms := self.setup.svms(f"{PUBLISHED}{stage}_")):
+                continue
+            free = [
+                candidate
+                for candidate in candidates[stage]
+                if all(candidate.cytoplasm.overlap(earlier.cytoplasm) <= SAME_OBJECT for earlier, _, _ in found)
+            ]
+            features = describe(stage, free, picture, grid.circle_px)
+            distances = np.array([svm.score(backend, features) for svm in svms.values()])
+            # Where several species accept a candidate, the one whose plane it lies farthest from has it.
+            calls = zip(free, np.array(list(svms))[distances.argmax(axis=0)], distances.max(axis=0), strict=True)
+            found += [call for call in calls if call[2] > 0]
+        return in_order(_table(found, grid, stains.shape))
+
+
+def _table(found: list[tuple[Candidate, str, float]], grid: Grid, shape: tuple[int, ...]) -> Array:
+    table = np.zeros(len(found), PARASITE)
+    for row, (candidate, species, distance) in enumerate(found):
+        body = candidate.cytoplasm
+        corner, middle = np.array([part.start for part in body.window]), np.argwhere(body.mask).mean(axis=0)
+        centre = block_centres(corner, grid.step) + np.rint(middle * grid.step * SUBPIXELS).astype(np.int64)
+        dots = [outline for dot in candidate.chromatin for outline in _outlines(dot, corner, middle, grid)]
+        centre, evidence = np.minimum(centre, (np.array(shape) - 1) * SUBPIXELS), float(species != UNDETERMINED)
+        table[row] = (
+            centre,
+            distance,
+            candidate.stage,
+            species,
+            evidence,
+            0,
+            _outlines(body, corner, middle, grid),
+            dots,
+        )
+    return table
+
+
+def _outlines(region: Region, corner: Array, middle: Array, grid: Grid) -> list[Array]:
+    contours = cv2.findContours(region.mask.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    shift = np.array([part.start for part in region.window]) - corner - middle
+    return [((contour[:, 0, ::-1] + shift) * grid.step).astype(np.float32) for contour in contours]

@@ -1,0 +1,84 @@
+"""Whether a field can be read. One that cannot would otherwise pass for a negative one."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from paracount.assays.malaria.densities import GLASS, UNIT
+from paracount.assays.malaria.parameters import Parameters
+from paracount.assays.malaria.rims import diameters
+from paracount.assays.malaria.stains import Stains
+from paracount.assays.malaria.survey import Survey
+from paracount.tiling import Tile
+from paracount_kernels.backend import Array
+from paracount_kernels.grids import SUBPIXELS
+from paracount_kernels.radial import Rings, sample_pattern
+
+FLAGS = ("blurred", "too_thick", "not_a_smear")
+_DIRECTIONS = Rings((1.0,), 8).directions
+_SPACING_UM = 0.3
+_ACROSS_RIM = np.array([(SUBPIXELS * step, 0) for step in range(-6, 7)], np.int32)
+_FEWEST_CELLS, _LEAST_IN_CELLS, _LEAST_COLOUR = 3, 0.3, 0.06
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Of one tile's core. Areas are in px."""
+
+    lit: int
+    covered: int
+    edge_widths_um: Array
+
+
+@dataclass(frozen=True)
+class Quality:
+    red_cell_px: float = math.nan
+    edge_width_um: float = math.nan
+    cover: float = math.nan
+    """The share of the lit area that is as dense as a red cell."""
+    share_in_cells: float = math.nan
+    """The area of the red cells that were found, over the area that is that dense."""
+    blurred: bool = False
+    too_thick: bool = False
+    not_a_smear: bool = True
+
+
+def tally_quality(stains: Stains, own_cells: Array, tile: Tile) -> Tally:
+    coarse, densities = stains.coarse, stains.densities
+    dense = coarse.green[tile.local_core(coarse.step)] > GLASS + round(0.5 * stains.cell_density)
+    lit = densities.lit[tile.local_core(densities.lit_step)]
+    areas = int(lit.sum()) * densities.lit_step**2, int(dense.sum()) * coarse.step**2
+    return Tally(*areas, _edge_widths_um(stains, own_cells))
+
+
+def _edge_widths_um(stains: Stains, cells: Array) -> Array:
+    """Per cell: the fall in density across its rim, over the steepest slope there."""
+    axes = cells["axes"]
+    spokes = (axes[:, None, :, 0] * _DIRECTIONS[:, :1] + axes[:, None, :, 1] * _DIRECTIONS[:, 1:]).reshape(-1, 2)
+    rims = np.repeat(cells["centre"], len(_DIRECTIONS), axis=0) + np.rint(spokes * SUBPIXELS).astype(np.int64)
+    dy, dx = spokes.T * (_SPACING_UM * stains.scale.px_per_um / np.sqrt((spokes**2).sum(axis=1)))
+    fine, frames = stains.fine, np.column_stack([dy, -dx, dx, dy])
+    lines = sample_pattern(stains.backend, fine.green, fine.step, rims, frames, _ACROSS_RIM).astype(np.int64)
+    falls = (lines[:, :6].max(axis=1) - lines[:, 7:].min(axis=1)).reshape(-1, len(_DIRECTIONS))
+    steepest = (lines[:, :-2] - lines[:, 2:]).max(axis=1).reshape(-1, len(_DIRECTIONS))
+    return np.asarray(2 * _SPACING_UM * falls.sum(axis=1) / np.maximum(steepest.sum(axis=1), UNIT // 100))
+
+
+def judge_quality(survey: Survey, tallies: list[Tally], cells: Array, parameters: Parameters) -> Quality:
+    lit, covered = (max(sum(getattr(tally, name) for tally in tallies), 1) for name in ("lit", "covered"))
+    if len(cells) < _FEWEST_CELLS:
+        return Quality()
+    edge_um = round(float(np.median(np.concatenate([tally.edge_widths_um for tally in tallies]))), 2)
+    cover, in_cells = min(covered / lit, 1), math.fsum(np.pi / 4 * diameters(cells["axes"]) ** 2) / covered
+    colourless = max(survey.colour) - min(survey.colour) < _LEAST_COLOUR * max(survey.colour)
+    thick = cover > parameters.most_cover
+    return Quality(
+        survey.diameter_px,
+        edge_um,
+        round(cover, 3),
+        round(in_cells, 3),
+        blurred=edge_um > parameters.widest_edge_um,
+        too_thick=thick,
+        not_a_smear=colourless or (in_cells < _LEAST_IN_CELLS and not thick),
+    )

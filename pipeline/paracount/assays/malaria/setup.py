@@ -1,0 +1,45 @@
+"""What an analysis of one slide works with."""
+
+from dataclasses import dataclass
+
+from paracount.assays.malaria.cells import cell_candidates
+from paracount.assays.malaria.parameters import Parameters
+from paracount.assays.malaria.stains import Stains
+from paracount.assays.malaria.survey import Survey
+from paracount.learning.model import Model
+from paracount.learning.svm import AnySvm
+from paracount_kernels.backend import Array, Backend
+
+CELLS_SVM, SIEVE_SVM, RINGS_SVM, MATURE_SVM = "red_cells", "sieve", "rings", "mature"
+STAGE, SPECIES, PUBLISHED = "stage_", "species_", "published_"
+
+
+@dataclass(frozen=True)
+class Calibration:
+    pixel_um: float
+    pixel_size_from: str  # option, file or estimate
+    gain: float
+    red_cells: Survey | None
+    """None if no cells were seen."""
+
+    @property
+    def usual_px(self) -> float | None:
+        return self.red_cells.diameter_px if self.red_cells else None
+
+
+@dataclass(frozen=True)
+class Setup:
+    backend: Backend
+    model: Model
+    parameters: Parameters
+    calibration: Calibration
+
+    def svms(self, prefix: str) -> dict[str, AnySvm]:
+        """One per class that the model has learned, by the class's name."""
+        return {name.removeprefix(prefix): svm for name, svm in self.model.svms.items() if name.startswith(prefix)}
+
+
+def scored_cells(stains: Stains, model: Model) -> Array:
+    candidates, features = cell_candidates(stains)
+    candidates["score"] = model.svms[CELLS_SVM].score(stains.backend, features)
+    return candidates

@@ -1,0 +1,125 @@
+"""The size and colour of a picture's red cells, from a thumbnail. They are the yardsticks for everything else."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from paracount.assays.malaria.densities import GLASS, GREEN, UNIT, Densities, darkness, shrunk_colours
+from paracount.assays.malaria.published.levels import Levels
+from paracount.assays.malaria.rims import Rims, diameters
+from paracount_kernels.backend import Array, Backend, Image
+from paracount_kernels.discs import find_discs
+from paracount_kernels.filters import gaussian
+from paracount_kernels.grids import block_centres
+from paracount_kernels.radial import Rings, circles
+
+_THUMBNAIL_PX = 800
+# One octave of radii, which is tried on each level of a pyramid.
+_RADII = (4.5, 5.35, 6.36, 7.57)
+SMALLEST_CELL_PX, LARGEST_CELL_PX = 16.0, 320.0
+_ROUND_ENOUGH, _MOST_MEASURED = 0.5, 120
+_BODY = Rings((0.55, 0.7), 8)
+_FAINTEST_CELL = 0.02 * UNIT
+
+
+@dataclass(frozen=True)
+class Survey:
+    diameter_px: float
+    support: float
+    """About how many clean, round cells of that size were seen."""
+    white: int
+    """The darkness of the brightest glass."""
+    colour: tuple[float, float, float]
+    """A red cell's density in red, green and blue."""
+    levels: Levels
+
+
+def thumbnail_step(shape: Sequence[int]) -> int:
+    return math.ceil(math.sqrt(shape[0] * shape[1]) / _THUMBNAIL_PX)
+
+
+def survey(backend: Backend, colours: Sequence[Image], step: int, usual_px: float | None = None) -> Survey | None:
+    """Of a thumbnail that was shrunk by `step`. None if it shows no cells.
+
+    The usual size on the slide stands unless this picture has good evidence for another.
+    """
+    green = darkness(backend, colours[GREEN])
+    white, contrast = _light_and_contrast(backend, colours)
+    scans = _scan(backend, green, step, contrast)
+    if not scans:
+        return None
+    scores = [_cover(shares, diameter) * _preference(diameter, usual_px) for diameter, _, shares in scans]
+    diameter, centres, shares = scans[int(np.argmax(scores))]
+    centres = centres[np.argsort(-shares, kind="stable")[: min(max((shares > 0.7).sum(), 5), _MOST_MEASURED)]]
+
+    coarser = max(1, int(diameter / step / 20))
+    shrunk = [backend.shrink(colour, coarser) for colour in colours]
+    densities = Densities.of(backend, shrunk, step * coarser, diameter, white)
+    axes = circles(np.full(len(centres), diameter / 2))
+    for _ in range(2):
+        rims = Rims.trace(backend, densities.colours[GREEN], densities.step, centres, axes)
+        centres, axes = rims.centres, rims.axes
+    bodies = (_BODY.sample(backend, image, densities.step, centres, axes) for image in densities.colours)
+    red, middle, blue = (float(np.median(body.mean(axis=(1, 2)))) - GLASS for body in bodies)
+    if middle < _FAINTEST_CELL:
+        return None
+    measured = float(np.clip(np.median(diameters(axes)), SMALLEST_CELL_PX, LARGEST_CELL_PX))
+    colour = red / UNIT, middle / UNIT, blue / UNIT
+    return Survey(round(measured, 1), round(_support(shares), 2), white, colour, Levels.of(backend, shrunk))
+
+
+def survey_picture(
+    backend: Backend, images: Sequence[Array], gain: float, usual_px: float | None = None
+) -> Survey | None:
+    step = thumbnail_step(images[GREEN].shape)
+    return survey(backend, shrunk_colours(backend, images, gain, step), step, usual_px)
+
+
+def typical(surveys: Sequence[Survey]) -> Survey | None:
+    """The survey with the median size, where each counts by its support."""
+    ranked = sorted(surveys, key=lambda one: one.diameter_px)
+    totals = np.cumsum([one.support for one in ranked])
+    return ranked[int(np.searchsorted(totals, totals[-1] / 2))] if ranked else None
+
+
+def _light_and_contrast(backend: Backend, colours: Sequence[Image]) -> tuple[int, float]:
+    coarse = [darkness(backend, backend.shrink(colour, 4)) for colour in colours]
+    least = np.min([backend.download(image) for image in coarse], axis=0)
+    white = int(np.percentile(least, 2, method="lower"))
+    highest, lowest = (backend.extreme(coarse[GREEN], 2, largest=side) for side in (True, False))
+    lit = backend.download(backend.extreme(backend.upload(least), 3, largest=True)) <= white + 1.5 * UNIT
+    ranges = backend.download(highest - lowest)[lit]
+    # In a sparse smear most neighbourhoods are bare glass.
+    ranges = ranges[ranges > 3 * _FAINTEST_CELL]
+    return white, float(np.median(ranges)) if len(ranges) else 3 * _FAINTEST_CELL
+
+
+def _scan(backend: Backend, green: Image, step: int, contrast: float) -> list[tuple[float, Array, Array]]:
+    """Per diameter at which there are discs: it, their centres, and how complete their rims are."""
+    scans = []
+    while min(green.shape) >= 3 * _RADII[0] and 2 * _RADII[0] * step <= LARGEST_CELL_PX:
+        # Finer levels cost the most, and are skipped where they could only show cells too small to read.
+        radii = [radius for radius in _RADII if SMALLEST_CELL_PX <= 2.2 * radius * step <= 1.2 * LARGEST_CELL_PX]
+        smooth = backend.mix([gaussian(backend, green, 0.6)], [64], 0) if radii else None
+        for radius in radii:
+            discs, shares = find_discs(backend, smooth, [radius], contrast / 10, _ROUND_ENOUGH)
+            if len(discs):
+                scans.append((2 * radius * step, block_centres(discs[:, :2], step), shares))
+        green, step = backend.shrink(green, 2), 2 * step
+    return scans
+
+
+def _support(shares: Array) -> float:
+    return float((((shares - _ROUND_ENOUGH) / (1 - _ROUND_ENOUGH)) ** 4).sum())
+
+
+def _cover(shares: Array, diameter: float) -> float:
+    """The area of round discs, so that specks do not outvote cells. The best two may be leukocytes or clumps."""
+    ranked = np.sort(shares)
+    return (_support(ranked[:-2]) + 0.05 * _support(ranked[-2:])) * diameter**2
+
+
+def _preference(diameter: float, usual_px: float | None) -> float:
+    return 6.0 if usual_px and 0.78 < diameter / usual_px < 1.28 else 1.0

@@ -1,0 +1,61 @@
+"""Parasitaemia and the species call of each slide."""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from paracount.plates.intervals import wilson
+
+COUNTS = ("red_cells", "infected_red_cells", "parasites", "rings", "trophozoites", "schizonts", "gametocytes")
+FORMULAS = {
+    "parasitaemia": "100 x infected_red_cells / red_cells",
+    "parasites_per_ul": "5,000,000 x (parasites - gametocytes) / red_cells",
+}
+_RED_CELLS_PER_UL, _FEW_CELLS = 5_000_000, 2000
+_FALCIPARUM, _OTHER = "falciparum", "non-falciparum"
+# A slide's parasites share its stain and its faults, so n of them count as the square root of n witnesses.
+_ENOUGH_EVIDENCE = 0.6
+_FEWEST_OF_EACH, _LEAST_SHARE_OF_EACH, _CLEAR_EVIDENCE = 5, 0.3, 1.0
+
+
+def pool_slides(fields: pd.DataFrame, parasites: pd.DataFrame) -> pd.DataFrame:
+    """Counts are pooled over the fields that could be read, before dividing."""
+    counted, done = fields["counted"].isin([True]), fields["status"] == "ok"
+    parts = fields[list(COUNTS)].astype("Int64").where(counted)
+    parts = parts.assign(
+        fields=counted,
+        failed_fields=~done,
+        flagged_fields=done & ~counted,
+        uncounted_parasites=fields["parasites"].where(~counted).fillna(0).astype(int),
+    )
+    slides = parts.groupby(fields["slide"], sort=False).sum(min_count=1)
+    cells, infected, found, sexual = (
+        slides[name].to_numpy(float, na_value=np.nan)
+        for name in ("red_cells", "infected_red_cells", "parasites", "gametocytes")
+    )
+    low, high = wilson(infected, cells)
+    calls = {slide: call_species(own) for slide, own in parasites.groupby("slide", sort=False)}
+    slides = slides[["fields", "failed_fields", "flagged_fields", *COUNTS, "uncounted_parasites"]].assign(
+        parasitaemia=100 * infected / cells,
+        parasitaemia_low=100 * low,
+        parasitaemia_high=100 * high,
+        parasites_per_ul=np.round(_RED_CELLS_PER_UL * (found - sexual) / cells),
+        species=pd.array([calls.get(slide) for slide in slides.index], "string"),
+        too_few_cells=~(cells >= _FEW_CELLS),
+    )
+    return slides.reset_index()
+
+
+def call_species(parasites: pd.DataFrame) -> str:
+    """The most that the evidence supports: a species, `non-falciparum`, `mixed` or `undetermined`."""
+    named = parasites[parasites["species"] != "undetermined"]
+    groups = named["species"].where(named["species"] == _FALCIPARUM, _OTHER)
+    clear = groups[named["species_evidence"] >= _CLEAR_EVIDENCE].value_counts()
+    if len(clear) == 2 and clear.min() >= max(_FEWEST_OF_EACH, _LEAST_SHARE_OF_EACH * clear.sum()):
+        return "mixed"
+    for names in (named["species"], groups):
+        totals = named["species_evidence"].groupby(names).agg(math.fsum)
+        if len(totals) and 2 * totals.max() - totals.sum() >= _ENOUGH_EVIDENCE * math.sqrt(len(parasites)):
+            return str(totals.idxmax())
+    return "undetermined"

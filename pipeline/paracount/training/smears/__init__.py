@@ -1,0 +1,1 @@
+"""From smears with answers to the SVMs of both methods."""
