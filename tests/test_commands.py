@@ -14,7 +14,7 @@ from helpers import FILE_CHANNELS, assert_same_tables, count, field, images, run
 from PIL import Image
 
 import paracount
-from paracount_kernels.backend import select_backend
+from paracount.api.resources import open_backend
 
 TABLES = ("fields.csv", "wells.csv", "hosts.parquet", "parasites.parquet", "previews.parquet")
 
@@ -43,7 +43,7 @@ def test_the_results_folder(plate, capsys):
     assert held.to_dict() == results.hosts.query("parasites > 0").set_index(["field", "host"])["parasites"].to_dict()
     assert 250 < results.hosts["area_um2"].median() < 550
     assert (results.run["format_version"], results.run["tiles"]) == (1, 3)
-    assert results.run["device"] == select_backend("auto").name
+    assert results.run["device"] == open_backend("auto", 2).name
 
 
 def test_equal_runs_write_equal_bytes(plate):

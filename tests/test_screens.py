@@ -33,7 +33,7 @@ def said(results):
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.glob("*.*")}
+    return {path.name: path.read_bytes() for path in folder.glob("[!.]*")}
 
 
 def single_dose_plate():

@@ -21,6 +21,14 @@ def reading(name: object) -> Iterator[None]:
         raise InputError(f"{name} is damaged or of an unknown kind: {error or type(error).__name__}") from error
 
 
+@contextmanager
+def writing(name: object) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{name} cannot be written: {error.strerror or error}") from error
+
+
 def some_of(names: Iterable[object], most: int = 5) -> str:
     listed = list(map(str, names))
     return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else "")

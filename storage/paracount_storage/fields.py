@@ -74,6 +74,15 @@ class Field:
         """Each time point is a `plate` of its own, so that none is pooled with another. They share this name."""
         return self.plate if self.time is None else self.plate.removesuffix(f"_t{self.time}")
 
+    @property
+    def in_memory(self) -> bool:
+        return any(plane.source.in_memory for plane in self.channels.values())
+
+    def version(self, channels: Sequence[str]) -> object:
+        """Plain data that changes when the pixels of these channels do."""
+        planes = map(self.plane, channels)
+        return [(plane.source.version(), plane.indices(), plane.colour) for plane in planes]
+
     def plane(self, channel: str) -> Plane:
         if self.problem:
             raise InputError(self.problem)

@@ -29,17 +29,20 @@ class PlateMap:
     layouts: Mapping[str | None, pd.DataFrame]
     shared: bool = False
 
-    def laid_over(self, imaged: Iterable[tuple[str, str | None]]) -> pd.DataFrame:
+    def laid_over(
+        self, imaged: Iterable[tuple[str, str | None]], physical: Mapping[str, str] | None = None
+    ) -> pd.DataFrame:
         """A row per plate and well, given the plates and wells that have images.
 
-        A plate of the map that has no images keeps its rows, so that it can be reported as missing.
+        A plate of the map that has no images keeps its rows, so that it can be reported as missing. `physical`
+        gives the plate that each time point is of, whose map it takes unless it has its own.
         """
         wells = dict.fromkeys(imaged)
         plates = list(dict.fromkeys(plate for plate, _ in wells))
         if not any(well for _, well in wells):
             raise InputError(f"{self.name} cannot be used: no image's name or metadata gives its well")
         names = {name.casefold(): name for name in self.layouts if name}
-        chosen = {plate: _own_name(plate, names) for plate in plates}
+        chosen = {plate: _own_name(plate, (physical or {}).get(plate, plate), names) for plate in plates}
         if self.shared and not any(chosen.values()):
             chosen, names = dict.fromkeys(plates, next(iter(self.layouts))), {}
         chosen |= {name: name for name in names.values() if name not in chosen.values()}
@@ -55,10 +58,11 @@ class PlateMap:
         return comparable(table.astype({"plate": "string"}))
 
 
-def _own_name(plate: str, names: Mapping[str, str]) -> str | None:
+def _own_name(plate: str, physical: str, names: Mapping[str, str]) -> str | None:
     """A plate that is named by its path, such as week1/P1, also answers to each folder of it, the last first."""
-    key = plate.casefold()
-    return next((names[part] for part in (key, *reversed(key.split("/"))) if part in names), None)
+    own, shared = plate.casefold(), physical.casefold()
+    parts = own, shared, own.rpartition("/")[2], *reversed(shared.split("/"))
+    return next((names[part] for part in parts if part in names), None)
 
 
 def read_plate_map(file: str | os.PathLike[str]) -> PlateMap:

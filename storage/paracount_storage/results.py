@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from paracount_storage.errors import InputError, reading
+from paracount_storage.errors import InputError, reading, some_of, writing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,6 +20,8 @@ FORMAT_VERSION = 1
 _RECORD = "run.json"
 _RECORD_KEYS = {"format_version", "paracount_version", "settings", "files", "complete"}
 OVERLAYS, LABELS, GEOJSON, REPORT = "overlays", "labels", "geojson", "report.html"
+# In run.json, how many shards `paracount report` has yet to merge.
+SHARDS = "unmerged_shards"
 _PICTURE_SUFFIXES = {OVERLAYS: ".jpg", LABELS: ".ome.zarr", GEOJSON: ".geojson"}
 _TEXT_COLUMNS = ("plate", "slide", "well", "field", "status", "error", "flags", "species")
 # Spreadsheets run a cell that starts with one of these; a leading apostrophe keeps it text.
@@ -48,50 +50,70 @@ def picture_name(kind: str, plate: str, field: str) -> str:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A temporary path that takes `path`'s place once it is whole."""
+def replacing(path: Path, *, durable: bool = False) -> Iterator[Path]:
+    """A temporary path that takes `path`'s place once it is whole. A `durable` file is on the disk by then."""
     temporary = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield temporary
-        temporary.replace(path)
-    except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror or error}") from error
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield temporary
+            if durable:
+                with temporary.open("r+b") as file:
+                    os.fsync(file.fileno())
+            temporary.replace(path)
     finally:
         if os.path.lexists(temporary):
-            shutil.rmtree(temporary) if temporary.is_dir() else temporary.unlink()
+            _delete(temporary)
+
+
+def remove_leftovers(folders: Iterable[Path]) -> None:
+    """What `replacing` leaves behind when its process is killed."""
+    for folder in folders:
+        for path in folder.glob("." + "[0-9a-f]" * 32 + ".*"):
+            _delete(path)
+
+
+def _delete(path: Path) -> None:
+    shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
 
 
 class ResultsFolder:
+    """Whoever writes to one holds its `claims.Workspace`."""
+
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
 
-    def begin(self, record: Mapping[str, Any], *, overwrite: bool) -> list[str]:
-        """Claim the folder for a run, and return the files that are then paracount's.
+    def changed_settings(self, record: Mapping[str, Any]) -> list[str]:
+        """`record["settings"]` holds everything that decides the results."""
+        if not is_results_folder(self.path):
+            return []
+        earlier, settings = self.record()["settings"], json.loads(json.dumps(record["settings"]))
+        return [key for key in settings if earlier.get(key) != settings[key]]
 
-        `record["settings"]` holds everything that decides the results. With the same settings, earlier results stay
-        until new ones replace them.
+    def check_room_for(self, files: list[str]) -> None:
+        if is_results_folder(self.path):
+            own = set(self.record()["files"])
+            self.refuse_foreign(file for file in files if file not in own)
+        else:
+            self.refuse_foreign([_RECORD, OVERLAYS, LABELS, *(file.partition("/")[0] for file in files)])
+
+    def begin(self, record: Mapping[str, Any], *, afresh: bool) -> list[str]:
+        """Record a run, and return the files that are then paracount's.
+
+        Unless it starts `afresh`, earlier results stay until new ones replace them.
         """
         files = list(record["files"])
         if is_results_folder(self.path):
             earlier = self.record()
-            self.refuse_foreign(file for file in files if "/" not in file and file not in earlier["files"])
-            settings = json.loads(json.dumps(record["settings"]))
-            changed = [key for key in settings if earlier["settings"].get(key) != settings[key]]
-            if not changed and not overwrite:
+            if not afresh:
                 # Tables are listed only once they exist, so that the earlier results still load if this run stops.
-                pictures = [file for file in files if "/" in file]
-                self.write_record({**earlier, "files": list(dict.fromkeys(earlier["files"] + pictures))})
+                listed = [file for file in files if "/" in file or not earlier["complete"]]
+                pending = {"files": list(dict.fromkeys(earlier["files"] + listed)), SHARDS: record.get(SHARDS)}
+                if any(earlier.get(key) != value for key, value in pending.items()):
+                    self.write_record(earlier | pending)
                 return list(dict.fromkeys(files + earlier["files"]))
-            if not overwrite and earlier["complete"]:
-                raise InputError(
-                    f"{self.path} holds results made with other settings ({', '.join(changed)}). "
-                    "Choose another folder, or pass --overwrite"
-                )
             self.write_record({**earlier, "complete": False})
             self.remove(earlier["files"])
-        else:
-            self.refuse_foreign([_RECORD, OVERLAYS, LABELS, *(file.partition("/")[0] for file in files)])
         self.write_record({**record, "complete": False})
         return files
 
@@ -99,17 +121,20 @@ class ResultsFolder:
         """Check that writing these names, which no run has claimed, would replace nothing."""
         if clashes := [name for name in dict.fromkeys(names) if (self.path / name).exists()]:
             raise InputError(
-                f"{self.path} holds {', '.join(clashes)}, which paracount did not write. Choose another folder"
+                f"{self.path} holds {some_of(clashes)}, which paracount did not write. Choose another folder"
             )
 
     def remove(self, names: list[str]) -> None:
         for path in (self.path / name for name in names):
             if self.path.resolve() in path.resolve().parents:
-                shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+                _delete(path)
 
     def write_record(self, record: Mapping[str, Any]) -> None:
-        with replacing(self.path / _RECORD) as temporary:
+        with replacing(self.path / _RECORD, durable=True) as temporary:
             temporary.write_text(json.dumps({"format_version": FORMAT_VERSION, **record}, indent=1) + "\n")
+
+    def withdraw_record(self) -> None:
+        (self.path / _RECORD).unlink(missing_ok=True)
 
     def record(self) -> dict[str, Any]:
         if not is_results_folder(self.path):
@@ -119,8 +144,16 @@ class ResultsFolder:
             raise InputError(f"{self.path} was written by paracount {record['paracount_version']}; upgrade to use it")
         return record
 
+    def finished_record(self) -> dict[str, Any]:
+        record = self.record()
+        if record["complete"]:
+            return record
+        if record.get(SHARDS):
+            raise InputError(f"the shards in {self.path} have not been merged. Run `paracount report` on it")
+        raise InputError(f"the run in {self.path} did not finish. Run the same command again")
+
     def write_table(self, name: str, table: "pd.DataFrame") -> None:
-        with replacing(self.path / name) as temporary:
+        with replacing(self.path / name, durable=True) as temporary:
             if name.endswith(".parquet"):
                 table.to_parquet(temporary, index=False)
             else:
@@ -130,12 +163,10 @@ class ResultsFolder:
         with replacing(self.path / REPORT) as temporary:
             temporary.write_bytes(page.encode(errors="replace"))
 
-    def read_table(self, name: str, columns: list[str] | None = None) -> "pd.DataFrame":
+    def read_table(self, name: str, columns: list[str] | None = None, *, unfinished: bool = False) -> "pd.DataFrame":
         import pandas as pd
 
-        record = self.record()
-        if not record["complete"]:
-            raise InputError(f"the run in {self.path} did not finish. Run the same command again")
+        record = self.record() if unfinished else self.finished_record()
         with reading(self.path / name):
             if name.endswith(".parquet"):
                 return pd.read_parquet(self.path / name, columns=columns)

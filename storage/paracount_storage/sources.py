@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -81,6 +82,11 @@ class Source(ABC):
 
     def files(self) -> Sequence[Path]:
         return ()
+
+    def version(self) -> object:
+        """Plain data that changes when the pixels do."""
+        with reading(self.name):
+            return [(str(path), *attrgetter("st_size", "st_mtime_ns")(path.stat())) for path in self.files()]
 
 
 @dataclass(frozen=True)

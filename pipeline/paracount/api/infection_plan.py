@@ -110,25 +110,32 @@ def plan_fields(
         except InputError as error:
             plans[number] = Failure(str(error))
 
-    def survey(window: tuple[Field, Window, float | None]) -> Array | None:
+    def survey(window: tuple[Field, Window, float | None]) -> Array | Failure:
         field, part, pixel_um = window
         try:
             return measure_nuclei(field.read(choice.of(field)[:1], part)[0], pixel_um, backend, model)
-        except InputError:
-            return None  # The field reports this itself when its turn comes.
+        except InputError as error:
+            return Failure(str(error))
 
-    def calibration(members: list[Field], pixel_um: float | None) -> Calibration:
+    def plan_group(members: list[Field], pixel_um: float | None) -> list[Planned | Failure]:
+        """A field that the survey could not read fails even if it can be read later, so that a re-run is asked for."""
         diameters: list[Array] = []
+        unread: dict[int, Failure] = {}
         windows = ((field, window, pixel_um) for field, window in _survey_windows(members, choice))
-        for _ in range(0 if pixel_um and parameters.nucleus_diameter_um else _SURVEY_BATCHES):
-            diameters += [found for found in engine.map(survey, islice(windows, _SURVEY_BATCH)) if found is not None]
+        for _turn in range(0 if pixel_um and parameters.nucleus_diameter_um else _SURVEY_BATCHES):
+            batch = list(islice(windows, _SURVEY_BATCH))
+            for (field, _, _), found in zip(batch, engine.map(survey, batch), strict=True):
+                if isinstance(found, Failure):
+                    unread.setdefault(id(field), found)
+                else:
+                    diameters.append(found)
             if sum(map(len, diameters)) >= ENOUGH_NUCLEI:
                 break
-        return calibrate(diameters, pixel_um, parameters)
+        setup = Setup(backend, model, parameters, choice.staining, calibrate(diameters, pixel_um, parameters))
+        return [unread.get(id(field)) or Planned(field, choice.of(field), setup) for field in members]
 
     for (_, pixel_um), numbers in groups.items():
-        setup = Setup(backend, model, parameters, choice.staining, calibration([fields[n] for n in numbers], pixel_um))
-        plans |= {number: Planned(fields[number], choice.of(fields[number]), setup) for number in numbers}
+        plans |= zip(numbers, plan_group([fields[number] for number in numbers], pixel_um), strict=True)
     return [plans[number] for number in range(len(fields))]
 
 

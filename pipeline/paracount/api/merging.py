@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from paracount.api.inputs import InputOptions
-from paracount.api.results import Results
+from paracount.api.results import Results, Tables
 from paracount.plates.exclusions import specimen_column
 from paracount_storage.doses import comparable
 from paracount_storage.errors import InputError
@@ -43,7 +43,7 @@ def merged(runs: Mapping[Path, Results], *, new_map: bool) -> Results:
     }
     if maps := dict.fromkeys(record["plate_map"] for record in records if "plate_map" in record):
         run["plate_map"] = ", ".join(maps)
-    return Results(tables, run)
+    return Results(Tables(tables), run)
 
 
 def _method(run: Mapping[str, Any]) -> dict[str, Any]:
@@ -89,7 +89,7 @@ def _renamed(results: Results, names: Mapping[str, str]) -> Results:
         for name, table in results.tables.items()
     }
     calibration = [entry | {"plate": names.get(entry["plate"], entry["plate"])} for entry in results.run["calibration"]]
-    return Results(tables, results.run | {"calibration": calibration})
+    return Results(Tables(tables), results.run | {"calibration": calibration})
 
 
 def _one_layout(parts: list[Results], imaged: set[str]) -> pd.DataFrame:

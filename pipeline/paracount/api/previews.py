@@ -16,11 +16,13 @@ from paracount.api.plans import Plan
 from paracount.engine.graph import Failure, Job
 from paracount.tiling import Pass, Tile, Window
 from paracount_kernels.backend import Array
+from paracount_storage.fields import Field
 
 _LARGEST_PX, _SMALLEST_PX = 400, 144
 # Previews shrink as wells grow in number, to keep the report small and a screen quick.
 _PIXELS_IN_ALL = 30_000_000
 _Piece = tuple[Window, list[Array]]
+_Finish = Callable[[Any, bytes | None], Any]
 
 
 @runtime_checkable
@@ -30,49 +32,43 @@ class Previewing(Plan, Protocol):
 
 
 @dataclass(frozen=True)
-class _Previewed:
-    outcome: Any
-    jpeg: bytes
-
-
-@dataclass(frozen=True)
 class _Passes:
     passes: Sequence[Pass]
     alignment_px: int
 
 
-def preview_windows(plans: Sequence[Plan]) -> list[Window | None]:
-    """The middle of each well's first field, and None for the other fields."""
-    if not plans or not isinstance(plans[0], Previewing):
-        return [None] * len(plans)
-    firsts = {(plan.field.plate, plan.field.well): plan for plan in reversed(plans)}
-    side_px = int(np.clip(math.sqrt(_PIXELS_IN_ALL / len(firsts)), _SMALLEST_PX, _LARGEST_PX))
-    return [
-        middle_window(plan, side_px) if firsts[plan.field.plate, plan.field.well] is plan else None for plan in plans
-    ]
+def preview_side_px(fields: Sequence[Field]) -> int:
+    wells = len({(field.plate, field.well) for field in fields})
+    return int(np.clip(math.sqrt(_PIXELS_IN_ALL / wells), _SMALLEST_PX, _LARGEST_PX))
 
 
-def previewing_job(plan: Plan, window: Window | None, finish: Callable[[Any], Any]) -> Job:
-    """With a window, the analysis's last pass also keeps those pixels."""
+def preview_windows(plans: Sequence[Plan | Failure], side_px: int | None) -> list[Window | None]:
+    """Of one plate: the middle of each well's first field, and None for the other fields."""
+    ready = [(number, plan) for number, plan in enumerate(plans) if not isinstance(plan, Failure)]
+    firsts = {plan.field.well: number for number, plan in reversed(ready)}
+    windows: list[Window | None] = [None] * len(plans)
+    for number in firsts.values():
+        if side_px and isinstance(plan := plans[number], Previewing):
+            windows[number] = middle_window(plan, side_px)
+    return windows
+
+
+def previewing_job(plan: Plan, window: Window | None, finish: _Finish) -> Job:
+    """With a window, the analysis's last pass also keeps those pixels, and `finish` is given their JPEG."""
     analysis = plan.analysis
     if window is None:
-        return Job(plan.field, plan.channels, analysis, finish)
+        return Job(plan.field, plan.channels, analysis, lambda findings: finish(findings, None))
     *earlier, last = analysis.passes
     keeping = Pass(partial(_look, last, window), partial(_pool, last), last.halo_px)
     passes = _Passes([*earlier, keeping], analysis.alignment_px)
     return Job(plan.field, plan.channels, passes, partial(_finish, plan, window, finish))
 
 
-def split_previews(plans: Sequence[Plan], finished: Sequence[Any | Failure]) -> tuple[list[Any], pd.DataFrame | None]:
-    """Each plan's outcome, and the table of previews if there are any."""
-    rows = [
-        (plan.field.plate, plan.field.well, plan.field.name, result.jpeg)
-        for plan, result in zip(plans, finished, strict=True)
-        if isinstance(result, _Previewed)
-    ]
+def preview_table(fields: Sequence[Field], jpegs: Sequence[bytes | None]) -> dict[str, pd.DataFrame]:
+    """The table `previews`, if there are any."""
+    rows = [(field.plate, field.well, field.name, jpeg) for field, jpeg in zip(fields, jpegs, strict=True) if jpeg]
     keys = dict.fromkeys(("plate", "well", "field"), "string")
-    table = pd.DataFrame(rows, columns=[*keys, "jpeg"]).astype(keys) if rows else None
-    return [result.outcome if isinstance(result, _Previewed) else result for result in finished], table
+    return {"previews": pd.DataFrame(rows, columns=[*keys, "jpeg"]).astype(keys)} if rows else {}
 
 
 def _within(part: Window, whole: Window) -> Window:
@@ -93,7 +89,7 @@ def _pool(step: Pass, reports: list[tuple[Any, list[_Piece]]], known: Any) -> tu
     return step.pool([report for report, _ in reports], known), [piece for _, pieces in reports for piece in pieces]
 
 
-def _finish(plan: Any, window: Window, finish: Callable[[Any], Any], known: tuple[Any, list[_Piece]]) -> _Previewed:
+def _finish(plan: Any, window: Window, finish: _Finish, known: tuple[Any, list[_Piece]]) -> Any:
     findings, pieces = known
     images = [np.empty([part.stop - part.start for part in window], image.dtype) for image in pieces[0][1]]
     for part, own in pieces:
@@ -101,4 +97,4 @@ def _finish(plan: Any, window: Window, finish: Callable[[Any], Any], known: tupl
             image[_within(part, window)] = pixels
     jpeg = io.BytesIO()
     Image.fromarray(plan.draw(images, plan.counted(findings), window)).save(jpeg, "jpeg", quality=75)
-    return _Previewed(finish(findings), jpeg.getvalue())
+    return finish(findings, jpeg.getvalue())

@@ -1,6 +1,7 @@
 """`paracount.report`."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,9 +9,12 @@ from paracount.api.merging import merged
 from paracount.api.resources import PathLike, as_list
 from paracount.api.results import Results, load
 from paracount.api.reviews import SCREEN_FILES, Review
+from paracount.api.shards import joined_shards
 from paracount.plates.infection import squared_loads
+from paracount.plates.time_points import physical_plates
+from paracount_storage.claims import Workspace
 from paracount_storage.errors import InputError
-from paracount_storage.results import REPORT, ResultsFolder
+from paracount_storage.results import REPORT, SHARDS, ResultsFolder
 
 _SUMMARIES = ("wells", "plates", "compounds", "slides")
 
@@ -34,31 +38,55 @@ def report(
     One folder is updated in place, and its large tables of objects are neither read nor returned. Several are
     merged into `output`, which is ./merged by default. The map, the criteria and the exclusions stay with the
     results until they are given again; `exclude` adds to the exclusions, and `include_all` clears them first.
+    The shards of an array job are joined first, in their own folder.
     """
     review = replace(Review.of(plate_map, locals()), exclude=as_list(exclude or []), include_all=include_all)
     paths, folder = _distinct(results), ResultsFolder(destination(results, output))
     in_place = paths == [folder.path.resolve()]
     if not in_place and folder.path.resolve() in paths:
         raise InputError(f"{folder.path} is one of the runs to merge. Choose another folder for the result")
-    runs = {path: _counts(path, objects=not in_place) for path in paths}
-    counted = runs[paths[0]] if in_place else merged(runs, new_map=plate_map is not None)
-    if "slide" in counted.fields and (plate_map or review.criteria):
-        raise InputError("these are results of blood smears, which have no plate map and no criteria for hits")
-    if plate_map:
-        wells = counted.fields[["plate", "well"]].to_numpy(object, na_value=None)
-        counted.tables.update(review.layout_for(map(tuple, wells)))
+    with ExitStack() as stack:
+        for source in map(ResultsFolder, paths):
+            if source.record().get(SHARDS) or in_place:
+                stack.enter_context(Workspace(source).held())
+        return _redone(folder, review) if in_place else _merged_into(folder, paths, review, overwrite)
+
+
+def _redone(folder: ResultsFolder, review: Review) -> Results:
+    sharded = folder.record().get(SHARDS)
+    counted = _mapped(joined_shards(folder) if sharded else _counts(folder.path, objects=False), review)
+    folder.check_room_for([*(SCREEN_FILES if "layout" in counted.tables else ()), REPORT])
+    if sharded:
+        return review.published(counted, folder)
     summarised = review.summarised(counted)
-    if in_place:
-        folder.refuse_foreign(file for file in summarised.run["files"] if file not in counted.run["files"])
-        changed = [*_SUMMARIES, "fields", "layout"]
-        summarised.update(folder, [name for name in changed if name in summarised.tables])
-        return summarised
-    claimed = [*counted.run["files"], *(SCREEN_FILES if plate_map else ()), REPORT]
-    counted.run["files"] = folder.begin(counted.run | {"files": claimed}, overwrite=overwrite)
-    if folder.record()["complete"]:
-        summarised = review.summarised(counted, folder)
-    summarised.save(folder)
+    changed = [name for name in (*_SUMMARIES, "fields", "layout") if name in summarised.tables]
+    summarised.update(folder, changed, was_complete=True)
     return summarised
+
+
+def _merged_into(folder: ResultsFolder, paths: list[Path], review: Review, overwrite: bool) -> Results:
+    for source in map(ResultsFolder, paths):
+        if source.record().get(SHARDS):
+            _redone(source, Review())
+    runs = {path: _counts(path, objects=True) for path in paths}
+    counted = _mapped(merged(runs, new_map=review.plate_map is not None), review)
+    summarised = review.summarised(counted)  # What it refuses is refused before the folder is touched.
+    claimed = [*counted.run["files"], *(SCREEN_FILES if review.plate_map else ()), REPORT]
+    with Workspace(folder).held(counted.run | {"files": claimed}, overwrite=overwrite) as counted.run["files"]:
+        if folder.record()["complete"]:
+            summarised = review.summarised(counted, folder)
+        summarised.save(folder)
+    return summarised
+
+
+def _mapped(counted: Results, review: Review) -> Results:
+    fields = counted.fields
+    if "slide" in fields and (review.plate_map or review.criteria):
+        raise InputError("these are results of blood smears, which have no plate map and no criteria for hits")
+    if review.plate_map:
+        wells = fields[["plate", "well"]].to_numpy(object, na_value=None)
+        counted.tables.update(review.layout_for(map(tuple, wells), physical_plates(fields)))
+    return counted
 
 
 def destination(results: PathLike | Sequence[PathLike], output: PathLike | None) -> Path:

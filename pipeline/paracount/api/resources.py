@@ -1,6 +1,7 @@
 """Turn the arguments that every assay shares into things to work with."""
 
 import os
+from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from paracount_storage.stores.locations import is_url
 
 PathLike = str | os.PathLike[str]
 # Work per object stays on the host, and workers wait for each other at the GPU. See docs/performance.md.
-_WORKERS_A_GPU_BEATS = 3
+WORKERS_A_GPU_BEATS = 3
 
 
 def as_list(inputs: Any) -> list[Any]:
@@ -31,9 +32,28 @@ def _described(item: Any) -> str:
     return str(Path(item).resolve()) if isinstance(item, str | os.PathLike) else f"array {uuid4()}"
 
 
-def open_backend(device: str, workers: int) -> Backend:
+def check_device(device: str) -> None:
+    if device not in ("auto", "cpu", "cuda"):
+        raise InputError(f"unknown device {device!r}: choose auto, cpu or cuda")
+
+
+def gpu_count() -> int:
     try:
-        return select_backend("cpu" if device == "auto" and workers > _WORKERS_A_GPU_BEATS else device)
+        import cupy
+
+        return int(cupy.cuda.runtime.getDeviceCount())
+    except (ImportError, RuntimeError):
+        return 0
+
+
+def open_backend(device: str, workers: int) -> Backend:
+    """`auto` takes CUDA where it works, unless there are so many workers that the CPU is quicker."""
+    check_device(device)
+    if device == "auto" and workers <= WORKERS_A_GPU_BEATS * gpu_count():
+        with suppress(DeviceError):
+            return select_backend("cuda")
+    try:
+        return select_backend("cpu" if device == "auto" else device)
     except DeviceError as error:
         raise InputError(str(error)) from error
 

@@ -1,20 +1,59 @@
 """The tables of a run."""
 
 import os
+from collections import UserDict
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from paracount_storage.errors import InputError, reading, writing
 from paracount_storage.results import ResultsFolder, table_files
+
+# A saved table up to this size is read at once, so that it outlives its folder.
+_SMALL_TABLE_BYTES = 2**20
+
+
+@dataclass(frozen=True)
+class SavedTable:
+    """A Parquet file that has not been read."""
+
+    path: Path
+    size_bytes: int
+    modified_ns: int
+
+    @classmethod
+    def at(cls, path: Path) -> "SavedTable":
+        status = path.stat()
+        return cls(path.absolute(), status.st_size, status.st_mtime_ns)
+
+    def read(self, **options: Any) -> pd.DataFrame:
+        with reading(self.path):
+            if self != self.at(self.path):
+                raise InputError(f"{self.path} has been replaced since this run. Read it with paracount.load")
+            return pd.read_parquet(self.path, **options)
+
+    def moved(self, path: Path) -> "SavedTable":
+        with writing(path):
+            return replace(self, path=self.path.replace(path.absolute()))
+
+
+class Tables(UserDict[str, pd.DataFrame]):
+    """Data frames by name. A `SavedTable` among them is read when it is first asked for."""
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        if isinstance(self.data[name], SavedTable):
+            self.data[name] = self.data[name].read()
+        return self.data[name]
 
 
 @dataclass(frozen=True, eq=False)
 class Results:
     """Each table is an attribute, such as `fields`; docs/outputs.md describes them. `run` is run.json."""
 
-    tables: dict[str, pd.DataFrame]
+    tables: Tables
     run: dict[str, Any]
 
     def __getattr__(self, name: str) -> pd.DataFrame:
@@ -24,17 +63,24 @@ class Results:
         return tables[name]
 
     def save(self, folder: ResultsFolder) -> None:
-        """The folder looks complete only once all its tables are of this run."""
-        folder.write_record({**self.run, "complete": False})
-        self.update(folder, self.tables)
+        self.update(folder, list(self.tables))
 
-    def update(self, folder: ResultsFolder, names: Collection[str]) -> None:
-        """Write the named tables, run.json and the report. The report is last, so that it cannot cost the counts."""
+    def update(self, folder: ResultsFolder, names: Collection[str], *, was_complete: bool = False) -> None:
+        """Write the named tables, run.json and the report. The report is last, so that it cannot cost the counts.
+
+        The folder looks complete only once all its tables are of this run, unless they only sum up counts that stay.
+        """
         from paracount.reporting.page import report_page
 
+        if not was_complete:
+            folder.write_record({**self.run, "complete": False})
         files = table_files(self.run)
         for name in names:
-            folder.write_table(files[name], self.tables[name])
+            if isinstance(table := self.tables.data[name], SavedTable):
+                saved = table.moved(folder.path / files[name])
+                self.tables[name] = saved.read() if saved.size_bytes <= _SMALL_TABLE_BYTES else saved
+            else:
+                folder.write_table(files[name], table)
         folder.write_record(self.run)
         folder.write_report(report_page(self.tables, self.run))
 
@@ -42,6 +88,6 @@ class Results:
 def load(output: str | os.PathLike[str], *, without: Collection[str] = ()) -> Results:
     """Read the folder of a finished run, but for the tables named in `without`."""
     folder = ResultsFolder(output)
-    run = folder.record()
+    run = folder.finished_record()
     files = {name: file for name, file in table_files(run).items() if name not in without}
-    return Results({name: folder.read_table(file) for name, file in files.items()}, run)
+    return Results(Tables({name: folder.read_table(file) for name, file in files.items()}), run)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from paracount.api.resources import PathLike
-from paracount.api.results import Results
+from paracount.api.results import Results, Tables
 from paracount.plates.criteria import Criteria
 from paracount.plates.exclusions import named_fields, rows_among, specimen_column
 from paracount.plates.infection import pool_wells
@@ -45,23 +45,35 @@ class Review:
 
         return cls(read_plate_map(plate_map), criteria)
 
+    @property
+    def decided(self) -> dict[str, Any]:
+        """What run.json keeps of it, for a later review to start from."""
+        named = {"plate_map": self.plate_map.name} if self.plate_map else {}
+        return named | ({"criteria": dict(self.criteria)} if self.criteria else {})
+
     def layout_for(
-        self, imaged: Iterable[tuple[str, str | None]], *, announce: bool = False
+        self, imaged: Iterable[tuple[str, str | None]], physical: Mapping[str, str], *, announce: bool = False
     ) -> dict[str, pd.DataFrame]:
-        """The table `layout`, if there is a map."""
+        """The table `layout`, if there is a map. `physical` gives the plate that each time point is of."""
         if self.plate_map is None:
             return {}
         wells = list(dict.fromkeys(imaged))
-        layout = self.plate_map.laid_over(wells)
+        layout = self.plate_map.laid_over(wells, physical)
         for notice in unmatched_wells(pd.DataFrame(wells, columns=["plate", "well"]), layout) if announce else []:
             print(notice.text, file=sys.stderr)
         return {"layout": layout}
 
+    def published(self, counted: Results, folder: ResultsFolder | None) -> Results:
+        results = self.summarised(counted, folder)
+        if folder:
+            results.save(folder)
+        return results
+
     def summarised(self, counted: Results, folder: ResultsFolder | None = None) -> Results:
         """Results with every summary. If they are to replace those in `folder`, they keep its map and exclusions."""
-        if folder and folder.record()["complete"]:
+        if folder:
             counted = _with_earlier_review(counted, folder)
-        tables, run = dict(counted.tables), dict(counted.run)
+        tables, run = Tables(counted.tables.data), dict(counted.run)
         excluded = named_fields(tables["fields"], self.exclude)
         if "excluded" in tables["fields"] and not self.include_all:
             excluded |= tables["fields"]["excluded"].astype(bool)
@@ -74,7 +86,7 @@ class Review:
         else:
             criteria = updated(Criteria(**run.get("criteria", {})), self.criteria)
             tables |= _plate_tables(tables, criteria)
-            run |= {"criteria": asdict(criteria), **({"plate_map": self.plate_map.name} if self.plate_map else {})}
+            run |= self.decided | {"criteria": asdict(criteria)}
         unwritten = [file for name, file in _FILES.items() if name not in tables]
         if folder:
             folder.remove([file for file in unwritten if file in run["files"]])  # A stopped run may have left them.
@@ -90,16 +102,20 @@ class Review:
 
 
 def _with_earlier_review(counted: Results, folder: ResultsFolder) -> Results:
-    earlier, tables = folder.record(), dict(counted.tables)
+    """Even from a run that stopped as it replaced the tables, since the old and the new both hold the review."""
+    earlier, tables = folder.record(), Tables(counted.tables.data)
     kept = {name: earlier[name] for name in ("criteria", "plate_map") if name in earlier}
     present = [file for file in earlier["files"] if "/" not in file and (folder.path / file).exists()]
     if "layout" not in tables and _FILES["layout"] in present:
-        tables["layout"] = folder.read_table(_FILES["layout"])
+        tables["layout"] = folder.read_table(_FILES["layout"], unfinished=True)
     if earlier.get("excluded_fields") and "fields.csv" in present:
-        before, now = folder.read_table("fields.csv"), tables["fields"]
+        before, now = folder.read_table("fields.csv", unfinished=True), tables["fields"]
         again = rows_among(now, before[before["excluded"]], [specimen_column(now), "field"])
         tables["fields"] = now.assign(excluded=again | now.get("excluded", False))
-    return Results(tables, kept | counted.run)
+    run = kept | counted.run
+    if "criteria" in kept:
+        run["criteria"] = kept["criteria"] | run["criteria"]
+    return Results(tables, run)
 
 
 def _plate_tables(tables: Mapping[str, pd.DataFrame], criteria: Criteria) -> dict[str, pd.DataFrame]:

@@ -1,36 +1,39 @@
 """One run of any assay: find fields, plan, count, make tables and the report."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, fields
 from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from paracount import __version__
-from paracount.api.exports import ExportOptions, Saver
+from paracount.api.counting import Counting
+from paracount.api.exports import ExportOptions
+from paracount.api.gathering import gathered
 from paracount.api.inputs import InputOptions
 from paracount.api.overlays import save_overlay
-from paracount.api.plans import Assay, Plan
-from paracount.api.previews import preview_windows, previewing_job, split_previews
-from paracount.api.resources import PathLike, as_list, describe_inputs, open_backend, open_model
+from paracount.api.placement import PlacementOptions
+from paracount.api.plans import Assay
+from paracount.api.resources import PathLike, as_list, describe_inputs, open_model
 from paracount.api.results import Results
 from paracount.api.reviews import SCREEN_FILES, Review
-from paracount.engine.graph import Failure
+from paracount.api.shards import save_shard
 from paracount.engine.progress import progress_bar
-from paracount.engine.running import start_engine, worker_count
+from paracount.engine.running import tile_size
+from paracount_storage.claims import Shard, Workspace
 from paracount_storage.errors import InputError
-from paracount_storage.results import OVERLAYS, REPORT, ResultsFolder, picture_name
+from paracount_storage.journal import open_journal
+from paracount_storage.results import OVERLAYS, REPORT, SHARDS, ResultsFolder, picture_name
+from paracount_storage.stores.manifest import digest
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunOptions(InputOptions, ExportOptions):
+class RunOptions(InputOptions, ExportOptions, PlacementOptions):
     model: PathLike | None = None
     overlays: bool = False
-    device: str = "auto"
-    workers: int | None = None
-    tile_size: int | None = None
+    shard: str | None = None
     overwrite: bool = False
     progress: bool = False
 
@@ -40,63 +43,71 @@ def run_assay(
 ) -> Results:
     review = review or Review()
     started, sources = time.perf_counter(), as_list(inputs)
+    shard = None if options.shard is None else Shard.parse(options.shard)
+    savers = options.exporters | ({OVERLAYS: save_overlay} if options.overlays else {})
+    if output is None and (needs := [*savers, *(["shards"] if shard else [])]):
+        raise InputError(f"{' and '.join(needs)} need an output folder")
     found = options.find_fields(sources, assay.named_channels)
     assay.check(found)
-    layout = review.layout_for([(field.plate, field.well) for field in found], announce=options.progress)
-    backend, model = open_backend(options.device, worker_count(options.workers)), open_model(options.model, assay.name)
-    savers = options.exporters | ({OVERLAYS: save_overlay} if options.overlays else {})
-    if savers and output is None:
-        raise InputError(f"{' and '.join(savers)} need an output folder")
+    physical = {field.plate: field.physical_plate for field in found}
+    layout = review.layout_for([(field.plate, field.well) for field in found], physical, announce=options.progress)
+    placement, model = options.place(found), open_model(options.model, assay.name)
     pictures = [picture_name(kind, field.plate, field.name) for kind in savers for field in found]
-    folder = None if output is None else ResultsFolder(output)
+    settings = {
+        "assay": assay.name,
+        "inputs": describe_inputs(sources),
+        **{item.name: getattr(options, item.name) for item in fields(InputOptions)},
+        **assay.settings,
+        "model_sha256": model.digest,
+    }
     record: dict[str, Any] = {
         "paracount_version": __version__,
-        "settings": {
-            "assay": assay.name,
-            "inputs": describe_inputs(sources),
-            **{item.name: getattr(options, item.name) for item in fields(InputOptions)},
-            **assay.settings,
-            "model_sha256": model.digest,
-        },
+        "settings": settings,
         "formulas": assay.formulas,
-        "device": backend.name,
+        "device": placement.backend.name,
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
         "files": [*assay.table_files, *(SCREEN_FILES if layout else ()), REPORT, *pictures],
+        **({SHARDS: shard.count} if shard else {}),
     }
-    with (
-        start_engine(options.workers, options.tile_size) as engine,
-        progress_bar(len(found), shown=options.progress) as advance,
-    ):
-        if folder:
-            record["files"] = folder.begin(record, overwrite=options.overwrite)
-        plans = assay.plan(found, model, backend, engine)
-        ready: list[Plan] = [plan for plan in plans if not isinstance(plan, Failure)]
-        finish = partial(_finish, Path(output or ""), savers)
-        windows = preview_windows(ready) if folder else [None] * len(ready)
-        jobs = [
-            previewing_job(plan, window, partial(finish, plan)) for plan, window in zip(ready, windows, strict=True)
-        ]
-        advance(len(plans) - len(ready))
-        finished, previews = split_previews(ready, engine.run(jobs, advance))
-        counted = iter(finished)
-        outcomes = [plan if isinstance(plan, Failure) else next(counted) for plan in plans]
-    calibrations = dict.fromkeys((plan.field.plate, plan.calibration) for plan in ready)
-    record |= {
-        "calibration": [{"plate": plate, **asdict(calibration)} for plate, calibration in calibrations],
-        "tiles": sum(len(job.tiles(engine.tile_px)) for job in jobs),
-        "workers": engine.workers,
-        "seconds": round(time.perf_counter() - started, 2),
-        "complete": True,
-    }
-    tables = assay.tables(found, plans, outcomes) | layout | ({} if previews is None else {"previews": previews})
-    results = review.summarised(Results(tables, record), folder)
-    if folder:
-        results.save(folder)
-    return results
+    # Absolute, because a cluster's workers start in other folders.
+    workspace = None if output is None else Workspace(ResultsFolder(Path(output).absolute()), shard)
+    share = (shard or Shard(1, 1)).share(len(found))
+    with _resumable(workspace, record, overwrite=options.overwrite) as record["files"], ExitStack() as stack:
+        with placement.start() as engine, progress_bar(len(share), shown=options.progress) as advance:
+            counting = Counting(
+                assay,
+                found,
+                share,
+                method=digest([__version__, settings]),
+                journal=stack.enter_context(open_journal(workspace.journal if workspace else None)),
+                output=workspace.folder.path if workspace else None,
+                savers=savers,
+                tile_px=tile_size(options.tile_size),
+                whole_px=0 if options.tile_size else getattr(assay, "whole_field_px", 0),
+            )
+            engine.complete(counting.unfinished(lambda own: assay.plan(own, model, placement.backend, engine), advance))
+            record["workers"] = engine.pool.count() if engine.pool.remote else engine.workers
+        tables = gathered(counting.batches(), workspace.path if workspace else None) | layout
+        record |= counting.facts | {"seconds": round(time.perf_counter() - started, 2), "complete": True}
+        if workspace and shard:
+            results = Results(
+                tables, record | review.decided | {"shard": asdict(shard), "agreement": counting.agreement}
+            )
+            save_shard(results, workspace)
+            return results
+        return review.published(Results(tables, record), workspace.folder if workspace else None)
 
 
-def _finish(output: Path, savers: Mapping[str, Saver], plan: Plan, findings: Any) -> Any:
-    findings = plan.counted(findings)
-    for kind, save in savers.items():
-        save(output / picture_name(kind, plan.field.plate, plan.field.name), plan, findings)
-    return plan.outcome(findings)
+@contextmanager
+def _resumable(workspace: Workspace | None, record: dict[str, Any], *, overwrite: bool) -> Iterator[list[str]]:
+    """Yields the run's files. Whatever stops the run says how to go on."""
+    if workspace is None:
+        yield record["files"]
+        return
+    with workspace.held(record, overwrite=overwrite) as files:
+        try:
+            yield files
+        except BaseException as error:
+            again = "the same command without --overwrite" if overwrite else "the same command"
+            error.add_note(f"Finished work is kept in {workspace.folder.path}. To resume, run {again}.")
+            raise

@@ -2,6 +2,8 @@
 
 import atexit
 import gc
+import os
+import signal
 import sys
 from typing import Annotated
 
@@ -11,6 +13,8 @@ import paracount
 from paracount.cli import images, learning, plates, smears
 from paracount.cli.options import BAD_INPUT
 from paracount_storage.errors import InputError
+
+_STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for group in (plates, smears, images, learning):
@@ -33,12 +37,33 @@ def root(
     """Count parasites in microscope images."""
 
 
+class _Stopped(BaseException):
+    """Unlike KeyboardInterrupt, Typer lets it through."""
+
+
+def _stop(number: int, frame: object) -> None:
+    for each in _STOP_SIGNALS:  # A second signal need not wait for a cluster to close.
+        signal.signal(each, signal.SIG_DFL)
+    raise _Stopped(number)
+
+
+def _explain(message: object, error: BaseException) -> None:
+    print(f"paracount: {message}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr, flush=True)
+
+
 def main() -> None:
     # Sweeping the libraries' objects for cycles, as they load and again at exit, is a fifth of a short run.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    handlers = {number: signal.signal(number, _stop) for number in _STOP_SIGNALS}
     try:
         app()
     except InputError as error:
-        print(f"paracount: {error}", file=sys.stderr)
+        _explain(error, error)
         sys.exit(BAD_INPUT)
+    except _Stopped as stop:
+        _explain(f"stopped by {signal.Signals(stop.args[0]).name}", stop)
+        os._exit(128 + stop.args[0])  # An ordinary exit would wait for the threads' tasks.
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)

@@ -1,5 +1,6 @@
 """What the commands of both assays share: their options, and how they end."""
 
+import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -43,6 +44,13 @@ def _run_options(
     device: Device = "auto",
     workers: Workers = None,
     tile_size: Annotated[int | None, typer.Option(metavar="PX", help="Changes speed and memory, never counts.")] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS|FILE", help="Join a running Dask cluster.")] = None,
+    cluster: Annotated[
+        str | None, typer.Option(metavar="slurm|pbs|sge|lsf", help="Start --workers workers through this queue.")
+    ] = None,
+    shard: Annotated[
+        str | None, typer.Option(metavar="I/N", help="Count part I of N, from 1. `paracount report` joins the parts.")
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None: ...
 
@@ -54,10 +62,14 @@ assay_command = with_options(*ASSAY_OPTIONS)
 def conclude(results: "Results", output: Path) -> None:
     from paracount.reporting.summary import failure_summary, run_summary
 
-    fields = results.fields[~results.fields["excluded"]]
+    shard = results.run.get("shard")
+    fields = results.fields if shard else results.fields[~results.fields["excluded"]]
     counted = fields["status"] == "ok"
-    if counted.any():
+    if shard:
+        print(f"Shard {shard['number']}/{shard['count']} counted {counted.sum()} of its {len(fields)} fields.")
+        print(f"When every shard has finished: paracount report {shlex.quote(str(output))}")
+    elif counted.any():
         print(f"{run_summary(results.tables, results.run)}\nTables: {output}\nReport: {output / REPORT}")
     if not counted.all():
         print(failure_summary(fields), file=sys.stderr)
-        raise typer.Exit(SOME_FIELDS_FAILED if counted.any() else BAD_INPUT)
+        raise typer.Exit(SOME_FIELDS_FAILED if counted.any() or shard else BAD_INPUT)

@@ -1,1 +1,1 @@
-"""Runs analyses over fields as Dask graphs. The only importer of Dask; knows no assay."""
+"""Runs analyses over fields, on this machine or a Dask cluster. The only importer of Dask; knows no assay."""

@@ -1,23 +1,26 @@
 """The tasks that analyse one field: one per tile and pass, or just one if the field is a single tile."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from paracount.tiling import Analysis, Pass, Tile, split
+from paracount.engine.packing import pack, unpack
+from paracount.engine.windows import Failure, Task
+from paracount.tiling import Analysis, Pass, Tile, Window, split
 from paracount_storage.errors import InputError
 from paracount_storage.fields import Field
+from paracount_storage.journal import SavedTiles
 
-Graph = dict[tuple[Any, ...], tuple[Any, ...]]
-TILE_TASK = "tile"
+__all__ = ["Failure", "FieldRun", "Job"]
+
+# Below this a window is mostly halo, and halving the tile frees little.
+_SMALLEST_RETRY_PX = 256
 
 
-@dataclass(frozen=True)
-class Failure:
-    """Why a field has no result."""
-
-    cause: str
+class _OutOfMemory(Failure):
+    pass
 
 
 @dataclass(frozen=True)
@@ -29,30 +32,92 @@ class Job:
     analysis: Analysis
     finish: Callable[[Any], Any] = lambda findings: findings
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.field.shape(self.channels)
+
     def tiles(self, tile_px: int, halo_px: int = 0) -> list[Tile]:
-        return split(self.field.shape(self.channels), tile_px, halo_px, self.analysis.alignment_px)
+        return split(self.shape, tile_px, halo_px, self.analysis.alignment_px)
 
 
-def field_graph(job: Job, number: int, tile_px: int) -> tuple[Graph, tuple[Any, ...]]:
-    """The graph, and the key of the job's result. A tile task's key ends with the share of the field's work it is."""
-    tiles = job.tiles(tile_px)
-    key: tuple[Any, ...]
-    if len(tiles) == 1:
-        key = (TILE_TASK, number, 1.0)
-        return {key: (partial(_analyse_whole, job, tiles[0]),)}, key
-    graph: Graph = {}
-    known: Any = None
-    for stage, step in enumerate(job.analysis.passes):
-        share = 1 / len(tiles) / len(job.analysis.passes)
-        looks: Graph = {
-            (TILE_TASK, number, stage, position, share): (partial(_look, job, step, tile), known)
-            for position, tile in enumerate(job.tiles(tile_px, step.halo_px))
-        }
-        graph |= looks
-        graph["pool", number, stage] = partial(_pool, step), list(looks), known
-        known = ("pool", number, stage)
-    key = ("finish", number)
-    return graph | {key: (partial(_finish, job), known)}, key
+@dataclass
+class FieldRun:
+    """A job on its way. `done` gets its result or `Failure`, and `advance` hears of progress, in fields.
+
+    With `saved`, each tile's report is kept there as it arrives, and none that is there already is made again.
+    """
+
+    job: Job
+    tile_px: int
+    done: Callable[[Any], None]
+    advance: Callable[[float], None]
+    saved: SavedTiles | None = None
+    _progress: float = 0.0
+    _reports: dict[int, Any] = field(default_factory=dict)
+
+    def start(self) -> list[Task]:
+        tiles = self.job.tiles(self.tile_px)
+        if len(tiles) == 1:
+            return [Task(partial(_guarded, _analyse_whole, self.job, tiles[0]), self._end, _pixels(tiles[0].window))]
+        return self._begin_pass(0, None)
+
+    def _begin_pass(self, stage: int, known: Any) -> list[Task]:
+        if isinstance(known, Failure) or stage == len(self.job.analysis.passes):
+            return self._end(known)
+        step = self.job.analysis.passes[stage]
+        tiles = self.job.tiles(self.tile_px, step.halo_px)
+        self._reports = self.saved.reports(self.tile_px, stage) if self.saved else {}
+        share = 1 / len(tiles) / len(self.job.analysis.passes)
+        self._advance(share * len(self._reports))
+
+        def pooling() -> list[Task]:
+            if len(self._reports) < len(tiles):
+                return []
+            reports = [self._reports.pop(number) for number in range(len(tiles))]
+            if failures := [report for report in reports if isinstance(report, Failure)]:
+                return self._end(failures[0])
+            finish = self.job.finish if stage == len(self.job.analysis.passes) - 1 else None
+            call = partial(_guarded, _pool, step, reports, known, finish, bool(self.saved))
+            return [Task(call, partial(self._begin_pass, stage + 1))]
+
+        def note(number: int, report: Any) -> list[Task]:
+            if self.saved and not isinstance(report, Failure):
+                self.saved.add(self.tile_px, stage, number, report)
+            self._reports[number] = report
+            self._advance(share)
+            return pooling()
+
+        look = partial(_guarded, _look, self.job.field, self.job.channels, step, known, bool(self.saved))
+        return [
+            Task(partial(look, tile), partial(note, number), _pixels(tile.window))
+            for number, tile in enumerate(tiles)
+            if number not in self._reports
+        ] or pooling()
+
+    def _end(self, result: Any) -> list[Task]:
+        if isinstance(result, _OutOfMemory):
+            self.tile_px = min(self.tile_px, max(self.job.shape)) // 2
+            if self.tile_px >= _SMALLEST_RETRY_PX:
+                self._advance(-self._progress)
+                return self.start()
+        self.done(result)
+        self._advance(1 - self._progress)
+        return []
+
+    def _advance(self, amount: float) -> None:
+        self._progress += amount
+        self.advance(amount)
+
+
+def _pixels(window: Window) -> int:
+    return math.prod(part.stop - part.start for part in window)
+
+
+def _guarded(function: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return function(*arguments)
+    except MemoryError as error:  # CuPy's OutOfMemoryError is one.
+        return _OutOfMemory(f"out of memory, even in small tiles: {error}")
 
 
 def _analyse_whole(job: Job, tile: Tile) -> Any:
@@ -66,20 +131,15 @@ def _analyse_whole(job: Job, tile: Tile) -> Any:
     return job.finish(known)
 
 
-def _look(job: Job, step: Pass, tile: Tile, known: Any) -> Any:
-    if isinstance(known, Failure):
-        return known
+def _look(source: Field, channels: tuple[str, ...], step: Pass, known: Any, packed: bool, tile: Tile) -> Any:
     try:
-        images = job.field.read(job.channels, tile.window)
+        images = source.read(channels, tile.window)
     except InputError as error:
         return Failure(str(error))
-    return step.look(images, tile, known)
+    report = step.look(images, tile, known)
+    return pack(report) if packed else report
 
 
-def _pool(step: Pass, reports: list[Any], known: Any) -> Any:
-    failures = [report for report in reports if isinstance(report, Failure)]
-    return failures[0] if failures else step.pool(reports, known)
-
-
-def _finish(job: Job, known: Any) -> Any:
-    return known if isinstance(known, Failure) else job.finish(known)
+def _pool(step: Pass, reports: list[Any], known: Any, finish: Callable[[Any], Any] | None, packed: bool) -> Any:
+    known = step.pool(list(map(unpack, reports)) if packed else reports, known)
+    return finish(known) if finish else known

@@ -1,20 +1,19 @@
-"""Run graphs on this machine's cores."""
+"""Run jobs on this machine's cores, or on the workers of a cluster."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Any, TypeVar
 
-import cv2
-from dask.local import get_async
 from dask.system import CPU_COUNT
-from threadpoolctl import threadpool_limits
 
-from paracount.engine.graph import TILE_TASK, Graph, Job, field_graph
-from paracount.engine.memory import reusing_memory
+from paracount.engine.graph import FieldRun, Job
+from paracount.engine.processes import as_worker, prepare_process
+from paracount.engine.windows import Failure, Task, Workers, feed
 from paracount_storage.errors import InputError
 
 Item = TypeVar("Item")
@@ -23,79 +22,78 @@ Result = TypeVar("Result")
 # An ordinary camera field fits in one tile.
 DEFAULT_TILE_PX = 2560
 _SMALLEST_TILE_PX = 32
-# Graphs of about this many tasks a worker keep the scheduler's memory flat and its idle tail short.
-_TASKS_PER_WORKER = 64
 # The Python between kernels holds the GIL, so more threads than this only slow each other down.
 _MOST_THREADS = 5
 # Processes have no such limit, but take seconds to start. This much work repays that.
 _PIXELS_WORTH_PROCESSES = 250_000_000
-
-_process_setup = ExitStack()
+# Idle processes end by themselves, in case the one that started them was killed.
+_IDLE_PROCESS_SECONDS = 120
 
 
 @dataclass(frozen=True)
 class Engine:
-    threads: Executor
+    pool: Workers
     workers: int
     tile_px: int
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        graph: Graph = {("item", number): (partial(function, item),) for number, item in enumerate(items)}
-        return list(self._compute(self.threads, graph, list(graph), lambda share: None))
+        results: dict[int, Result] = {}
+
+        def note(number: int, result: tuple[Result] | Failure) -> list[Task]:
+            if isinstance(result, Failure):
+                raise InputError(result.cause)
+            results[number] = result[0]
+            return []
+
+        calls = (partial(_boxed, function, item) for item in items)
+        feed(self.pool, (Task(call, partial(note, number)) for number, call in enumerate(calls)))
+        return [results[number] for number in range(len(results))]
 
     def run(self, jobs: Sequence[Job], advance: Callable[[float], None] = lambda fields: None) -> list[Any]:
         """Each job's result or `Failure`, in order. `advance` hears of progress, in fields."""
-        graph: Graph = {}
-        keys = []
-        results: list[Any] = []
-        with self._executor(jobs) as executor:
-            for number, job in enumerate(jobs):
-                tasks, key = field_graph(job, number, self.tile_px)
-                graph |= tasks
-                keys.append(key)
-                if len(graph) >= _TASKS_PER_WORKER * self.workers or number == len(jobs) - 1:
-                    results += self._compute(executor, graph, keys, advance)
-                    graph, keys = {}, []
+        results: list[Any] = [None] * len(jobs)
+        self.complete(
+            FieldRun(job, self.tile_px, partial(results.__setitem__, number), advance)
+            for number, job in enumerate(jobs)
+        )
         return results
 
-    @contextmanager
-    def _executor(self, jobs: Sequence[Job]) -> Iterator[Executor]:
-        pixels = sum(math.prod(job.field.shape(job.channels)) for job in jobs)
-        in_memory = any(plane.source.in_memory for job in jobs for plane in job.field.channels.values())
-        if self.workers <= _MOST_THREADS or pixels < _PIXELS_WORTH_PROCESSES or in_memory:
-            yield self.threads
-            return
-        # Unlike multiprocessing, loky does not run the user's script again in each worker.
-        from loky import ProcessPoolExecutor
+    def complete(self, runs: Iterable[FieldRun]) -> None:
+        """Each is taken from `runs` only when a worker is about to need it."""
+        rest, first, pixels = iter(runs), [], 0
+        if not self.pool.remote and self.workers > _MOST_THREADS:
+            for run in rest:
+                first.append(run)
+                pixels += math.prod(run.job.shape)
+                if pixels >= _PIXELS_WORTH_PROCESSES:
+                    break
+        tasks = (task for run in chain(first, rest) for task in run.start())
+        if first and pixels >= _PIXELS_WORTH_PROCESSES and not any(run.job.field.in_memory for run in first):
+            with _processes(self.workers) as processes:
+                feed(processes, tasks)
+        else:
+            feed(self.pool, tasks)
 
-        with ProcessPoolExecutor(self.workers, initializer=_prepare_process, env={"OMP_NUM_THREADS": "1"}) as processes:
-            yield processes
 
-    def _compute(
-        self, executor: Executor, graph: Graph, keys: list[Any], advance: Callable[[float], None]
-    ) -> list[Any]:
-        def after_task(key: tuple[Any, ...], *_: Any) -> None:
-            if key[0] == TILE_TASK:
-                advance(key[-1])
-
-        callbacks = [(None, None, None, after_task, None)]
-        return list(get_async(executor.submit, 2 * self.workers, graph, keys, callbacks=callbacks, chunksize=1))
+def _boxed(function: Callable[[Item], Result], item: Item) -> tuple[Result]:
+    """So that a `Failure` that the function returns is not taken for the loss of its worker."""
+    return (function(item),)
 
 
 @contextmanager
-def _as_worker() -> Iterator[None]:
-    """There is a worker for each core, so libraries' own threads would only compete."""
-    opencv_threads = cv2.getNumThreads()
-    cv2.setNumThreads(1)
+def _processes(count: int) -> Iterator[Workers]:
+    # Unlike multiprocessing, loky does not run the user's script again in each worker.
+    from loky import ProcessPoolExecutor
+
+    pool = ProcessPoolExecutor(
+        count, timeout=_IDLE_PROCESS_SECONDS, initializer=prepare_process, env={"OMP_NUM_THREADS": "1"}
+    )
     try:
-        with threadpool_limits(1), reusing_memory():
-            yield
+        yield Workers(pool.submit, lambda: count, remote=True)
+    except BrokenExecutor as error:
+        raise InputError("a worker process was killed. If memory ran out, use fewer --workers") from error
     finally:
-        cv2.setNumThreads(opencv_threads)
-
-
-def _prepare_process() -> None:
-    _process_setup.enter_context(_as_worker())
+        pool.shutdown(kill_workers=True)
 
 
 def worker_count(asked: int | None) -> int:
@@ -104,10 +102,24 @@ def worker_count(asked: int | None) -> int:
     return int(asked or CPU_COUNT)
 
 
+def tile_size(asked: int | None) -> int:
+    if asked is not None and asked < _SMALLEST_TILE_PX:
+        raise InputError(f"the tile size must be at least {_SMALLEST_TILE_PX} px, not {asked}")
+    return asked or DEFAULT_TILE_PX
+
+
 @contextmanager
 def start_engine(workers: int | None = None, tile_px: int | None = None) -> Iterator[Engine]:
-    workers, tile_px = worker_count(workers), DEFAULT_TILE_PX if tile_px is None else tile_px
-    if tile_px < _SMALLEST_TILE_PX:
-        raise InputError(f"the tile size must be at least {_SMALLEST_TILE_PX} px, not {tile_px}")
-    with _as_worker(), ThreadPoolExecutor(min(workers, _MOST_THREADS), "paracount") as threads:
-        yield Engine(threads, workers, tile_px)
+    """On this machine. `map` then runs in threads, so its function may share state."""
+    workers, tile_px = worker_count(workers), tile_size(tile_px)
+    count = min(workers, _MOST_THREADS)
+    threads = ThreadPoolExecutor(count, "paracount")
+    try:
+        with as_worker():
+            yield Engine(Workers(threads.submit, lambda: count), workers, tile_px)
+    except Exception:
+        threads.shutdown(cancel_futures=True)
+        raise
+    finally:
+        # An interrupt does not wait for tasks, which can take minutes to write a slide's labels.
+        threads.shutdown(wait=False, cancel_futures=True)

@@ -8,6 +8,7 @@ import pandas as pd
 from paracount.plates.controls import FAILED
 from paracount.plates.criteria import Criteria
 from paracount.plates.potency import Estimate, Potency, potency, selectivity
+from paracount.plates.time_points import TIME
 from paracount_kernels.backend import Array
 from paracount_storage.map_words import DRUG, SAMPLE
 
@@ -25,7 +26,17 @@ def dosed_wells(wells: pd.DataFrame, plates: pd.DataFrame) -> pd.DataFrame:
     return named.assign(used=named["percent_viability"].notna() & ~named["plate"].isin(failed))
 
 
-def compound_table(wells: pd.DataFrame, plates: pd.DataFrame, criteria: Criteria) -> pd.DataFrame:
+def compound_table(wells: pd.DataFrame, plates: pd.DataFrame, criteria: Criteria, *, timed: bool) -> pd.DataFrame:
+    """Time points are no replicates, so in a `timed` series a compound has a row for each."""
+    if not timed:
+        return _pooled(wells, plates, criteria)
+    tables = [_pooled(own, plates, criteria).assign(**{TIME: time}) for time, own in wells.groupby(TIME, dropna=False)]
+    table = pd.concat(tables, ignore_index=True)
+    table.insert(1, TIME, table.pop(TIME).astype("Int64"))
+    return table
+
+
+def _pooled(wells: pd.DataFrame, plates: pd.DataFrame, criteria: Criteria) -> pd.DataFrame:
     dosed = dosed_wells(wells, plates)
     used = dosed[dosed["used"] & (dosed["concentration"] != 0)]
     # Where the hosts died, fewer parasites say nothing of the compound's effect on parasites.

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from paracount.plates.time_points import physical_plates
 from paracount_kernels.backend import Array
 from paracount_storage.errors import InputError
 from paracount_storage.wells import wells_in
@@ -19,6 +20,10 @@ def named_fields(fields: pd.DataFrame, names: Iterable[str]) -> pd.Series:
     chosen = pd.Series(False, fields.index)
     specimen = specimen_column(fields)
     specimens, own_names = fields[specimen].str.casefold(), fields["field"].str.casefold()
+    physical = fields[specimen].replace(physical_plates(fields, specimen)).str.casefold()
+
+    def on_specimen(text: str) -> pd.Series:
+        return specimens.isin([text]) | physical.isin([text])
 
     def within(text: str) -> pd.Series:
         parts = [own_names.isin([part.strip()]) | fields["well"].isin(wells_in(part)) for part in text.split(",")]
@@ -27,7 +32,7 @@ def named_fields(fields: pd.DataFrame, names: Iterable[str]) -> pd.Series:
     for name in names:
         text = name.strip().casefold()
         head, _, rest = text.partition(":")
-        readings = [specimens.isin([text]), specimens.isin([head.strip()]) & within(rest.strip())]
+        readings = [on_specimen(text), on_specimen(head.strip()) & within(rest.strip())]
         readings += [] if readings[1].any() else [within(text)]
         found = [reading for reading in readings if reading.any()]
         if not found:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from paracount.plates.intervals import mean_count, wilson
+from paracount.plates.time_points import TIME, plate_times
 from paracount_kernels.backend import Array
 
 COUNTS = (
@@ -64,10 +65,12 @@ def pool_wells(fields: pd.DataFrame) -> pd.DataFrame:
     cells = _values(wells["hosts"])
     shares = wilson(_values(wells["infected_hosts"]), cells)
     indices = mean_count(_values(wells["parasites_in_infected"]), squares, cells)
+    times = {TIME: wells["plate"].map(plate_times(fields))} if TIME in fields else {}
     return wells.assign(
         percent_infected_low=100 * shares[0],
         percent_infected_high=100 * shares[1],
         infection_index_low=100 * indices[0],
         infection_index_high=100 * indices[1],
         too_few_cells=wells["hosts"] < FEW_HOSTS_IN_A_WELL,
+        **times,
     )

@@ -1,5 +1,6 @@
 """A place in a Zarr store, on this machine or behind a URL. Its metadata is read as plain JSON, which is quick."""
 
+import hashlib
 import json
 import os
 import re
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import urlsplit
+from uuid import uuid4
 
 from paracount_storage.errors import InputError, reading
 from paracount_storage.indexes import check_index_size, inner_path, open_index
@@ -76,6 +78,25 @@ class Location:
                 return (self.root / self.key / name).exists()
             filesystem, path = self._remote(name)
             return bool(filesystem.exists(path))
+
+    def version(self) -> str:
+        """A digest of the size and date of every file below. Where no dates are listed, it never recurs."""
+        with reading(self):
+            if isinstance(self.root, Path):
+                files = ((path, path.stat()) for path in (self.root / self.key).rglob("*") if path.is_file())
+                listed = [(str(path), status.st_size, status.st_mtime_ns) for path, status in files]
+            else:
+                filesystem, path = self._remote("")
+                try:
+                    found = filesystem.find(path, detail=True)
+                except OSError:  # A store can be readable without being listable.
+                    found = {}
+                listed = [
+                    (name, about["size"], about.get("ETag") or about.get("mtime")) for name, about in found.items()
+                ]
+        if not listed or any(date is None for _, _, date in listed):
+            return uuid4().hex
+        return hashlib.sha256(repr(sorted(listed)).encode()).hexdigest()
 
     def attributes(self) -> dict[str, Any]:
         if (node := self.document("zarr.json")) is not None:

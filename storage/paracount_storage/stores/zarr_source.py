@@ -28,6 +28,10 @@ class StoredArray:
     def has_pixels(self) -> bool:
         return self.location.exists(self.first_chunk)
 
+    @cached_property
+    def version(self) -> str:
+        return self.location.version()
+
 
 @dataclass(frozen=True, eq=False)
 class ZarrSource(Source):
@@ -46,6 +50,9 @@ class ZarrSource(Source):
         first = self.first_channel + index.get("C", 0)
         parts = {**index, "Y": window[0], "X": window[1], "C": slice(first, first + 3) if self.header.colour else first}
         return read_array(self.stored.array, self.stored.axes, parts, self.name).astype(self.header.dtype, copy=False)
+
+    def version(self) -> object:
+        return self.stored.version, self.first_channel
 
     def files(self) -> Sequence[Path]:
         root = self.stored.location.root

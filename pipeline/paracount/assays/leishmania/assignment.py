@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from paracount.assays.leishmania.bodies import BodyScale
-from paracount.assays.leishmania.findings import HOST, Findings, Patch
+from paracount.assays.leishmania.findings import HOST, Deflated, Findings, Patch
 from paracount.assays.leishmania.nuclei import near_edge
 from paracount.assays.leishmania.quality import QualityTally, assess, is_debris
 from paracount.assays.leishmania.setup import Setup
@@ -35,7 +35,7 @@ class TileFindings:
     partners: Array
     body_tally: Array
     parasites: Array
-    bodies: Array
+    bodies: Array | Deflated
     quality: QualityTally
 
 

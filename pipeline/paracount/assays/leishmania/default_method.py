@@ -9,7 +9,7 @@ import numpy as np
 from paracount.assays.leishmania.assignment import TileFindings, settle_field
 from paracount.assays.leishmania.bodies import BodyScale, grow_bodies, tally_bodies
 from paracount.assays.leishmania.channels import Range
-from paracount.assays.leishmania.findings import ASSIGNED, Findings
+from paracount.assays.leishmania.findings import ASSIGNED, Deflated, Findings
 from paracount.assays.leishmania.quality import quality_reach_px, tally_quality
 from paracount.assays.leishmania.setup import MEASURE_RANGES, Setup
 from paracount.tiling import Pass, Tile
@@ -60,9 +60,8 @@ class DefaultMethod:
         assigned["host"] = bodies[tuple(containing_pixels(parasites["centre"], scale.step).T)]
         nuclei["centre"] += tile.origin
         core_bodies = bodies[core].astype(np.min_scalar_type(len(nuclei)))
-        return TileFindings(
-            tile, nuclei, partners, tally, assigned[tile.owns(assigned["centre"])], core_bodies, quality
-        )
+        kept = core_bodies if edges.all() else Deflated.of(core_bodies)
+        return TileFindings(tile, nuclei, partners, tally, assigned[tile.owns(assigned["centre"])], kept, quality)
 
     def _settle(self, tiles: list[TileFindings], ranges: list[Range]) -> Findings:
         return settle_field(self.setup, tiles)

@@ -1,5 +1,6 @@
 """What either method finds in a field, and the counts that follow from it."""
 
+import zlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,12 +18,28 @@ ASSIGNED = np.dtype([("centre", np.int64, 2), ("score", np.float64), ("host", np
 
 
 @dataclass(frozen=True)
+class Deflated:
+    """A tile's labels while the rest of its slide is counted. As arrays they would grow with the slide's area."""
+
+    data: bytes
+    shape: tuple[int, ...]
+    dtype: str
+
+    @classmethod
+    def of(cls, labels: Array) -> "Deflated":
+        return cls(zlib.compress(labels.tobytes(), level=1), labels.shape, labels.dtype.str)
+
+    def __getitem__(self, rows: Array) -> Array:
+        return np.asarray(np.frombuffer(zlib.decompress(self.data), self.dtype).reshape(self.shape)[rows])
+
+
+@dataclass(frozen=True)
 class Patch:
     """Part of the cell bodies: `hosts[labels]` is the host of each pixel of a grid `step` px wide, or 0."""
 
     corner: tuple[int, int]
     step: int
-    labels: Array
+    labels: Array | Deflated
     hosts: Array
 
 

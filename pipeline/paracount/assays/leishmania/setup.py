@@ -1,7 +1,7 @@
 """What an analysis of one plate works with, and the first steps that every method shares."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from operator import or_
 
@@ -30,7 +30,7 @@ class Calibration:
     pixel_um: float
     pixel_size_from: str  # option, file or estimate
     nucleus_diameter_px: float
-    nuclei_measured: int = 0
+    nuclei_measured: int = field(default=0, compare=False)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,85 @@
+"""Findings as bytes. Others may have written a results folder, so unlike a pickle these can hold only data."""
+
+import json
+import sys
+import zlib
+from dataclasses import fields, is_dataclass
+from io import BytesIO
+from typing import Any
+
+import numpy as np
+from numpy.lib.format import descr_to_dtype, dtype_to_descr
+
+from paracount_storage.errors import InputError
+
+# The only modules whose dataclasses are rebuilt. None of them knows files.
+_DATA_MODULES = ("paracount.assays.", "paracount.tiling")
+_LENGTH_BYTES = 8
+
+
+def pack(value: Any) -> bytes:
+    """Of arrays, numbers, text, bytes, slices and the assays' dataclasses, in any tuples, lists and dictionaries."""
+    buffers: list[bytes] = []
+    outline = json.dumps(_outline(value, buffers)).encode()
+    return zlib.compress(b"".join([len(outline).to_bytes(_LENGTH_BYTES), outline, *buffers]), level=1)
+
+
+def unpack(packed: bytes) -> Any:
+    try:
+        stream = BytesIO(zlib.decompress(packed))
+        return _rebuilt(json.loads(stream.read(int.from_bytes(stream.read(_LENGTH_BYTES)))), stream)
+    except (zlib.error, ValueError, TypeError, KeyError, AttributeError) as error:
+        raise InputError(f"the saved work is damaged ({error}). Pass --overwrite to start afresh") from error
+
+
+def _outline(value: Any, buffers: list[bytes]) -> Any:
+    """JSON in which whatever is not a plain value is a list that starts with its kind."""
+    match value:
+        case np.ndarray() | np.generic() if not value.dtype.hasobject:
+            buffers.append(value.tobytes())
+            return ["array", dtype_to_descr(value.dtype), value.shape, isinstance(value, np.generic)]
+        case None | int() | float() | str():
+            return value
+        case bytes():
+            buffers.append(value)
+            return ["bytes", len(value)]
+        case slice():
+            return ["slice", *(_outline(end, buffers) for end in (value.start, value.stop, value.step))]
+        case dict():
+            return ["dict", *(_outline(item, buffers) for item in value.items())]
+        case list() | tuple() if type(value) in (list, tuple):
+            return [type(value).__name__, *(_outline(item, buffers) for item in value)]
+        case _ if is_dataclass(value) and type(value).__module__.startswith(_DATA_MODULES):
+            members = [_outline(getattr(value, item.name), buffers) for item in fields(value)]
+            return ["data", type(value).__module__, type(value).__name__, *members]
+    raise TypeError(f"{type(value)} cannot be saved")
+
+
+def _rebuilt(outline: Any, stream: BytesIO) -> Any:
+    match outline:
+        case ["array", description, shape, is_scalar]:
+            dtype = descr_to_dtype(description)
+            data = bytearray(stream.read(int(np.prod(shape)) * dtype.itemsize))
+            array = np.frombuffer(data, dtype).reshape(shape)  # It refuses arrays of objects.
+            return array[()] if is_scalar else array
+        case ["bytes", length]:
+            return stream.read(length)
+        case ["slice", *ends]:
+            return slice(*(_rebuilt(end, stream) for end in ends))
+        case ["dict" | "list" | "tuple" as kind, *items]:
+            return {"dict": dict, "list": list, "tuple": tuple}[kind](_rebuilt(item, stream) for item in items)
+        case ["data", str(module), name, *members] if module.startswith(_DATA_MODULES):
+            return _instance(getattr(sys.modules.get(module), name), [_rebuilt(item, stream) for item in members])
+        case list() | dict():
+            raise ValueError("it holds something other than findings")
+    return outline
+
+
+def _instance(kind: Any, members: list[Any]) -> Any:
+    """Made without running any of the class's code."""
+    if not kind.__module__.startswith(_DATA_MODULES):
+        raise ValueError(f"{kind} is no kind of finding")
+    instance = object.__new__(kind)
+    for item, member in zip(fields(kind), members, strict=True):
+        object.__setattr__(instance, item.name, member)
+    return instance

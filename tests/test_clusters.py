@@ -1,0 +1,218 @@
+"""Dask clusters on loopback: joined, current, or started through a queue."""
+
+import ipaddress
+import os
+import random
+import signal
+import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import dask
+import psutil
+import pytest
+from campaigns import TRIALS
+from distributed import Client, LocalCluster, WorkerPlugin
+from helpers import count, field, images, run_command
+from slurm import running_slurm
+
+import paracount
+from paracount.api import resources
+from paracount.engine import clusters
+from paracount.engine.windows import Failure, Task, Workers, WorkersDiedError, feed
+from paracount_storage.fields import Field
+
+LOOPBACK = {"host": "127.0.0.1"}
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    pages = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=2, threads_per_worker=1, scheduler_kwargs=pages, **LOOPBACK) as started:
+        yield started
+
+
+@pytest.fixture
+def client(cluster):
+    with Client(cluster, set_as_default=False) as joined:
+        joined.wait_for_workers(2)
+        yield joined
+
+
+@pytest.fixture
+def only_workers_read(monkeypatch):
+    monkeypatch.setattr(Field, "read", None)
+
+
+def test_a_cluster_gives_the_same_tables(campaign, client, tmp_path, monkeypatch, only_workers_read):
+    monkeypatch.chdir(tmp_path)
+    client.write_scheduler_file("scheduler.json")
+    assert campaign.run("by address", "--scheduler", client.scheduler.address, "--overlays") == 0
+    assert campaign.run("by file", "--scheduler", "scheduler.json") == 0
+    with Client(client.scheduler.address):
+        assert campaign.run("current") == 0
+    for out in ("by address", "by file", "current"):
+        campaign.assert_clean(tmp_path / out)
+    assert len(list((tmp_path / "by address").rglob("*.jpg"))) == len(paracount.load("current").fields)
+
+
+def test_arrays_stay_in_their_process(cluster):
+    with pytest.raises(paracount.InputError, match="cannot see arrays"):
+        count(images(field()), scheduler=cluster.scheduler_address)
+    with Client(cluster):
+        assert count(images(field()), workers=3).run["workers"] == 3
+
+
+def test_it_is_the_workers_that_need_the_gpu(plates, cluster, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(resources, "select_backend", None)
+    if not resources.gpu_count():
+        assert plates.run(tmp_path, "--scheduler", cluster.scheduler_address, "--device", "cuda") == 2
+        assert "no CUDA device can be used" in capsys.readouterr().err
+
+
+class DiesOnce(WorkerPlugin):
+    """The first worker to start that many tasks is killed in the last of them."""
+
+    name = "dies-once"
+
+    def __init__(self, marker, tasks):
+        self.marker, self.tasks = marker, tasks
+
+    def transition(self, key, start, finish, **details):
+        self.tasks -= finish == "executing"
+        if finish == "executing" and not self.tasks and not self.marker.exists():
+            self.marker.touch()
+            threading.Timer(0.002, os.kill, [os.getpid(), signal.SIGKILL]).start()
+
+
+@pytest.mark.parametrize("seed", range(TRIALS // 2))
+def test_a_worker_dies_in_mid_task(campaign, client, tmp_path, seed):
+    before = set(client.run(os.getpid).values())
+    client.register_plugin(DiesOnce(tmp_path / "died", random.Random(seed).randint(1, 8)))
+    assert campaign.run(tmp_path / "out", "--scheduler", client.scheduler.address) == 0
+    campaign.assert_clean(tmp_path / "out")
+    client.wait_for_workers(2)
+    client.unregister_worker_plugin(DiesOnce.name)
+    assert set(client.run(os.getpid).values()) != before
+
+
+def test_a_task_that_kills_every_worker_gets_a_message(client, cluster, monkeypatch):
+    monkeypatch.setattr(cluster.scheduler, "allowed_failures", 0)
+    with pytest.raises(paracount.InputError, match="every worker that tried it died"):
+        clusters.cluster_engine(client, 512).map(os._exit, [1])
+
+
+def test_it_fails_alone_though_it_travelled_with_others():
+    results, sizes = {}, []
+
+    def result(future):
+        sizes.append(len(future.result()))
+        if 40 in future.result():
+            raise WorkersDiedError("died")
+        return future.result()
+
+    def note(number, own):
+        results[number] = own
+        return []
+
+    with ThreadPoolExecutor(1) as thread:
+        tasks = (Task(partial(int, number), partial(note, number), pixels=1) for number in range(50))
+        feed(Workers(thread.submit, lambda: 1, remote=True, result=result), tasks)
+    assert max(sizes) > 3
+    assert results == {number: number for number in range(50)} | {40: Failure("died")}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--scheduler", "absent.json"], "neither a scheduler file nor an address"),
+        (["--scheduler", "tcp://127.0.0.1:1", "--cluster", "pbs"], "only one of them"),
+        (["--cluster", "cloud"], "one of slurm, pbs, sge, lsf"),
+        (["--cluster", "lsf"], "needs the command bsub"),
+        (["--shard", "0/4"], "I runs from 1 to N"),
+        (["--shard", "2"], "takes I/N"),
+    ],
+)
+def test_a_mistake_gets_a_message(plates, tmp_path, monkeypatch, capsys, options, message):
+    monkeypatch.setenv("PATH", "")
+    assert plates.run(tmp_path, *options) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_a_scheduler_that_does_not_answer(plates, tmp_path, capsys):
+    with socket.socket() as silent, dask.config.set({"distributed.comm.timeouts.connect": "0.2s"}):
+        silent.bind(("127.0.0.1", 0))
+        assert plates.run(tmp_path, "--scheduler", f"tcp://127.0.0.1:{silent.getsockname()[1]}") == 2
+    assert "cannot be joined" in capsys.readouterr().err
+    assert plates.run(tmp_path, "--min-parasites", 2) == 0
+
+
+@pytest.fixture
+def on_loopback(tmp_path, monkeypatch):
+    """A home, for the run's key, whose name a careless job script would split."""
+    home = tmp_path / "my home; $x"
+    home.mkdir()
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.chdir(home)
+    queues = {f"jobqueue.{queue}.scheduler-options": LOOPBACK for queue in ("slurm", "pbs", "sge", "lsf")}
+    with dask.config.set(queues):
+        yield home
+
+
+@pytest.fixture(scope="module")
+def slurm(tmp_path_factory):
+    with running_slurm(tmp_path_factory.mktemp("slurm")) as started:
+        yield started
+
+
+def test_slurm_runs_the_workers_and_lets_no_stranger_in(plates, slurm, on_loopback, monkeypatch, only_workers_read):
+    engine_of, listening = clusters.cluster_engine, set()
+
+    def inspected(client, tile_px):
+        client.wait_for_workers(2, timeout=120)
+        with pytest.raises(OSError, match="Timed out"):
+            Client(client.scheduler.address.replace("tls", "tcp"), timeout=0.3, set_as_default=False)
+        assert client.cluster.scheduler.security.get_listen_args("scheduler")["ssl_context"].verify_mode == 2
+        workers = [psutil.Process(number) for number in client.run(os.getpid).values()]
+        for process in (psutil.Process(), *workers, *(worker.parent() for worker in workers), *slurm.processes):
+            listening.update(own.laddr.ip for own in process.net_connections() if own.status == "LISTEN")
+        return engine_of(client, tile_px)
+
+    monkeypatch.setattr(clusters, "cluster_engine", inspected)
+    assert plates.run("out", "--cluster", "slurm", "--workers", 2) == 0
+    plates.assert_clean(Path("out"))
+    assert {ipaddress.ip_address(address).is_loopback for address in listening} == {True}
+    slurm.wait_until_idle()
+    assert not list(on_loopback.glob(".dask-jobqueue*"))
+
+
+def test_a_job_that_slurm_refuses_gets_a_message(plates, slurm, on_loopback, capsys):
+    with dask.config.set({"jobqueue.slurm.queue": "absent"}):
+        assert plates.run("out", "--cluster", "slurm") == 2
+    assert "invalid partition" in capsys.readouterr().err
+
+
+def test_the_array_example(plates, slurm, on_loopback):
+    example = Path(__file__).parent.parent / "examples/array.sbatch"
+    slurm.call("sbatch", "--wait", "--array=1-2", example, 2, *plates.words("my results"))
+    assert run_command("report", "my results") == 0
+    plates.assert_clean(Path("my results"))
+
+
+# Stand-ins that run a job script at once, and name the job by its process.
+SUBMIT = 'cp "$1" "$0.$$"; setsid bash "$0.$$" >/dev/null 2>&1 </dev/null & echo $!'
+CANCEL = 'kill -- "-$1"'
+
+
+@pytest.mark.parametrize("queue", ["pbs", "sge", "lsf"][: TRIALS - 1])
+def test_the_job_scripts_of_other_queues_run(plates, tmp_path, on_loopback, monkeypatch, only_workers_read, queue):
+    (tools := tmp_path / "bin").mkdir()
+    for name, text in {"qsub": SUBMIT, "bsub": SUBMIT, "qdel": CANCEL, "bkill": CANCEL}.items():
+        (tools / name).write_text(f"#!/bin/bash\n{text}\n")
+        (tools / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tools}{os.pathsep}{os.environ['PATH']}")
+    with dask.config.set({"jobqueue.lsf.use-stdin": False, "jobqueue.lsf.lsf-units": "mb"}):
+        assert plates.run("out", "--cluster", queue, "--workers", 1) == 0
+    plates.assert_clean(Path("out"))
