@@ -30,6 +30,8 @@ from fields import PARACOUNT, STAINS, measure
 
 from paracount.simulation.infection import simulate_field
 from paracount.simulation.scene import Scene
+from paracount.simulation.smears.field import simulate_smear
+from paracount.simulation.smears.scene import Smear
 from paracount_storage.wells import well_name
 
 MOST_SLIDE_MEGABYTES, MOST_CPU_GROWTH, MOST_MEMORY_GROWTH, LEAST_SPEEDUP = 2000, 11, 1.5, 1.8
@@ -53,8 +55,14 @@ def infection_images(height, width):
     return {"_ch1.tif": field.dna, "_ch2.tif": field.cytoplasm, "_ch3.tif": field.stain}
 
 
+@cache
+def smear_images(height, width):
+    return {".tif": simulate_smear(Smear(height_px=height, width_px=width), [0]).image}
+
+
 ASSAYS = {
     "leishmania": Assay(infection_images, [*STAINS, "--pixel-size", "0.5"], (1040, 1388), 768),
+    "malaria": Assay(smear_images, ["--pixel-size", "0.1"], (1200, 1600), 240),
 }
 
 

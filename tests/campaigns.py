@@ -9,6 +9,10 @@ import pytest
 import tifffile
 from helpers import FILE_CHANNELS, field, images, run_command, write_plate
 
+import paracount
+from paracount.simulation.smears.field import simulate_smear
+from paracount.simulation.smears.scene import Smear
+
 # Of each kind of fault, for each assay.
 TRIALS = int(os.environ.get("PARACOUNT_TRIALS", "2"))
 
@@ -49,10 +53,19 @@ def _plates(folder):
     return Campaign("leishmania", folder / "images", options)
 
 
+def _smears(folder):
+    for number, (name, width_px) in enumerate({"a/1": 400, "a/2": 400, "a/3": 400, "b/1": 400, "b/2": 1100}.items()):
+        scene = Smear(height_px=400, width_px=width_px, pixel_um=0.2, parasitaemia=12)
+        (folder / "images" / name).parent.mkdir(parents=True, exist_ok=True)
+        tifffile.imwrite(folder / f"images/{name}.tif", simulate_smear(scene, [number]).image)
+    return Campaign("malaria", folder / "images", ("--tile-size", 400))
+
+
 def _with_clean_run(make, factory):
     folder = factory.mktemp("campaign")
     made = make(folder)
     assert made.run(folder / "clean", "--workers", 1) == 0
+    assert len(paracount.load(folder / "clean").parasites) > 10
     return replace(made, clean=tables(folder / "clean"))
 
 
@@ -61,6 +74,11 @@ def plates(tmp_path_factory):
     return _with_clean_run(_plates, tmp_path_factory)
 
 
-@pytest.fixture(params=["plates"])
+@pytest.fixture(scope="session")
+def slides(tmp_path_factory):
+    return _with_clean_run(_smears, tmp_path_factory)
+
+
+@pytest.fixture(params=["plates", "slides"])
 def campaign(request):
     return request.getfixturevalue(request.param)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from campaigns import campaign, plates  # noqa: F401
+from campaigns import campaign, plates, slides  # noqa: F401
 from hypothesis import HealthCheck, settings
 
 from paracount_kernels.backend import select_backend

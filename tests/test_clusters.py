@@ -5,12 +5,15 @@ import os
 import random
 import signal
 import socket
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import dask
+import dask_jobqueue  # noqa: F401  Its defaults must be in place before a test changes the configuration.
 import psutil
 import pytest
 from campaigns import TRIALS
@@ -19,7 +22,7 @@ from helpers import count, field, images, run_command
 from slurm import running_slurm
 
 import paracount
-from paracount.api import resources
+from paracount.api import placement, resources
 from paracount.engine import clusters
 from paracount.engine.windows import Failure, Task, Workers, WorkersDiedError, feed
 from paracount_storage.fields import Field
@@ -70,6 +73,31 @@ def test_it_is_the_workers_that_need_the_gpu(plates, cluster, tmp_path, monkeypa
     if not resources.gpu_count():
         assert plates.run(tmp_path, "--scheduler", cluster.scheduler_address, "--device", "cuda") == 2
         assert "no CUDA device can be used" in capsys.readouterr().err
+
+
+def test_each_of_several_gpus_gets_a_worker(plates, cpu, tmp_path, monkeypatch, only_workers_read):
+    """Dask's own LocalCluster, which dask-cuda's extends, stands in for it."""
+    addresses = []
+
+    def two_workers(**options):
+        started = LocalCluster(n_workers=2, **options)
+        addresses.extend([started.scheduler_address, *(own.worker_address for own in started.workers.values())])
+        return started
+
+    monkeypatch.setitem(sys.modules, "dask_cuda", SimpleNamespace(LocalCUDACluster=two_workers))
+    monkeypatch.setattr(placement, "gpu_count", lambda: 2)
+    monkeypatch.setattr(placement, "open_backend", lambda *_: cpu)
+    monkeypatch.setattr(type(cpu), "name", "cuda")
+    assert plates.run(tmp_path, "--workers", 2) == 0
+    plates.assert_clean(tmp_path)
+    assert [address.rpartition(":")[0] for address in addresses] == ["tls://127.0.0.1"] * 3
+
+
+@pytest.mark.parametrize(("gpus", "workers", "device"), [(0, 1, "cpu"), (1, 3, "cuda"), (1, 4, "cpu"), (4, 12, "cuda")])
+def test_auto_takes_the_gpus_unless_the_cores_are_quicker(monkeypatch, gpus, workers, device):
+    monkeypatch.setattr(resources, "gpu_count", lambda: gpus)
+    monkeypatch.setattr(resources, "select_backend", str)
+    assert resources.open_backend("auto", workers) == device
 
 
 class DiesOnce(WorkerPlugin):
@@ -172,7 +200,7 @@ def test_slurm_runs_the_workers_and_lets_no_stranger_in(plates, slurm, on_loopba
 
     def inspected(client, tile_px):
         client.wait_for_workers(2, timeout=120)
-        with pytest.raises(OSError, match="Timed out"):
+        with pytest.raises(OSError, match=r"Timed out|reset|closed"):
             Client(client.scheduler.address.replace("tls", "tcp"), timeout=0.3, set_as_default=False)
         assert client.cluster.scheduler.security.get_listen_args("scheduler")["ssl_context"].verify_mode == 2
         workers = [psutil.Process(number) for number in client.run(os.getpid).values()]

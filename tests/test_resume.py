@@ -102,6 +102,20 @@ def test_exclusions_outlive_a_run_that_stops_among_its_tables(plates, tmp_path, 
     pd.testing.assert_frame_equal(paracount.load(tmp_path).wells, before)
 
 
+@pytest.mark.parametrize("shard", [[], ["--shard", "1/1"]])
+def test_a_report_that_stops_half_way_can_be_run_again(plates, tmp_path, monkeypatch, shard):
+    *unmapped, _, plate_map = plates.words(tmp_path)
+    assert run_command(*unmapped, *shard) == 0
+    write = ResultsFolder.write_table
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(ResultsFolder, "write_table", lambda *own: 1 / 0 if "compounds.csv" in own[:2] else write(*own))
+        run_command("report", tmp_path, "--plate-map", plate_map)
+    with pytest.raises(paracount.InputError, match="Run `paracount report` on it"):
+        paracount.load(tmp_path)
+    assert run_command("report", tmp_path, "--plate-map", plate_map) == 0
+    plates.assert_clean(tmp_path)
+
+
 @pytest.mark.parametrize("shards", [2, 7])
 def test_shards_give_the_tables_of_one_run(campaign, tmp_path, shards):
     for number in reversed(range(1, shards + 1)):
@@ -187,6 +201,7 @@ def test_running_out_of_memory_retries_with_smaller_tiles(monkeypatch):
 
 def test_findings_are_packed_without_loss():
     table = np.array([((1, 2), 0.1)], [("centre", np.int64, 2), ("score", np.float32)])
+    table = np.array([((1, 2), 0.1, [np.eye(2), b"a"])], [*table.dtype.descr, ("outlines", object)])
     value = {
         "a": [table, table[:0], np.eye(2, dtype=bool).T, np.float32(0.1)],
         2: (None, b"\0", split((9, 9), 5), 1e-9),

@@ -11,10 +11,11 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from paracount_storage.errors import InputError, writing
-from paracount_storage.results import ResultsFolder, remove_leftovers
+from paracount_storage.results import COUNTED, ResultsFolder
 
 MOST_SHARDS = 10_000
 _WORK, _WHOLE, _JOURNAL = ".paracount", "all", "journal.sqlite"
+_WORKSPACES = re.compile(rf"{_WHOLE}|[0-9]+-of-[0-9]+")
 
 
 @dataclass(frozen=True)
@@ -66,16 +67,16 @@ class Workspace:
                     self._refuse_rivals(tolerated=f"-of-{self.shard.count}" if self.shard else None)
                     files = self._begin(record, overwrite) if record else []
                     self.path.mkdir(exist_ok=True)
-                # Other shards may be writing pictures, so the report clears up after a shard.
-                places = [] if self.shard else [file for file in files if "/" in file] + ["run.json"]
-                remove_leftovers({self.path, *((self.folder.path / file).parent for file in places)})
+                ResultsFolder(self.path).remove_leftovers([])
+                if not self.shard:  # Other shards may be writing pictures, so their merging clears up after them.
+                    self.folder.remove_leftovers(files)
             yield files
 
     def _begin(self, record: Mapping[str, Any], overwrite: bool) -> list[str]:
         changed = self.folder.changed_settings(record)
         # Every shard of an array is given --overwrite, and the later ones must spare the work of the first.
         afresh = bool(changed) or (overwrite and not self.shard)
-        if changed and not overwrite and (self.folder.record()["complete"] or self._holds_work()):
+        if changed and not overwrite and (self._holds_work()):
             raise InputError(
                 f"{self.folder.path} holds results made with other settings ({', '.join(changed)}). "
                 "Choose another folder, or pass --overwrite"
@@ -83,15 +84,16 @@ class Workspace:
         if afresh:
             self._refuse_rivals(tolerated=None)
         self.folder.check_room_for(record["files"])
-        for workspace in self.path.parent.glob("*" if afresh else self.path.name) if afresh or overwrite else ():
-            if workspace.is_dir() and not workspace.is_symlink():
+        for workspace in self.path.parent.iterdir():
+            if _WORKSPACES.fullmatch(workspace.name) and (afresh or (overwrite and workspace == self.path)):
                 shutil.rmtree(workspace)
         if self.shard and self.path.exists():
             ResultsFolder(self.path).withdraw_record()
         return self.folder.begin(record, afresh=afresh)
 
     def _holds_work(self) -> bool:
-        return any(self.path.parent.glob(f"*/{_JOURNAL}"))
+        record = self.folder.record()
+        return bool(record["complete"] or record.get(COUNTED) or any(self.path.parent.glob(f"*/{_JOURNAL}")))
 
     def _refuse_rivals(self, tolerated: str | None) -> None:
         for lock in self.path.parent.glob("*.lock"):

@@ -22,6 +22,8 @@ _RECORD_KEYS = {"format_version", "paracount_version", "settings", "files", "com
 OVERLAYS, LABELS, GEOJSON, REPORT = "overlays", "labels", "geojson", "report.html"
 # In run.json, how many shards `paracount report` has yet to merge.
 SHARDS = "unmerged_shards"
+# In an unfinished run.json, that the counts are whole and only their summaries are being replaced.
+COUNTED = "counts_complete"
 _PICTURE_SUFFIXES = {OVERLAYS: ".jpg", LABELS: ".ome.zarr", GEOJSON: ".geojson"}
 _TEXT_COLUMNS = ("plate", "slide", "well", "field", "status", "error", "flags", "species")
 # Spreadsheets run a cell that starts with one of these; a leading apostrophe keeps it text.
@@ -66,13 +68,6 @@ def replacing(path: Path, *, durable: bool = False) -> Iterator[Path]:
             _delete(temporary)
 
 
-def remove_leftovers(folders: Iterable[Path]) -> None:
-    """What `replacing` leaves behind when its process is killed."""
-    for folder in folders:
-        for path in folder.glob("." + "[0-9a-f]" * 32 + ".*"):
-            _delete(path)
-
-
 def _delete(path: Path) -> None:
     shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
 
@@ -112,7 +107,7 @@ class ResultsFolder:
                 if any(earlier.get(key) != value for key, value in pending.items()):
                     self.write_record(earlier | pending)
                 return list(dict.fromkeys(files + earlier["files"]))
-            self.write_record({**earlier, "complete": False})
+            self.write_record({**earlier, "complete": False, COUNTED: False})
             self.remove(earlier["files"])
         self.write_record({**record, "complete": False})
         return files
@@ -128,6 +123,11 @@ class ResultsFolder:
         for path in (self.path / name for name in names):
             if self.path.resolve() in path.resolve().parents:
                 _delete(path)
+
+    def remove_leftovers(self, files: Iterable[str]) -> None:
+        """What `replacing` leaves beside these files when its process is killed."""
+        for place in {(self.path / file).parent for file in [_RECORD, *files]}:
+            self.remove([os.path.relpath(path, self.path) for path in place.glob("." + "[0-9a-f]" * 32 + ".*")])
 
     def write_record(self, record: Mapping[str, Any]) -> None:
         with replacing(self.path / _RECORD, durable=True) as temporary:
@@ -148,6 +148,8 @@ class ResultsFolder:
         record = self.record()
         if record["complete"]:
             return record
+        if record.get(COUNTED):
+            raise InputError(f"the summaries in {self.path} are half written. Run `paracount report` on it again")
         if record.get(SHARDS):
             raise InputError(f"the shards in {self.path} have not been merged. Run `paracount report` on it")
         raise InputError(f"the run in {self.path} did not finish. Run the same command again")

@@ -26,8 +26,19 @@ def gathered(batches: Iterable[Mapping[str, pd.DataFrame]], folder: Path | None)
                     streams[name](part)
                 else:
                     parts[name].append(part)
+            if "gallery" in batch:
+                from paracount.api.smear_tables import cap_gallery
+
+                # Only the last slide can go on into a further batch.
+                earlier, latest = parts["gallery"][:-2], parts["gallery"][-2:]
+                parts["gallery"] = [*earlier, *_by_last_slide(cap_gallery(_joined(latest)))]
     saved = {name: SavedTable.at(folder / f"{name}.parquet") for name in streams if folder}
     return Tables({name: _joined(own) for name, own in parts.items()} | saved)
+
+
+def _by_last_slide(gallery: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    last = gallery["slide"].isin(gallery["slide"].tail(1))
+    return gallery[~last], gallery[last]
 
 
 def _joined(parts: list[pd.DataFrame]) -> pd.DataFrame:

@@ -63,6 +63,7 @@ class _Infection:
     parameters: Parameters
     name: str = "leishmania"
     table_files: tuple[str, ...] = ("fields.csv", "wells.csv", "hosts.parquet", "parasites.parquet")
+    whole_field_px: int = 0
 
     @property
     def formulas(self) -> Mapping[str, str]:

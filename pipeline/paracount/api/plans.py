@@ -26,7 +26,10 @@ class Plan(Protocol):
 
     @property
     def calibration(self) -> Any:
-        """A frozen dataclass that the plate's fields share. It has `pixel_um`."""
+        """A frozen dataclass that the plate's fields share. It has `pixel_um`.
+
+        Saved work is redone if a member changes, unless that member is left out of comparisons.
+        """
 
     @property
     def analysis(self) -> Analysis: ...
@@ -41,12 +44,14 @@ class Plan(Protocol):
         """An RGB picture of the window, with what was found in it."""
 
     def outcome(self, findings: Any) -> Any:
-        """The part of the findings that the tables need."""
+        """The part of the findings that the tables need. `engine.packing` must be able to save it."""
 
 
 class Assay(Protocol):
     name: str
     table_files: tuple[str, ...]
+    whole_field_px: int
+    """Unless a tile size is given, a field of up to this many pixels is one tile, whatever its shape."""
 
     @property
     def formulas(self) -> Mapping[str, str]: ...
@@ -63,8 +68,9 @@ class Assay(Protocol):
         """Refuse a call that cannot work, before any pixel is read."""
 
     def plan(self, fields: Sequence[Field], model: Model, backend: Backend, engine: Engine) -> Sequence[Any]:
-        """A `Plan` or a `Failure` per field."""
+        """A `Plan` or a `Failure` per field of one plate."""
 
     def tables(
         self, fields: Sequence[Field], plans: Sequence[Any], outcomes: Sequence[Any | Failure]
-    ) -> dict[str, pd.DataFrame]: ...
+    ) -> dict[str, pd.DataFrame]:
+        """Of a batch of consecutive fields. What pools fields, such as wells or slides, is left to the review."""

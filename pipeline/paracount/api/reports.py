@@ -7,14 +7,14 @@ from pathlib import Path
 
 from paracount.api.merging import merged
 from paracount.api.resources import PathLike, as_list
-from paracount.api.results import Results, load
+from paracount.api.results import Results, read_results
 from paracount.api.reviews import SCREEN_FILES, Review
 from paracount.api.shards import joined_shards
 from paracount.plates.infection import squared_loads
 from paracount.plates.time_points import physical_plates
 from paracount_storage.claims import Workspace
 from paracount_storage.errors import InputError
-from paracount_storage.results import REPORT, SHARDS, ResultsFolder
+from paracount_storage.results import COUNTED, REPORT, SHARDS, ResultsFolder
 
 _SUMMARIES = ("wells", "plates", "compounds", "slides")
 
@@ -60,7 +60,7 @@ def _redone(folder: ResultsFolder, review: Review) -> Results:
         return review.published(counted, folder)
     summarised = review.summarised(counted)
     changed = [name for name in (*_SUMMARIES, "fields", "layout") if name in summarised.tables]
-    summarised.update(folder, changed, was_complete=True)
+    summarised.update(folder, changed, counts_stay=True)
     return summarised
 
 
@@ -102,13 +102,17 @@ def _distinct(results: PathLike | Sequence[PathLike]) -> list[Path]:
 def _counts(path: Path, *, objects: bool) -> Results:
     """A run's tables other than its summaries."""
     folder = ResultsFolder(path)
-    of_plates = "wells.csv" in folder.record()["files"]
+    run = folder.record()
+    # A report that stopped half-way may have listed a first map without saving it.
+    unsaved = ["layout"] if run.get(COUNTED) and not (path / "layout.parquet").exists() else []
+    run = run | {"complete": True} if run.pop(COUNTED, False) else folder.finished_record()
+    of_plates = "wells.csv" in run["files"]
     unneeded = () if objects else ("hosts", "parasites") if of_plates else ("cells",)
-    counted = load(path, without=(*_SUMMARIES, *unneeded))
+    counted = read_results(folder, run, without=(*_SUMMARIES, *unneeded, *unsaved))
     # A CSV does not say which columns are counts, and the count of a failed field is empty.
     fields = counted.fields.convert_dtypes()
     if of_plates and "squared_loads" not in fields:
-        hosts = folder.read_table("hosts.parquet", ["plate", "field", "parasites", "infected"])
+        hosts = folder.read_table("hosts.parquet", ["plate", "field", "parasites", "infected"], unfinished=True)
         fields["squared_loads"] = squared_loads(fields, hosts)
     if "excluded" not in fields:
         fields["excluded"] = False

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from paracount_storage.errors import InputError, reading, writing
-from paracount_storage.results import ResultsFolder, table_files
+from paracount_storage.results import COUNTED, SHARDS, ResultsFolder, table_files
 
 # A saved table up to this size is read at once, so that it outlives its folder.
 _SMALL_TABLE_BYTES = 2**20
@@ -48,6 +48,11 @@ class Tables(UserDict[str, pd.DataFrame]):
             self.data[name] = self.data[name].read()
         return self.data[name]
 
+    def columns(self, name: str, columns: list[str]) -> pd.DataFrame:
+        """Without reading the others, or keeping these."""
+        table = self.data[name]
+        return table.read(columns=columns) if isinstance(table, SavedTable) else table[columns]
+
 
 @dataclass(frozen=True, eq=False)
 class Results:
@@ -65,15 +70,14 @@ class Results:
     def save(self, folder: ResultsFolder) -> None:
         self.update(folder, list(self.tables))
 
-    def update(self, folder: ResultsFolder, names: Collection[str], *, was_complete: bool = False) -> None:
+    def update(self, folder: ResultsFolder, names: Collection[str], *, counts_stay: bool = False) -> None:
         """Write the named tables, run.json and the report. The report is last, so that it cannot cost the counts.
 
-        The folder looks complete only once all its tables are of this run, unless they only sum up counts that stay.
+        The folder looks complete only once all its tables agree. Until then, it says what would finish it.
         """
         from paracount.reporting.page import report_page
 
-        if not was_complete:
-            folder.write_record({**self.run, "complete": False})
+        folder.write_record({**self.run, "complete": False, COUNTED: counts_stay, SHARDS: folder.record().get(SHARDS)})
         files = table_files(self.run)
         for name in names:
             if isinstance(table := self.tables.data[name], SavedTable):
@@ -88,6 +92,9 @@ class Results:
 def load(output: str | os.PathLike[str], *, without: Collection[str] = ()) -> Results:
     """Read the folder of a finished run, but for the tables named in `without`."""
     folder = ResultsFolder(output)
-    run = folder.finished_record()
+    return read_results(folder, folder.finished_record(), without)
+
+
+def read_results(folder: ResultsFolder, run: dict[str, Any], without: Collection[str]) -> Results:
     files = {name: file for name, file in table_files(run).items() if name not in without}
-    return Results(Tables({name: folder.read_table(file) for name, file in files.items()}), run)
+    return Results(Tables({name: folder.read_table(file, unfinished=True) for name, file in files.items()}), run)

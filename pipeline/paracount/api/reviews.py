@@ -131,9 +131,7 @@ def _plate_tables(tables: Mapping[str, pd.DataFrame], criteria: Criteria) -> dic
     return screen_tables(pool_wells(fields), layout, criteria)
 
 
-def _slide_tables(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
-    fields, parasites = tables["fields"], tables["parasites"]
-    if "slides" in tables and not fields["excluded"].any():
-        return {}
-    kept = fields[~fields["excluded"]]
+def _slide_tables(tables: Tables) -> dict[str, pd.DataFrame]:
+    kept = tables["fields"][~tables["fields"]["excluded"]]
+    parasites = tables.columns("parasites", ["slide", "field", "species", "species_evidence"])
     return {"slides": pool_slides(kept, parasites[rows_among(parasites, kept, ["slide", "field"])])}

@@ -83,7 +83,7 @@ def run_assay(
                 output=workspace.folder.path if workspace else None,
                 savers=savers,
                 tile_px=tile_size(options.tile_size),
-                whole_px=0 if options.tile_size else getattr(assay, "whole_field_px", 0),
+                whole_px=0 if options.tile_size else assay.whole_field_px,
             )
             engine.complete(counting.unfinished(lambda own: assay.plan(own, model, placement.backend, engine), advance))
             record["workers"] = engine.pool.count() if engine.pool.remote else engine.workers

@@ -10,7 +10,7 @@ from paracount.api.gathering import gathered
 from paracount.api.results import Results, SavedTable
 from paracount_storage.claims import Shard, Workspace
 from paracount_storage.errors import InputError
-from paracount_storage.results import SHARDS, ResultsFolder, is_results_folder, remove_leftovers
+from paracount_storage.results import SHARDS, ResultsFolder, is_results_folder
 from paracount_storage.table_streams import table_parts
 
 _SUMMED = ("tiles", "seconds", "workers", "fields_reused", "tile_passes_reused")
@@ -58,8 +58,7 @@ def joined_shards(folder: ResultsFolder) -> Results:
         "shards": count,
         **{name: round(sum(record[name] for record in records.values()), 2) for name in _SUMMED},
     }
-    places = {(folder.path / file).parent.resolve() for file in begun["files"]}
-    remove_leftovers(place for place in places if place.is_relative_to(folder.path.resolve()))
+    folder.remove_leftovers(begun["files"])
     return Results(gathered(batches(), Workspace(folder).path), run)
 
 

@@ -14,7 +14,6 @@ from paracount.assays.malaria.quality import FLAGS, Quality
 from paracount.assays.malaria.rims import diameters
 from paracount.assays.malaria.stains import RED_CELL_UM
 from paracount.engine.graph import Failure
-from paracount.plates.smears import pool_slides
 from paracount_kernels.backend import Array
 from paracount_kernels.grids import SUBPIXELS
 from paracount_storage.fields import Field
@@ -69,8 +68,7 @@ def smear_tables(
         doubtful=shown["score"] <= 0,
         jpeg=shown["jpeg"],
     )
-    slides = pool_slides(table, parasites)
-    return {"fields": table, "slides": slides, "cells": cells, "parasites": parasites, "gallery": cap_gallery(gallery)}
+    return {"fields": table, "cells": cells, "parasites": parasites, "gallery": cap_gallery(gallery)}
 
 
 def cap_gallery(gallery: pd.DataFrame) -> pd.DataFrame:

@@ -46,6 +46,8 @@ class _Smears:
     parameters: Parameters
     name: str = "malaria"
     table_files: tuple[str, ...] = ("fields.csv", "slides.csv", "cells.parquet", "parasites.parquet", "gallery.parquet")
+    # A phone's 5312 x 2988 JPEG cannot be decoded in part, so tiles would only add their halos.
+    whole_field_px: int = 16_500_000
 
     @property
     def formulas(self) -> Mapping[str, str]:

@@ -3,6 +3,7 @@
 `distributed` takes a second to import, so this module is imported only when a cluster is wanted.
 """
 
+import asyncio
 import logging
 import math
 import pickle
@@ -109,14 +110,16 @@ def queue_options(queue: str) -> dict[str, Any]:
     scheduler = _UNSEEN_PAGES | (configured("scheduler-options") or {})
     if not (configured("interface") or {"host", "interface"} & set(scheduler)):
         scheduler["host"] = socket.gethostname()
-    pages = ["--no-dashboard", "--dashboard-address", _UNSEEN_PAGES["dashboard_address"]]
+    arguments = ["--no-dashboard", "--dashboard-address", _UNSEEN_PAGES["dashboard_address"]]
+    if not configured("interface"):  # Told no address, a worker would listen on all of them.
+        arguments += ["--host", _LOOPBACK if scheduler.get("host") in (_LOOPBACK, "localhost") else '"$(hostname)"']
     return {
         "cores": cores,
         "processes": configured("processes") or cores,
         "memory": configured("memory") or f"{_GIGABYTES_A_WORKER * cores}GB",
         "python": configured("python") or shlex.quote(sys.executable),
         "scheduler_options": scheduler,
-        "worker_extra_args": [*pages, *(configured("worker-extra-args") or [])],
+        "worker_extra_args": [*arguments, *(configured("worker-extra-args") or [])],
         # A key for this run alone, which both ends must show. Job scripts find it in the home folder.
         "security": True,
         "shared_temp_directory": configured("shared-temp-directory") or "~",
@@ -139,19 +142,32 @@ def queued_cluster(queue: str, workers: int) -> Iterator[Any]:
             # dask-jobqueue would leave the key's files for the garbage collector to delete.
             for part in ("ca_file", "cert", "key"):
                 stack.enter_context(vars(cluster).get(f"_job_{part}", nullcontext()))
-            cluster.scale(jobs=jobs)
-            client = stack.enter_context(Client(cluster, set_as_default=False))
+            cluster.sync(_submit, cluster, jobs)
         except (OSError, RuntimeError, ValueError) as error:
             raise InputError(f"the {queue} jobs cannot be started: {error}") from error
+        client = stack.enter_context(Client(cluster, set_as_default=False))
         # Jobs that die or run out of time are submitted again.
         cluster.adapt(minimum_jobs=jobs, maximum_jobs=jobs)
         yield client
 
 
+async def _submit(cluster: Any, jobs: int) -> None:
+    """`scale` alone submits in the background, where a job that the queue refuses would go unnoticed."""
+    try:
+        await cluster.scale(jobs=jobs)
+        await cluster._correct_state()
+    except RuntimeError:
+        await asyncio.gather(*(job.close() for job in cluster.workers.values()))
+        raise
+
+
 @contextmanager
 def gpu_cluster(threads_each: int) -> Iterator[Any]:
     """A worker process for each GPU. The key keeps out this machine's other users."""
-    from dask_cuda import LocalCUDACluster
+    try:
+        from dask_cuda import LocalCUDACluster
+    except ModuleNotFoundError as error:
+        raise InputError("several GPUs need dask-cuda: install paracount with its cuda12 or cuda13 extra") from error
 
     options = {"host": _LOOPBACK, "protocol": "tls", "security": True, "dashboard_address": None}
     with (

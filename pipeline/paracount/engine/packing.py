@@ -28,7 +28,7 @@ def unpack(packed: bytes) -> Any:
     try:
         stream = BytesIO(zlib.decompress(packed))
         return _rebuilt(json.loads(stream.read(int.from_bytes(stream.read(_LENGTH_BYTES)))), stream)
-    except (zlib.error, ValueError, TypeError, KeyError, AttributeError) as error:
+    except (zlib.error, ValueError, TypeError, LookupError, AttributeError) as error:
         raise InputError(f"the saved work is damaged ({error}). Pass --overwrite to start afresh") from error
 
 
@@ -38,6 +38,10 @@ def _outline(value: Any, buffers: list[bytes]) -> Any:
         case np.ndarray() | np.generic() if not value.dtype.hasobject:
             buffers.append(value.tobytes())
             return ["array", dtype_to_descr(value.dtype), value.shape, isinstance(value, np.generic)]
+        case np.ndarray() if value.ndim == 1:
+            columns = [value[name] for name in value.dtype.names] if value.dtype.names else None
+            parts = [_outline(part, buffers) for part in (value if columns is None else columns)]
+            return ["objects", dtype_to_descr(value.dtype), len(value), *parts]
         case None | int() | float() | str():
             return value
         case bytes():
@@ -62,6 +66,11 @@ def _rebuilt(outline: Any, stream: BytesIO) -> Any:
             data = bytearray(stream.read(int(np.prod(shape)) * dtype.itemsize))
             array = np.frombuffer(data, dtype).reshape(shape)  # It refuses arrays of objects.
             return array[()] if is_scalar else array
+        case ["objects", description, length, *parts]:
+            array = np.zeros(length, descr_to_dtype(description))
+            for place, part in zip(array.dtype.names or range(length), parts, strict=True):
+                array[place] = _rebuilt(part, stream)
+            return array
         case ["bytes", length]:
             return stream.read(length)
         case ["slice", *ends]:
