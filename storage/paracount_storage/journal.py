@@ -74,6 +74,6 @@ def open_journal(path: Path | None) -> Iterator[Journal]:
             connection.executescript(_SETUP)
             yield Journal(connection)
     except sqlite3.OperationalError as error:
-        raise InputError(f"{path} cannot be written: {error}. The disk may be full") from error
+        raise InputError(f"{path} cannot be written: {error}. Check the free space and the quota") from error
     except sqlite3.DatabaseError as error:
         raise InputError(f"{path} is damaged: {error}. Pass --overwrite to start afresh") from error
