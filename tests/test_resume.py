@@ -152,6 +152,8 @@ def test_shards_that_saw_different_images_are_not_merged(plates, tmp_path, capsy
     own.assert_clean(out)
     assert own.run(out, "--shard", "1/3") == run_command("report", out, "--exclude", "B01") == 0
     assert (record(out)["excluded_fields"], record(out)["shards"]) == (2, 3)
+    assert own.run(out) == own.run(out, "--shard", "1/3") == 0
+    assert run_command("report", out) == 2
 
 
 def test_batches_do_not_show_in_the_tables(campaign, tmp_path, monkeypatch):

@@ -76,7 +76,7 @@ class Workspace:
         changed = self.folder.changed_settings(record)
         # Every shard of an array is given --overwrite, and the later ones must spare the work of the first.
         afresh = bool(changed) or (overwrite and not self.shard)
-        if changed and not overwrite and (self._holds_work()):
+        if changed and not overwrite and self._holds_work():
             raise InputError(
                 f"{self.folder.path} holds results made with other settings ({', '.join(changed)}). "
                 "Choose another folder, or pass --overwrite"
@@ -84,11 +84,11 @@ class Workspace:
         if afresh:
             self._refuse_rivals(tolerated=None)
         self.folder.check_room_for(record["files"])
-        for workspace in self.path.parent.iterdir():
-            if _WORKSPACES.fullmatch(workspace.name) and (afresh or (overwrite and workspace == self.path)):
+        for workspace in (path for path in self.path.parent.iterdir() if _WORKSPACES.fullmatch(path.name)):
+            if afresh or (overwrite and workspace == self.path):
                 shutil.rmtree(workspace)
-        if self.shard and self.path.exists():
-            ResultsFolder(self.path).withdraw_record()
+            elif workspace == self.path or not self.shard:  # This run supersedes that shard's tables.
+                ResultsFolder(workspace).withdraw_record()
         return self.folder.begin(record, afresh=afresh)
 
     def _holds_work(self) -> bool:
