@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 # PARACOUNT_DATA names the folder of real images, and PEERS the one with CellProfiler's installer and pipeline.
 
-.PHONY: demo test test-gpu lint bench models
+.PHONY: demo test test-gpu lint bench leishmania-model malaria-model
 
 demo: $(VENV)/.product
 	$(BIN)/paracount demo -o demo
@@ -15,7 +15,8 @@ test: $(VENV)/.dev
 CUDA ?= cuda13
 GPU_PYTHON ?= .venv-gpu/bin/python
 test-gpu: $(filter .venv-gpu/%,$(GPU_PYTHON))
-	$(GPU_PYTHON) -m pytest -m gpu tests/test_primitives.py tests/test_kernels.py tests/test_identity.py
+	$(GPU_PYTHON) -m pytest -m gpu tests/test_primitives.py tests/test_kernels.py tests/test_identity.py \
+		tests/test_smears.py tests/test_smears_published.py
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -26,8 +27,8 @@ lint: $(VENV)/.dev
 bench: $(VENV)/.dev
 	$(BIN)/python benchmarks/run.py $(if $(PEERS),--peers $(PEERS))
 
-models: $(VENV)/.product
-	$(BIN)/python models/build_leishmania.py $(or $(PARACOUNT_DATA),$(error set PARACOUNT_DATA)) --folds build/folds
+leishmania-model malaria-model: %-model: $(VENV)/.product
+	$(BIN)/python models/build_$*.py $(or $(PARACOUNT_DATA),$(error set PARACOUNT_DATA)) --folds build/$*-folds
 
 $(VENV)/.product: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

@@ -2,42 +2,51 @@
 
     PARACOUNT="python benchmarks/accuracy.py FOLDS" score.py confocal confocal-dna nuclei
 
-FOLDS comes from models/build_leishmania.py. A field that the bundled model trained on is counted by the model of
+FOLDS comes from a script in models/. A field that the bundled model trained on is counted by the model of
 the fold that left it out. Any other field is counted by the bundled model.
 """
 
 import hashlib
 import json
 import sys
-import tempfile
+from collections import defaultdict
 from pathlib import Path
 
 import pandas as pd
 
 import paracount
 from paracount.cli import app
+from paracount.plates.infection import pool_wells
+from paracount.plates.smears import pool_slides
 from paracount_storage.names import split_last_token
-from paracount_storage.results import ResultsFolder
+from paracount_storage.results import ResultsFolder, table_files
 
 
 def main(folds, assay, images, _, output, *options):
     held_out = json.loads((Path(folds) / "held_out.json").read_text())
-    fold_of = {
-        split_last_token(file.stem)[0] if "_ch" in file.stem else file.stem: held_out[digest]
-        for file in Path(images).rglob("*.*")
-        if (digest := hashlib.sha256(file.read_bytes()).hexdigest()) in held_out
-    }
-    app([assay, images, "-o", output, *options], standalone_mode=False)
-    runs = {None: paracount.load(output)}
-    for fold in sorted(set(fold_of.values())):
-        with tempfile.TemporaryDirectory() as scratch:
-            app([assay, images, "-o", scratch, *options, "--model", f"{folds}/{fold}.npz"], standalone_mode=False)
-            runs[fold] = paracount.load(scratch)
-    for name in ("fields.csv", "hosts.parquet", "parasites.parquet"):
-        tables = {fold: getattr(run, name.partition(".")[0]) for fold, run in runs.items()}
-        parts = [table.loc[[fold_of.get(field) == fold for field in table["field"]]] for fold, table in tables.items()]
-        ResultsFolder(output).write_table(name, pd.concat(parts))
-    (Path(output) / "wells.csv").unlink()  # It pools fields of several folds.
+    fold_of, folders = {}, defaultdict(set)
+    for file in sorted(Path(images).rglob("*.*")):
+        field = split_last_token(file.stem)[0] if "_ch" in file.stem else file.stem
+        fold = held_out.get(hashlib.sha256(file.read_bytes()).hexdigest())
+        fold_of[field] = fold_of.get(field) if fold is None else fold
+        folders[field].add(str(file.parent))
+    parts = defaultdict(list)
+    for fold in dict.fromkeys(fold_of.values()):
+        # Whole folders, so that each is calibrated as it would be in one run.
+        inputs = sorted({folder for field, own in fold_of.items() if own == fold for folder in folders[field]})
+        model = [] if fold is None else ["--model", f"{folds}/{fold}.npz"]
+        app([assay, *inputs, "-o", output, *options, *model, "--overwrite"], standalone_mode=False)
+        run = paracount.load(output)
+        for name in ("fields", "hosts" if assay == "leishmania" else "cells", "parasites"):
+            table = getattr(run, name)
+            parts[name].append(table.loc[[fold_of[field] == fold for field in table["field"]]])
+    tables = {name: pd.concat(own, ignore_index=True) for name, own in parts.items()}
+    if assay == "leishmania":
+        tables["wells"] = pool_wells(tables["fields"])
+    else:
+        tables["slides"] = pool_slides(tables["fields"], tables["parasites"])
+    for name, table in tables.items():
+        ResultsFolder(output).write_table(table_files(run.run)[name], table)
 
 
 if __name__ == "__main__":

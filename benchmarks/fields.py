@@ -50,12 +50,11 @@ def plate_of(scratch, count):
     return folder
 
 
-def marginal(command_for, scratch, few, many):
-    """The median cost of a further field, and the long run's peak memory."""
-    commands = [command_for(plate_of(scratch, count), scratch / "out") for count in (few, many)]
+def marginal(commands, further):
+    """The median cost of each of the second command's `further` fields, and its peak memory."""
     measure(commands[0])  # Compiles, and warms the file cache.
     pairs = [list(map(measure, commands)) for _ in range(REPEATS)]
-    cpu, wall = (statistics.median((long[k] - short[k]) / (many - few) for short, long in pairs) for k in (0, 1))
+    cpu, wall = (statistics.median((long[k] - short[k]) / further for short, long in pairs) for k in (0, 1))
     return Cost(cpu, wall, max(long.megabytes for _, long in pairs))
 
 
@@ -63,7 +62,7 @@ def time_cellprofiler(peers, home, scratch):
     if not (home / "cellprofiler").exists():
         subprocess.run(["bash", peers / "install-cellprofiler.sh", home], check=True)
     command = [home.resolve() / "cellprofiler", "-c", "-r", "-p", peers / "infection-fast.cppipe"]
-    return marginal(lambda plate, out: [*command, "-i", plate, "-o", f"{out}-peer"], scratch, 2, 12)
+    return marginal([[*command, "-i", plate_of(scratch, count), "-o", scratch / "peer"] for count in (2, 12)], 10)
 
 
 def compare(peers, cellprofiler_home, device):
@@ -79,8 +78,8 @@ def compare(peers, cellprofiler_home, device):
                 f"{'CellProfiler, infection-fast':30}{peer.cpu * 1e3:9.0f}{peer.wall * 1e3:9.0f}{peer.megabytes:9.0f}"
             )
         for name, (options, many) in CASES.items():
-            command = [*PARACOUNT, "leishmania", *options, "--device", device, "--overwrite"]
-            cost = marginal(lambda plate, out, command=command: [*command, plate, "-o", out], scratch, 12, many)
+            command = [*PARACOUNT, "leishmania", *options, "--device", device, "--overwrite", "-o", scratch / "out"]
+            cost = marginal([[*command, plate_of(scratch, count)] for count in (12, many)], many - 12)
             ratio = f"{peer.cpu / cost.cpu:16.1f}" if peer else ""
             print(f"{name:30}{cost.cpu * 1e3:9.1f}{cost.wall * 1e3:9.1f}{cost.megabytes:9.0f}{ratio}", flush=True)
             if name == "published" and cost.cpu > MOST_PUBLISHED_SECONDS:

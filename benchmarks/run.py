@@ -1,6 +1,6 @@
 """Time paracount beside CellProfiler on the same files, and each kernel beside its fastest library equivalent.
 
-    python benchmarks/run.py [--peers FOLDER] [--device cpu|cuda] [--only fields|kernels]
+    python benchmarks/run.py [--peers FOLDER] [--device cpu|cuda] [--only fields|smears|kernels]
 
 FOLDER holds install-cellprofiler.sh and infection-fast.cppipe. Exits with 1 if a target is missed.
 """
@@ -11,6 +11,7 @@ from pathlib import Path
 
 import fields
 import kernels
+import smears
 
 
 def main():
@@ -18,12 +19,14 @@ def main():
     parser.add_argument("--peers", type=Path, help="without it, paracount is timed alone")
     parser.add_argument("--cellprofiler", type=Path, default=Path(".peers"), help="where it is, or will be, installed")
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
-    parser.add_argument("--only", choices=["fields", "kernels"])
+    parser.add_argument("--only", choices=["fields", "smears", "kernels"])
     options = parser.parse_args()
     missed = []
-    if options.only != "kernels":
-        missed = fields.compare(options.peers, options.cellprofiler, options.device)
-    if options.only != "fields":
+    if options.only in (None, "fields"):
+        missed += fields.compare(options.peers, options.cellprofiler, options.device)
+    if options.only in (None, "smears"):
+        missed += smears.compare(None, options.device)
+    if options.only in (None, "kernels"):
         kernels.compare(options.device)
     for target in missed:
         print(f"MISSED: {target}")

@@ -3,6 +3,7 @@
 import argparse
 import hashlib
 import json
+import multiprocessing
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -14,14 +15,13 @@ from scipy.spatial import KDTree
 
 from paracount.api.smear_marks import marks_of
 from paracount.api.smear_plan import plan_smears
+from paracount.api.smear_training import read_marked
 from paracount.assays.malaria.cells import cell_candidates
 from paracount.assays.malaria.default_method import all_candidates
 from paracount.assays.malaria.descriptions import glance
 from paracount.assays.malaria.parameters import Parameters
 from paracount.assays.malaria.published.method import CASCADE
 from paracount.assays.malaria.setup import CELLS_SVM, PUBLISHED, SIEVE_SVM, Calibration, Setup, scored_cells
-from paracount.assays.malaria.stains import Stains
-from paracount.assays.malaria.survey import survey_picture
 from paracount.engine.running import start_engine
 from paracount.learning.fitting import Examples, Schedule, fit_svm
 from paracount.learning.model import Model
@@ -36,12 +36,11 @@ from paracount_storage.annotations import by_field
 from paracount_storage.boxes import read_boxes
 from paracount_storage.discovery import find_fields
 from paracount_storage.fields import COLOURS, Field
-from paracount_storage.sources import whole
 
 BUNDLED = Path(__file__).parents[1] / "pipeline/paracount/models/malaria.npz"
 BACKEND = select_backend("cpu")
-FOLDS, FIRST_SIMULATED, SIMULATED = 4, 500, 1500
-# By laboratory: its weight beside the simulator's 1, and the restained copies of each field.
+FOLDS, FIRST_SIMULATED, SIMULATED, SIMULATED_WEIGHT = 4, 500, 1500, 0.7
+# By laboratory: its weight beside the simulator's, and the restained copies of each field.
 LABORATORIES = {"iml": (0.5, 1), "md2019": (0.4, 5), "mpidb": (0.3, 8), "phone": (0.2, 6), "uninfected": (0.15, 3)}
 CARD = {
     "trained_on": [
@@ -69,6 +68,20 @@ class RealSmear:
 
     def left_out_of(self, fold):
         return fold in (self.fold, self.laboratory)
+
+
+_tasks = []
+
+
+def _run_task(item):
+    return _tasks[-1](item)
+
+
+def in_parallel(function, items):
+    """The simulator and the fits hold the GIL, so threads would not do. Forked workers share the lessons."""
+    _tasks.append(function)
+    with multiprocessing.get_context("fork").Pool() as pool:
+        return pool.map(_run_task, items, 1)
 
 
 def read_smears(data):
@@ -108,11 +121,11 @@ def sieve_examples(model, smear):
     return features.names, examples.thinned(np.random.default_rng(0))
 
 
-def simulated_model(engine):
+def simulated_model():
     """It has seen no real smear, so every fold can start from it."""
 
     def fitted(examples_of, seeds, schedule):
-        parts = engine.map(lambda seed: (smear := simulated_smear(BACKEND, seed)) and examples_of(smear), seeds)
+        parts = in_parallel(lambda seed: (smear := simulated_smear(BACKEND, seed)) and examples_of(smear), seeds)
         names, examples = zip(*filter(None, parts), strict=True)
         return fit_svm(names[0], Examples.joined(examples), schedule)
 
@@ -121,26 +134,23 @@ def simulated_model(engine):
     sieve = Schedule(vectors=48, dimensions=16, steps=6000)
     model.svms[SIEVE_SVM] = fitted(partial(sieve_examples, model), range(FIRST_SIMULATED), sieve)
     setup = Setup(BACKEND, model, Parameters(), Calibration(0.1, "estimate", 256, None))
-    lessons = list(chain(*engine.map(partial(simulated_lessons, setup), range(FIRST_SIMULATED))))
+    lessons = list(chain(*in_parallel(partial(simulated_lessons, setup), range(FIRST_SIMULATED))))
     model.svms.update(teach([Source(lessons, 1)], None, BACKEND, (), replace(DETECTOR, steps=4000)))
     return setup
 
 
 def study(smear, plan, number):
     """The smear's lessons for the default method and for the published one."""
-    images, calibration = smear.field.read(COLOURS, whole(smear.field.shape(COLOURS))), plan.calibration
-    survey = survey_picture(BACKEND, images, calibration.gain, calibration.red_cells.diameter_px)
-    stains, copies = Stains.of(BACKEND, images, calibration.gain, survey), LABORATORIES[smear.laboratory][1]
-    published = published_lesson(BACKEND, images, calibration.gain, survey, smear.marks)
-    return real_lessons(stains, plan.setup, smear.marks, copies, [number]), published
+    marked = read_marked(plan, smear.marks, number)
+    return real_lessons(marked, LABORATORIES[smear.laboratory][1]), published_lesson(marked)
 
 
 def gather(data, engine):
-    setup, smears = simulated_model(engine), read_smears(data)
+    setup, smears = simulated_model(), read_smears(data)
     plans = plan_smears([smear.field for smear in smears], setup.parameters, setup.model, BACKEND, engine)
-    studied = engine.map(lambda number: study(smears[number], plans[number], number), range(len(smears)))
-    simulated = engine.map(partial(simulated_lessons, setup), range(FIRST_SIMULATED, FIRST_SIMULATED + SIMULATED))
-    return setup.model, Source(list(chain(*simulated)), 1), list(zip(smears, studied, strict=True))
+    studied = in_parallel(lambda number: study(smears[number], plans[number], number), range(len(smears)))
+    simulated = in_parallel(partial(simulated_lessons, setup), range(FIRST_SIMULATED, FIRST_SIMULATED + SIMULATED))
+    return setup.model, Source(list(chain(*simulated)), SIMULATED_WEIGHT), list(zip(smears, studied, strict=True))
 
 
 def default_svms(start, simulated, real, fold):
@@ -195,7 +205,7 @@ def main():
             with paths[fold].open("wb") as file:
                 Model("malaria", svms, CARD).save(file)
 
-        engine.map(build, paths)
+        in_parallel(build, paths)
 
 
 if __name__ == "__main__":

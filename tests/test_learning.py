@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy.optimize import linear_sum_assignment
 
 import paracount
-from paracount.api import training
+from paracount.api import infection_training as training
 from paracount.api.resources import open_model
 from paracount.learning.fitting import Examples, Schedule, fit_svm
 from paracount.learning.metrics import match_points, measures_with_intervals

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 from paracount_storage.errors import InputError, reading
 from paracount_storage.names import file_stem, split_last_token
-from paracount_storage.typed_tables import Row, read_bytes, read_rows
+from paracount_storage.typed_tables import Row, decimal_mark, read_bytes, read_rows
 
 COUNT_COLUMNS = ("hosts", "infected_hosts", "parasites", "percent_infected")
 _COLUMNS = {
@@ -46,8 +46,8 @@ def read_annotations(path: Path) -> list[Annotation]:
         annotations = _cell_counter(path)
     else:
         rows = read_rows(path, _COLUMNS, "field")
-        decimal_comma = any(re.search(r",([0-9]{1,2}|[0-9]{4,})$", row.text(axis)) for row in rows for axis in "xy")
-        annotations = [_typed(row, decimal_comma) for row in rows if not _is_remark(row)]
+        mark = decimal_mark(rows, "xy")
+        annotations = [_typed(row, mark) for row in rows if not _is_remark(row)]
     if not annotations:
         raise InputError(f"{path} holds no marks or counts")
     return annotations
@@ -59,14 +59,12 @@ def _is_remark(row: Row) -> bool:
     return name in ("total", "sum", "mean", "average") or not (name or re.search("[0-9]", "".join(row.cells.values())))
 
 
-def _typed(row: Row, decimal_comma: bool) -> Annotation:
-    values = {axis: row.number(axis, decimal_comma=decimal_comma) for axis in "xy"}
+def _typed(row: Row, mark: str) -> Annotation:
+    values = {axis: row.number(axis, mark) for axis in "xy"}
     if math.isnan(values["x"]) != math.isnan(values["y"]):
         raise InputError(f"{row.place} has only one of x and y")
     if math.isnan(values["x"]):
-        values = {
-            name: row.number(name, whole=name != "percent_infected", decimal_comma=True) for name in COUNT_COLUMNS
-        }
+        values = {name: row.number(name, ".,", whole=name != "percent_infected") for name in COUNT_COLUMNS}
     known = {name: value for name, value in values.items() if not math.isnan(value)}
     return Annotation(row.text("plate"), row.text("field"), row.text("kind"), known, row.place)
 
@@ -98,6 +96,7 @@ def by_field(
         stem = file_stem(re.split(r"[\\/]", annotation.field)[-1]).casefold()
         named = keys.get(stem) or keys.get(split_last_token(stem)[0], [])
         matches = [key for key in named if annotation.plate.casefold() in ("", key[0].casefold())]
+        matches = matches or [key for key in named if key[0].casefold().endswith(f"/{annotation.plate.casefold()}")]
         folders = re.split(r"[\\/]", annotation.field.casefold())[:-1]
         matches = [key for key in matches if key[0].casefold().split("/")[-1] in folders] or matches
         if not matches:

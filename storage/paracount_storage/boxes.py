@@ -8,7 +8,7 @@ from typing import Any
 
 from paracount_storage.annotations import Annotation
 from paracount_storage.errors import InputError, reading
-from paracount_storage.typed_tables import Row, read_rows, read_text
+from paracount_storage.typed_tables import Row, decimal_mark, read_rows, read_text
 
 CORNERS = ("y_min", "x_min", "y_max", "x_max")
 _COLUMNS = {
@@ -26,9 +26,10 @@ _SPECIES = {
     "ovale": r"ovale|\bpo\b",
     "malariae": r"malariae|\bpm\b",
 }
+_PARASITE = r"(?<!non )(?<!not )\b(parasit|infected|plasmodium|malaria\b)"
 _DOUBTFUL = r"ignore|difficult|doubt|uncertain|unsure"
 _NO_PARASITE = (
-    r"red|rbc|erythro|leu[ck]o|white|wbc|platelet|\b(un|non ?|not )(infect|parasit)|normal|healthy|art[ei]fact|debris"
+    r"\bred|rbc|erythro|leu[ck]o|white|wbc|platelet|\b(un|non ?|not )(infect|parasit)|normal|healthy|art[ei]fact|debris"
 )
 
 
@@ -55,9 +56,11 @@ def meaning(box: Annotation) -> tuple[str, str, str]:
     )
     if re.search(_DOUBTFUL, words):
         return "doubtful", "", ""
-    if stage or species or not words or re.search(r"(?<!non )(?<!not )\b(parasit|infected|plasmodium|malaria)", words):
+    # A species beside a red cell is that of the slide.
+    other = re.search(_NO_PARASITE, words)
+    if stage or re.search(_PARASITE, words) or (not other and (species or not words)):
         return "parasite", stage, species
-    if re.search(_NO_PARASITE, words):
+    if other:
         return "other", "", ""
     raise InputError(
         f"{box.place}: {box.kind!r} is not a class that paracount knows. "
@@ -69,12 +72,12 @@ def _table(path: Path) -> list[Annotation]:
     rows = read_rows(path, _COLUMNS, "field")
     if rows and not any(corner in row.cells for row in rows for corner in CORNERS):
         raise InputError(f"{path.name} has no columns x_min, y_min, x_max and y_max")
-    decimal_comma = any(re.search(r",([0-9]{1,2}|[0-9]{4,})$", row.text(corner)) for row in rows for corner in CORNERS)
-    return [_typed(row, decimal_comma) for row in rows if row.text("field") or re.search("[0-9]", row.text("x_min"))]
+    mark = decimal_mark(rows, CORNERS)
+    return [_typed(row, mark) for row in rows if row.text("field") or re.search("[0-9]", row.text("x_min"))]
 
 
-def _typed(row: Row, decimal_comma: bool) -> Annotation:
-    corners = {corner: row.number(corner, decimal_comma=decimal_comma) for corner in CORNERS}
+def _typed(row: Row, mark: str) -> Annotation:
+    corners = {corner: row.number(corner, mark) for corner in CORNERS}
     known = {corner: value for corner, value in corners.items() if not math.isnan(value)}
     if 0 < len(known) < len(CORNERS):
         raise InputError(f"{row.place} has only some of a box's four sides")

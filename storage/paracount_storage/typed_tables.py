@@ -29,9 +29,14 @@ class Row:
     def text(self, column: str) -> str:
         return self.cells.get(column, "")
 
-    def number(self, column: str, *, whole: bool = False, decimal_comma: bool = False) -> float:
-        marks = "" if whole else ".," if decimal_comma else "."
-        return typed_number(self.text(column), f"{self.place}: {column}", marks, whole=whole)
+    def number(self, column: str, decimal_marks: str, *, whole: bool = False) -> float:
+        return typed_number(self.text(column), f"{self.place}: {column}", "" if whole else decimal_marks, whole=whole)
+
+
+def decimal_mark(rows: Sequence[Row], columns: Sequence[str]) -> str:
+    """A comma if some number in these columns can only be read that way."""
+    commas = (re.search(r",([0-9]{1,2}|[0-9]{4,})$", row.text(column)) for row in rows for column in columns)
+    return "," if any(commas) else "."
 
 
 def is_blank(text: str) -> bool:

@@ -33,6 +33,8 @@ def marks_of(annotations: list[Annotation], shape: tuple[int, int]) -> Marks:
             raise InputError(
                 f"{annotation.place}: the box lies outside the image, which is {shape[1]} x {shape[0]} pixels"
             )
+        if (box[2:] - box[:2]).max() < 1:
+            raise InputError(f"{annotation.place}: the box is under a pixel wide. Give its sides in pixels")
         if role == "parasite":
             parasites[tuple(box)] = stage, species
         elif role == "doubtful":

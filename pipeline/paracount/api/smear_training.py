@@ -2,49 +2,37 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
-from itertools import chain
 from typing import Any, TypeVar
 
-import numpy as np
 import pandas as pd
 
 from paracount import __version__
 from paracount.api.inputs import InputOptions
 from paracount.api.resources import PathLike, as_list, open_backend, open_model
-from paracount.api.smear_marks import read_marks
+from paracount.api.smear_marks import Key, read_marks
 from paracount.api.smear_plan import PlannedSmear, plan_smears
-from paracount.assays.malaria.default_method import DefaultMethod
-from paracount.assays.malaria.findings import NON_FALCIPARUM, SPECIES_NAMES
+from paracount.assays.malaria.analysis import LARGEST_PICTURE_PX
 from paracount.assays.malaria.parameters import Parameters
-from paracount.assays.malaria.published.method import CASCADE
-from paracount.assays.malaria.setup import PUBLISHED, SPECIES, Setup
-from paracount.assays.malaria.stains import Stains
-from paracount.assays.malaria.survey import Survey, survey_picture
+from paracount.assays.malaria.setup import PUBLISHED, SPECIES
+from paracount.assays.malaria.survey import survey_picture
 from paracount.engine.graph import Failure
 from paracount.engine.progress import progress_bar
 from paracount.engine.running import Engine, start_engine
 from paracount.learning.model import Model
-from paracount.learning.search import SCHEDULES, SearchSchedule
-from paracount.learning.svm import AnySvm
+from paracount.learning.search import SCHEDULES
 from paracount.settings import configured
 from paracount.tiling import spread_order
-from paracount.training.smears import published
-from paracount.training.smears.lessons import Lesson, real_lessons, simulated_lessons
-from paracount.training.smears.marks import Marks, agreement_figures
-from paracount.training.smears.teaching import DETECTOR, Source, judge_of, teach
-from paracount_kernels.backend import Array
-from paracount_kernels.grids import SUBPIXELS
+from paracount.training.smears.courses import learn_default, learn_published
+from paracount.training.smears.lessons import real_lessons
+from paracount.training.smears.marks import MarkedSmear, Marks
+from paracount.training.smears.published import published_lesson
 from paracount_storage.errors import InputError
 from paracount_storage.fields import COLOURS
 from paracount_storage.sources import whole
 
 Studied = TypeVar("Studied")
-_FOLDS, _MOST_FIELDS, _LARGEST_FIELD_PX = 4, 1500, 70_000_000
-_SIMULATED_FIELDS, _LESSONS_WANTED, _MOST_COPIES, _SCHEDULE = 500, 400, 8, replace(DETECTOR, steps=5000)
-# The user's smears against the simulated ones, once they hold enough parasites to carry that weight.
-_USER_WEIGHT, _ENOUGH_PARASITES, _ENOUGH_OF_A_SPECIES = 1.5, 150, 20
+_MOST_FIELDS, _LESSONS_WANTED, _MOST_COPIES = 1500, 400, 8
 
 
 def train_smears(
@@ -82,28 +70,14 @@ def train_smears(
     with start_engine(workers) as engine:
         backend = open_backend(device, engine.workers)
         plans = plan_smears([by_key[key] for key in keys], parameters, start, backend, engine)
-        study = partial(_study, list(zip(keys, plans, strict=True)), engine, progress)
         if parameters.method == "published":
-            lessons = study(
-                lambda key, plan, images, survey: published.published_lesson(
-                    backend, images, plan.calibration.gain, survey, marks[key]
-                )
-            )
-            svms, figures = _learn_published(lessons, patients, SCHEDULES[schedule or "quick"], engine, backend.name)
+            staged = _study(published_lesson, plans, keys, marks, engine, progress)
+            svms, figures = learn_published(staged, patients, SCHEDULES[schedule or "quick"], engine.map, backend.name)
         else:
-            copies = min(_LESSONS_WANTED // len(keys), _MOST_COPIES)
-            own = study(
-                lambda key, plan, images, survey: real_lessons(
-                    Stains.of(backend, images, plan.calibration.gain, survey),
-                    plan.setup,
-                    marks[key],
-                    copies,
-                    [keys.index(key)],
-                )
-            )
-            svms, figures = _learn_default(
-                own, patients, next(plan.setup for plan in plans if isinstance(plan, PlannedSmear)), engine
-            )
+            lessons_of = partial(real_lessons, copies=min(_LESSONS_WANTED // len(keys), _MOST_COPIES))
+            lessons = _study(lessons_of, plans, keys, marks, engine, progress)
+            setup = next(plan.setup for plan in plans if isinstance(plan, PlannedSmear))
+            svms, figures = learn_default(lessons, patients, setup, engine.map)
 
     outdated = PUBLISHED if parameters.method == "published" else SPECIES
     kept = {name: svm for name, svm in start.svms.items() if not name.startswith(outdated)}
@@ -118,84 +92,29 @@ def train_smears(
 
 
 def _study(
-    plans: Sequence[tuple[Any, PlannedSmear | Failure]],
+    lesson_of: Callable[[MarkedSmear], Studied],
+    plans: Sequence[PlannedSmear | Failure],
+    keys: Sequence[Key],
+    marks: Mapping[Key, Marks],
     engine: Engine,
     progress: bool,
-    lesson_of: Callable[[Any, PlannedSmear, list[Array], Survey], Studied],
 ) -> list[Studied]:
-    def one(entry: tuple[Any, PlannedSmear | Failure]) -> Studied:
-        key, plan = entry
-        if isinstance(plan, Failure):
-            raise InputError(f"cannot learn from field {key[1]}: {plan.cause}")
-        shape = plan.field.shape(COLOURS)
-        if shape[0] * shape[1] > _LARGEST_FIELD_PX:
-            raise InputError(f"cannot learn from field {key[1]}: it is over 70 megapixels. Mark boxes in parts of it")
-        images = plan.field.read(COLOURS, whole(shape))
-        survey = survey_picture(plan.setup.backend, images, plan.calibration.gain, plan.calibration.usual_px)
-        if not survey:
-            raise InputError(f"cannot learn from field {key[1]}: it shows no red cells")
+    def one(number: int) -> Studied:
+        if isinstance(plan := plans[number], Failure):
+            raise InputError(f"cannot learn from field {keys[number][1]}: {plan.cause}")
+        lesson = lesson_of(read_marked(plan, marks[keys[number]], number))
         advance(1)
-        return lesson_of(key, plan, images, survey)
+        return lesson
 
     with progress_bar(len(plans), shown=progress) as advance:
-        return engine.map(one, plans)
+        return engine.map(one, range(len(plans)))
 
 
-def _learn_default(
-    own: list[list[Lesson]], patients: list[int], setup: Setup, engine: Engine
-) -> tuple[dict[str, AnySvm], pd.DataFrame]:
-    simulated = Source(list(chain(*engine.map(partial(simulated_lessons, setup), range(_SIMULATED_FIELDS)))), 1)
-    folds, marks = np.array(patients) % _FOLDS, sum((lessons[0].marks for lessons in own), Marks())
-    held = [name for name in SPECIES_NAMES if marks.species.count(name) >= _ENOUGH_OF_A_SPECIES]
-    species = held if len(held) > 1 else [SPECIES_NAMES[0], NON_FALCIPARUM]
-    weight = _USER_WEIGHT * min(len(marks.boxes) / _ENOUGH_PARASITES, 1)
-
-    def fit(left_out: int | None) -> dict[str, AnySvm]:
-        kept = list(chain(*(lessons for lessons, fold in zip(own, folds, strict=True) if fold != left_out)))
-        return teach(
-            [simulated, Source(kept, weight)], judge_of(setup.model, setup.backend), setup.backend, species, _SCHEDULE
-        )
-
-    def examine(svms_of: Callable[[int], Mapping[str, AnySvm]]) -> dict[str, float]:
-        agreements = []
-        for (lesson, *_), fold in zip(own, folds, strict=True):
-            pupil = DefaultMethod(replace(setup, model=replace(setup.model, svms=svms_of(fold))))
-            found = pupil.select(lesson.candidates, lesson.features, lesson.scale)
-            found, cells = found[found["score"] > 0], len(lesson.cells)
-            agreements.append(
-                lesson.marks.agreement(
-                    found["centre"] / SUBPIXELS, found["stage"].tolist(), cells, lesson.scale.px_per_um
-                )
-            )
-        return agreement_figures(agreements)
-
-    final, *held_out = engine.map(fit, [None, *range(folds.max() + 1 if folds.any() else 0)])
-    figures = {"starting model": examine(lambda fold: setup.model.svms)}
-    figures["new model, cross-validated"] = examine(held_out.__getitem__) if held_out else {}
-    return final, pd.DataFrame(figures, dtype=float)
-
-
-def _learn_published(
-    lessons: list[dict[str, published.StageLesson]],
-    patients: list[int],
-    schedule: SearchSchedule,
-    engine: Engine,
-    device: str,
-) -> tuple[dict[str, AnySvm], pd.DataFrame]:
-    svms: dict[str, AnySvm] = {}
-    figures = {}
-    for stage in CASCADE:
-        own = [lesson[stage] for lesson in lessons]
-        for species in published.learnable(own, patients):
-            svms[f"{PUBLISHED}{stage}_{species}"], choice = published.fit_published(
-                stage, species, own, patients, schedule, engine.map, device
-            )
-            segmented = 100 * sum(one.segmented for one in own) / sum(one.marked for one in own)
-            searched = {"log2_gamma": np.log2(choice.gamma), "log2_C": np.log2(choice.cost)}
-            figures[f"{species} {stage}"] = {"percent_segmented": segmented, **searched, **choice.metrics}
-    if not svms:
-        raise InputError(
-            f"no species and stage has {published.FEWEST_PARASITES} parasites that the published method can segment, "
-            "from two or more patients. Put each patient's images in a folder of their own"
-        )
-    return svms, pd.DataFrame(figures)
+def read_marked(plan: PlannedSmear, marks: Marks, seed: int) -> MarkedSmear:
+    name, shape, calibration = plan.field.name, plan.field.shape(COLOURS), plan.calibration
+    if shape[0] * shape[1] > LARGEST_PICTURE_PX:
+        raise InputError(f"cannot learn from field {name}: it is over 70 megapixels. Mark boxes in parts of it")
+    images = plan.field.read(COLOURS, whole(shape))
+    if not (survey := survey_picture(plan.setup.backend, images, calibration.gain, calibration.usual_px)):
+        raise InputError(f"cannot learn from field {name}: it shows no red cells")
+    return MarkedSmear(plan.setup, images, survey, marks, seed)

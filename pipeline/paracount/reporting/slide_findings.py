@@ -8,6 +8,8 @@ from paracount.reporting.findings import Notice, Run, Tables, Verdict, by_gravit
 from paracount_storage.phrases import counted, some
 
 RESEARCH_ONLY = "For research use only, not for diagnosis."
+# About the rate of false finds in uninfected smears from a new laboratory. See docs/accuracy.md.
+_LIGHT_PERCENT = 2
 
 
 def slide_verdict(tables: Tables, run: Run) -> Verdict:
@@ -53,6 +55,9 @@ def _slide_notices(slides: pd.DataFrame, fields: pd.DataFrame) -> list[Notice]:
         notices.append(
             Notice("warning", f"Flagged fields of {some(slides['slide'][uncounted])} hold {total}, not counted above.")
         )
+    if (light := ((slides["parasites"] > 0) & (slides["parasitaemia"] < _LIGHT_PERCENT)).isin([True])).any():
+        advice = "Debris alone can give so few, so check them in the gallery."
+        notices.append(Notice("warning", f"Under {_LIGHT_PERCENT}% infected: {some(slides['slide'][light])}. {advice}"))
     if (sparse := slides["too_few_cells"].isin([True]) & ~unread).any():
         notices.append(
             Notice("warning", f"Too few red cells to show a light infection on {some(slides['slide'][sparse])}.")

@@ -12,15 +12,16 @@ from paracount.assays.malaria.cells import nearest_cells
 from paracount.assays.malaria.densities import GLASS, UNIT
 from paracount.assays.malaria.findings import RING, STAGES, TROPHOZOITE
 from paracount.assays.malaria.rims import diameters
-from paracount.assays.malaria.stains import Stains
+from paracount.assays.malaria.stains import Scale, Stains
 from paracount.learning.features import Features, soft_ratio
 from paracount_kernels.backend import Array
 from paracount_kernels.grids import SUBPIXELS
 from paracount_kernels.outlines import semi_axes
+from paracount_kernels.points import close_pairs, suppress
 from paracount_kernels.radial import circles, sample_pattern
 
 _SPACING_UM, _HALF = 0.25, 30
-BODY_REACH_UM = _SPACING_UM * _HALF * 1.5
+BODY_REACH_UM = _SPACING_UM * _HALF * 2
 _OFFSETS = np.mgrid[-_HALF : _HALF + 1, -_HALF : _HALF + 1]
 _PATTERN = np.rint(_OFFSETS.reshape(2, -1).T * _SPACING_UM * SUBPIXELS).astype(np.int32)
 _DISTANCES_UM = np.sqrt((_OFFSETS**2).sum(axis=0)) * _SPACING_UM
@@ -61,6 +62,15 @@ def _body(stain: Array, depth: Array, stage: str) -> Body:
     return Body(cytoplasm, cytoplasm & (2 * depth >= inside[-1] + inside[len(inside) // 2]))
 
 
+def counted_once(parasites: Array, bodies: list[Body], scale: Scale) -> Array:
+    """Which to keep. A wide ring is found at its chromatin and again at its cytoplasm, but has one body."""
+    first, second = close_pairs(parasites["centre"], parasites["centre"], scale.subpixels(_FARTHEST_UM[RING]))
+    offsets = (parasites["centre"][second] - parasites["centre"][first]) / scale.subpixels(_SPACING_UM)
+    places = np.rint(offsets).astype(int) + _HALF
+    same = np.array([bodies[row].cytoplasm[y, x] for row, (y, x) in zip(first, places, strict=True)], bool)
+    return suppress(parasites["score"], first[same], second[same], 1)
+
+
 def outlines_of(mask: Array, px_per_um: float) -> list[Array]:
     contours = cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
     return [((contour[:, 0, ::-1] - _HALF) * (_SPACING_UM * px_per_um)).astype(np.float32) for contour in contours]
@@ -70,7 +80,7 @@ def shape_features(stains: Stains, parasites: Array, bodies: list[Body], cells: 
     features = Features()
     for stage in STAGES:
         features.add(f"is_{stage}", parasites["stage"] == stage)
-    names = "size", "length", "width", "hollowness", "chromatin_size", "chromatin_dots"
+    names = "size", "length", "width", "slimness", "hollowness", "chromatin_size", "chromatin_dots"
     features.add_block(names, np.reshape([_measures(body) for body in bodies], (-1, len(names))))
     rows, levels = nearest_cells(parasites["centre"], cells, stains.scale)
     rows, (long, short) = np.where(levels < HOLDING_LEVEL, rows, -1), semi_axes(cells["axes"])
@@ -93,8 +103,9 @@ def _measures(body: Body) -> list[float]:
         np.sqrt(count),
         length,
         width,
+        length / width - 1,
         4 * np.pi * length * width / count,
         np.sqrt(body.chromatin.sum() / dots),
         dots,
     )
-    return list(soft_ratio(np.array(sizes), np.array([20, 8, 8, 2, 5, 4])))
+    return list(soft_ratio(np.array(sizes), np.array([20, 8, 8, 1, 2, 5, 4])))

@@ -1,10 +1,11 @@
 """The default method: candidates, a sieve, an SVM each for rings and mature forms, then stage and species."""
 
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
-from paracount.assays.malaria.bodies import BODY_REACH_UM, Body, find_bodies, outlines_of, shape_features
+from paracount.assays.malaria.bodies import BODY_REACH_UM, Body, counted_once, find_bodies, outlines_of, shape_features
 from paracount.assays.malaria.candidates import find_candidates
 from paracount.assays.malaria.cells import LONGEST_CELL_UM, select_cells
 from paracount.assays.malaria.descriptions import DESCRIPTION_REACH_UM, describe, glance
@@ -41,18 +42,23 @@ class DefaultMethod:
     def reach_px(self, scale: Scale) -> float:
         """Beyond what decides the red cells."""
         rivals = (2 * _SUPPRESSION_ROUNDS - 1) * max(_SPAN_UM.values())
-        return (rivals + max(DESCRIPTION_REACH_UM, BODY_REACH_UM, 2 * LONGEST_CELL_UM)) * scale.px_per_um
+        return (rivals + max(DESCRIPTION_REACH_UM, BODY_REACH_UM) + 2 * LONGEST_CELL_UM) * scale.px_per_um
 
     def alignment_px(self, scale: Scale) -> int:
         return 1
 
     def find(self, images: list[Array], stains: Stains, scored_cells: Array, cells: Array) -> Array:
         candidates = sifted(stains, scored_cells, self.setup.model)
-        parasites = self.select(candidates, describe(stains, candidates, cells), stains.scale)
-        bodies = find_bodies(stains, parasites)
+        parasites, bodies = self.with_bodies(stains, candidates, describe(stains, candidates, cells))
         self._call_species(parasites, shape_features(stains, parasites, bodies, cells))
         _outline(parasites, bodies, stains.scale)
         return parasites
+
+    def with_bodies(self, stains: Stains, candidates: Array, features: Features) -> tuple[Array, list[Body]]:
+        parasites = self.select(candidates, features, stains.scale)
+        bodies = find_bodies(stains, parasites)
+        kept = counted_once(parasites, bodies, stains.scale)
+        return parasites[kept], list(compress(bodies, kept))
 
     def select(self, candidates: Array, features: Features, scale: Scale) -> Array:
         """Parasites and doubtful ones, with their stages, in order of position."""

@@ -19,7 +19,11 @@ FLAGS = ("blurred", "too_thick", "not_a_smear")
 _DIRECTIONS = Rings((1.0,), 8).directions
 _SPACING_UM = 0.3
 _ACROSS_RIM = np.array([(SUBPIXELS * step, 0) for step in range(-6, 7)], np.int32)
-_FEWEST_CELLS, _LEAST_IN_CELLS, _LEAST_COLOUR = 3, 0.3, 0.06
+_FEWEST_CELLS, _LEAST_COLOUR = 3, 0.06
+# Limits of `share_in_cells`: next to no cells, clumps that cannot be split, and cells in several layers.
+_NO_CELLS, _CLUMPED, _LAYERED = 0.12, 0.5, 1.7
+# Where hardly one cell is cleanly round, cells must explain this much.
+_MOSTLY_CELLS = 0.7
 
 
 @dataclass(frozen=True)
@@ -72,13 +76,13 @@ def judge_quality(survey: Survey, tallies: list[Tally], cells: Array, parameters
     edge_um = round(float(np.median(np.concatenate([tally.edge_widths_um for tally in tallies]))), 2)
     cover, in_cells = min(covered / lit, 1), math.fsum(np.pi / 4 * diameters(cells["axes"]) ** 2) / covered
     colourless = max(survey.colour) - min(survey.colour) < _LEAST_COLOUR * max(survey.colour)
-    thick = cover > parameters.most_cover
+    foreign = colourless or in_cells < _NO_CELLS or (in_cells < _MOSTLY_CELLS and survey.support < 1)
     return Quality(
         survey.diameter_px,
         edge_um,
         round(cover, 3),
         round(in_cells, 3),
         blurred=edge_um > parameters.widest_edge_um,
-        too_thick=thick,
-        not_a_smear=colourless or (in_cells < _LEAST_IN_CELLS and not thick),
+        too_thick=not foreign and (cover > parameters.most_cover or not _CLUMPED <= in_cells <= _LAYERED),
+        not_a_smear=foreign,
     )

@@ -51,7 +51,10 @@ def survey(backend: Backend, colours: Sequence[Image], step: int, usual_px: floa
     if not scans:
         return None
     scores = [_cover(shares, diameter) * _preference(diameter, usual_px) for diameter, _, shares in scans]
-    diameter, centres, shares = scans[int(np.argmax(scores))]
+    best = int(np.argmax(scores))
+    # Area favours pairs of cells, so the next size down wins if it has more discs.
+    near = [scan for scan in scans if 0.8 < scan[0] / scans[best][0] <= 1]
+    diameter, centres, shares = max(near, key=lambda scan: _support(scan[2]))
     centres = centres[np.argsort(-shares, kind="stable")[: min(max((shares > 0.7).sum(), 5), _MOST_MEASURED)]]
 
     coarser = max(1, int(diameter / step / 20))

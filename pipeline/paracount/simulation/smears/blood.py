@@ -91,7 +91,17 @@ def draw_damp_marks(film: Film, centre: Array) -> None:
     rng = film.rng
     for _ in range(rng.integers(1, 4)):
         mark = film.shape(film.near(centre, 2), film.vary(0.6, 0.45), 1 + rng.exponential(0.6), 0.08)
-        film.displace(mark, rng.uniform(0.2, 1))
+        film.displace(mark, rng.uniform(0, 1))
+        if (
+            rng.random() < 0.4
+        ):  # Too small or too blurred to show its middle, it is only a violet spot in a yellow halo.
+            strength = rng.uniform(0.08, 0.3)
+            film.paint(SHADOW, mark, strength * rng.uniform(0, 0.8))
+            film.paint(CYTOPLASM, mark, strength * rng.uniform(0, 1) / max(film.scene.cytoplasm, 0.1))
+            film.layers[PIGMENT][mark.region] += strength * (
+                0.4 * np.exp(-((mark.level / 1.9) ** 4)) - 0.6 * mark.inside
+            )
+            continue
         line = np.exp(-(((mark.level - 1) / 0.3) ** 2)) * (1 + rng.uniform(0, 1) * np.tanh(2 * mark.across))
         strength = rng.uniform(0.05, 0.4)
         halo = 0.3 * np.exp(-(((mark.level - 1.7) / 0.4) ** 2)) + rng.uniform(0, 1) * np.exp(-((mark.level / 0.6) ** 2))

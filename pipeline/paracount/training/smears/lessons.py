@@ -1,11 +1,10 @@
 """The default method's candidates in a smear whose answers are known: real, restained or simulated."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from paracount.assays.malaria.bodies import find_bodies, shape_features
+from paracount.assays.malaria.bodies import shape_features
 from paracount.assays.malaria.cells import select_cells
 from paracount.assays.malaria.default_method import DefaultMethod, sifted
 from paracount.assays.malaria.descriptions import describe
@@ -16,7 +15,7 @@ from paracount.assays.malaria.survey import survey_picture
 from paracount.learning.features import Features
 from paracount.learning.metrics import match_boxes
 from paracount.simulation.smears.field import simulate_smear
-from paracount.training.smears.marks import Marks
+from paracount.training.smears.marks import MarkedSmear, Marks
 from paracount.training.smears.restaining import as_saved, restained
 from paracount.training.smears.scenes import random_smear
 from paracount_kernels.backend import Array, Backend
@@ -56,9 +55,9 @@ def _lesson(stains: Stains, setup: Setup, marks: Marks, box_weights: Array) -> L
     candidates = sifted(stains, scored, setup.model)
     features, shapes, species = describe(stains, candidates, cells), None, np.empty(0, str)
     if RINGS_SVM in setup.model.svms:
-        parasites = DefaultMethod(setup).select(candidates, features, stains.scale)
+        parasites, bodies = DefaultMethod(setup).with_bodies(stains, candidates, features)
         shapes, species = (
-            shape_features(stains, parasites, find_bodies(stains, parasites), cells),
+            shape_features(stains, parasites, bodies, cells),
             np.full(len(parasites), "", "U14"),
         )
         found, true = match_boxes(parasites["centre"] / SUBPIXELS, marks.boxes, 0)
@@ -74,9 +73,11 @@ def _stains(backend: Backend, picture: Array, diameter_px: float, error: float =
     return Stains.of(backend, images, _BYTE_GAIN, replace(survey, diameter_px=survey.diameter_px * error))
 
 
-def real_lessons(stains: Stains, setup: Setup, marks: Marks, copies: int, seed: Sequence[int]) -> list[Lesson]:
+def real_lessons(smear: MarkedSmear, copies: int) -> list[Lesson]:
     """The smear itself, and then restained copies of it."""
-    lessons, rng = [_lesson(stains, setup, marks, np.ones(len(marks.boxes)))], np.random.default_rng(seed)
+    setup, marks = smear.setup, smear.marks
+    stains = Stains.of(setup.backend, smear.images, setup.calibration.gain, smear.survey)
+    lessons, rng = [_lesson(stains, setup, marks, np.ones(len(marks.boxes)))], np.random.default_rng([smear.seed])
     cells = lessons[0].cells["centre"] / SUBPIXELS
     free_cells = cells[~marks.near(cells, 5 * stains.scale.px_per_um)]
     for _ in range(copies):

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from paracount.assays.malaria.setup import Setup
+from paracount.assays.malaria.survey import Survey
 from paracount.learning.metrics import five_metrics, match_boxes, measures_with_intervals, within_boxes
 from paracount_kernels.backend import Array
 
@@ -42,6 +44,15 @@ class Marks:
         staged = [stages[row] == self.stages[box] for row, box in zip(found, true, strict=True) if self.stages[box]]
         clean = max(red_cells - len(self.boxes) - false.sum(), 0)
         return np.array([len(found), len(found) + false.sum(), len(self.boxes), clean, sum(staged), len(staged)])
+
+
+@dataclass(frozen=True)
+class MarkedSmear:
+    setup: Setup
+    images: list[Array]
+    survey: Survey
+    marks: Marks
+    seed: int
 
 
 def agreement_figures(agreements: Sequence[Array]) -> dict[str, float]:

@@ -9,12 +9,11 @@ from paracount.assays.malaria.findings import RING, TROPHOZOITE, UNDETERMINED
 from paracount.assays.malaria.published.features import NAMES, TURNS, describe
 from paracount.assays.malaria.published.method import CASCADE, SAME_OBJECT, segmented
 from paracount.assays.malaria.published.segmentation import Region
-from paracount.assays.malaria.survey import Survey
 from paracount.learning.fitting import fit_support_vectors
 from paracount.learning.search import Choice, Mapper, SearchSchedule, search
 from paracount.learning.svm import PlainSvm, to_unit_range
-from paracount.training.smears.marks import Marks
-from paracount_kernels.backend import Array, Backend
+from paracount.training.smears.marks import MarkedSmear
+from paracount_kernels.backend import Array
 
 FEWEST_PARASITES = 8
 _MOST_IN_FINAL_FIT = 6000
@@ -32,10 +31,9 @@ class StageLesson:
     segmented: int
 
 
-def published_lesson(
-    backend: Backend, images: list[Array], gain: float, survey: Survey, marks: Marks
-) -> dict[str, StageLesson]:
-    candidates, picture, grid = segmented(backend, images, gain, survey)
+def published_lesson(smear: MarkedSmear) -> dict[str, StageLesson]:
+    setup, marks = smear.setup, smear.marks
+    candidates, picture, grid = segmented(setup.backend, smear.images, setup.calibration.gain, smear.survey)
     boxes, doubtful = ([_as_region(box / grid.step) for box in kind] for kind in (marks.boxes, marks.doubtful))
     # The paper has no ring stage of its own, and nearly every parasite that is marked without a stage is a ring.
     stages = [TROPHOZOITE if stage in ("", RING) else stage for stage in marks.stages]

@@ -15,11 +15,11 @@ from paracount.training.smears.lessons import Lesson
 from paracount.training.smears.marks import MARGIN_UM
 from paracount_kernels.backend import Array, Backend
 
-DETECTOR = Schedule(vectors=160, dimensions=32, steps=8000, jitter=0.25, decay=0.25)
-_FIRST_PASS = replace(DETECTOR, steps=1500)
-_STAGES = Schedule(vectors=48, dimensions=16, steps=1500, jitter=0.3)
-_SPECIES = Schedule(vectors=24, dimensions=10, steps=1200, jitter=0.3, decay=0.3)
-_PARASITE_WEIGHT, _EASY, _EASY_SHARE, _UNMARKED_PARASITE = 1.2, -0.8, 0.25, 1.2
+DETECTOR = Schedule(vectors=160, dimensions=48, steps=18000, jitter=0.3, decay=0.15)
+_FIRST_PASS = replace(DETECTOR, steps=3000)
+_STAGES = Schedule(vectors=64, dimensions=20, steps=4000, jitter=0.3, decay=0.15)
+_SPECIES = Schedule(vectors=32, dimensions=12, steps=2000, jitter=0.3, decay=0.3)
+_PARASITE_WEIGHT, _EASY, _EASY_SHARE = 2.0, -0.8, 0.25
 Judge = Callable[[Array], Array]
 
 
@@ -60,8 +60,6 @@ def _detector_examples(lesson: Lesson, judge: Judge | None, rng: np.random.Gener
     clear = ~lesson.marks.near(points, MARGIN_UM * lesson.scale.px_per_um)
     if scores is not None:
         clear &= (scores > _EASY) | (rng.random(len(scores)) < _EASY_SHARE)
-        # People overlook parasites, so a sure find outside the boxes is not held against the model.
-        clear &= (scores < _UNMARKED_PARASITE) | lesson.simulated | (not len(lesson.marks.boxes))
     examples = {}
     for name, mature in ((RINGS_SVM, False), (MATURE_SVM, True)):
         weights = clear.astype(float)
@@ -84,11 +82,16 @@ def _fit_detectors(
 ) -> dict[str, AnySvm]:
     rng, names = np.random.default_rng(0), sources[0].lessons[0].features.names
     parts = [([_detector_examples(lesson, judge, rng) for lesson in one.lessons], one.weight) for one in sources]
+    # Rings differ from specks by little, and a closer fit to one laboratory's specks misleads in the next.
+    schedules = {
+        RINGS_SVM: replace(schedule, steps=schedule.steps // 2, decay=2 * schedule.decay),
+        MATURE_SVM: schedule,
+    }
     return {
         name: fit_svm(
-            names, _weighted([([both[name] for both in own], weight) for own, weight in parts]), schedule, device=device
+            names, _weighted([([both[name] for both in own], weight) for own, weight in parts]), plan, device=device
         )
-        for name in (RINGS_SVM, MATURE_SVM)
+        for name, plan in schedules.items()
     }
 
 
@@ -127,8 +130,12 @@ def _fit_species(sources: Sequence[Source], classes: Sequence[str], device: str)
         sources[0].lessons[0],
     )
     # How common a species was in training says nothing about a new patient.
+    stages = examples.matrix[:, : len(STAGES)].argmax(axis=1)
     for name in classes:
-        examples.weights[examples.accept == name] /= examples.weights[examples.accept == name].sum()
+        # Rare stages count for more, since a crescent is the best evidence there is.
+        own = examples.accept == name
+        examples.weights[own] /= np.sqrt(np.bincount(stages[own], examples.weights[own]))[stages[own]]
+        examples.weights[own] /= examples.weights[own].sum()
     assert first.shapes
     return _one_against_rest(SPECIES, classes, first.shapes.names, examples, _SPECIES, device)
 

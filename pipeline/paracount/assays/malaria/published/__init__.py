@@ -1,1 +1,1 @@
-"""The method of Rosado, Correia da Costa, Elias and Cardoso (Sensors, 2017). docs/methods.md lists the departures."""
+"""The method of Rosado and colleagues (Sensors, 2017). docs/methods-malaria.md maps its steps."""

@@ -1,4 +1,4 @@
-"""Table 3's 28 features of geometry. The paper only names them; docs/methods.md says how each is defined here."""
+"""Table 3's 28 features of geometry. The paper only names them; docs/methods-malaria.md defines the unclear ones."""
 
 import math
 from dataclasses import dataclass
