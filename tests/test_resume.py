@@ -166,7 +166,7 @@ def test_batches_do_not_show_in_the_tables(campaign, tmp_path, monkeypatch):
 
 
 def test_a_large_table_is_read_on_demand_and_never_from_a_later_run(tmp_path, monkeypatch):
-    monkeypatch.setattr(results, "_SMALL_TABLE_BYTES", 0)
+    monkeypatch.setattr(results, "_SMALL_TABLE_ROWS", 0)
     first = count(images(field(0)), output=tmp_path)
     assert len(first.hosts) == first.fields.loc[0, "hosts"]
     count(images(field(1)), output=tmp_path, overwrite=True)

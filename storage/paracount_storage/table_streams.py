@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from paracount_storage.errors import reading, writing
 from paracount_storage.results import replacing
 
-_GROUP_ROWS = 2**17
+_GROUP_ROWS = 2**16
 
 
 @contextmanager
@@ -37,6 +37,13 @@ def appending(path: Path) -> Iterator[Callable[[pd.DataFrame], None]]:
     with replacing(path, durable=True) as temporary, ExitStack() as stack:
         yield append
         write_groups(1)
+    waiting.clear()
+    pa.default_memory_pool().release_unused()
+
+
+def row_count(path: Path) -> int:
+    with reading(path):
+        return int(pq.read_metadata(path).num_rows)
 
 
 def table_parts(path: Path) -> Iterator[pd.DataFrame]:

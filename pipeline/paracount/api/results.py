@@ -11,9 +11,10 @@ import pandas as pd
 
 from paracount_storage.errors import InputError, reading, writing
 from paracount_storage.results import COUNTED, SHARDS, ResultsFolder, table_files
+from paracount_storage.table_streams import row_count
 
 # A saved table up to this size is read at once, so that it outlives its folder.
-_SMALL_TABLE_BYTES = 2**20
+_SMALL_TABLE_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ class Results:
         for name in names:
             if isinstance(table := self.tables.data[name], SavedTable):
                 saved = table.moved(folder.path / files[name])
-                self.tables[name] = saved.read() if saved.size_bytes <= _SMALL_TABLE_BYTES else saved
+                self.tables[name] = saved.read() if row_count(saved.path) <= _SMALL_TABLE_ROWS else saved
             else:
                 folder.write_table(files[name], table)
         folder.write_record(self.run)

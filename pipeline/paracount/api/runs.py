@@ -42,6 +42,19 @@ def run_assay(
     assay: Assay, inputs: Any, output: PathLike | None, options: RunOptions, review: Review | None = None
 ) -> Results:
     review = review or Review()
+    with ExitStack() as stack:
+        # Apart, so that the fields and their plans are freed before the report is made.
+        counted, workspace = _counted(assay, inputs, output, options, review, stack)
+        if workspace and workspace.shard:
+            save_shard(counted, workspace)
+            return counted
+        return review.published(counted, workspace.folder if workspace else None)
+
+
+def _counted(
+    assay: Assay, inputs: Any, output: PathLike | None, options: RunOptions, review: Review, stack: ExitStack
+) -> tuple[Results, Workspace | None]:
+    """The output folder stays claimed until `stack` closes."""
     started, sources = time.perf_counter(), as_list(inputs)
     shard = None if options.shard is None else Shard.parse(options.shard)
     savers = options.exporters | ({OVERLAYS: save_overlay} if options.overlays else {})
@@ -72,38 +85,32 @@ def run_assay(
     # Absolute, because a cluster's workers start in other folders.
     workspace = None if output is None else Workspace(ResultsFolder(Path(output).absolute()), shard)
     share = (shard or Shard(1, 1)).share(len(found))
-    with _resumable(workspace, record, overwrite=options.overwrite) as record["files"], ExitStack() as stack:
-        with placement.start() as engine, progress_bar(len(share), shown=options.progress) as advance:
-            counting = Counting(
-                assay,
-                found,
-                share,
-                method=digest([__version__, settings]),
-                journal=stack.enter_context(open_journal(workspace.journal if workspace else None)),
-                output=workspace.folder.path if workspace else None,
-                savers=savers,
-                tile_px=tile_size(options.tile_size),
-                whole_px=0 if options.tile_size else assay.whole_field_px,
-            )
-            engine.complete(counting.unfinished(lambda own: assay.plan(own, model, placement.backend, engine), advance))
-            record["workers"] = engine.pool.count() if engine.pool.remote else engine.workers
-        tables = gathered(counting.batches(), workspace.path if workspace else None) | layout
-        record |= counting.facts | {"seconds": round(time.perf_counter() - started, 2), "complete": True}
-        if workspace and shard:
-            results = Results(
-                tables, record | review.decided | {"shard": asdict(shard), "agreement": counting.agreement}
-            )
-            save_shard(results, workspace)
-            return results
-        return review.published(Results(tables, record), workspace.folder if workspace else None)
+    if workspace:
+        record["files"] = stack.enter_context(_resumable(workspace, record, overwrite=options.overwrite))
+    with placement.start() as engine, progress_bar(len(share), shown=options.progress) as advance:
+        counting = Counting(
+            assay,
+            found,
+            share,
+            method=digest([__version__, settings]),
+            journal=stack.enter_context(open_journal(workspace.journal if workspace else None)),
+            output=workspace.folder.path if workspace else None,
+            savers=savers,
+            tile_px=tile_size(options.tile_size),
+            whole_px=0 if options.tile_size else assay.whole_field_px,
+        )
+        engine.complete(counting.unfinished(lambda own: assay.plan(own, model, placement.backend, engine), advance))
+        record["workers"] = engine.pool.count() if engine.pool.remote else engine.workers
+    tables = gathered(counting.batches(), workspace.path if workspace else None) | layout
+    record |= counting.facts | {"seconds": round(time.perf_counter() - started, 2), "complete": True}
+    if shard:
+        record |= review.decided | {"shard": asdict(shard), "agreement": counting.agreement}
+    return Results(tables, record), workspace
 
 
 @contextmanager
-def _resumable(workspace: Workspace | None, record: dict[str, Any], *, overwrite: bool) -> Iterator[list[str]]:
+def _resumable(workspace: Workspace, record: dict[str, Any], *, overwrite: bool) -> Iterator[list[str]]:
     """Yields the run's files. Whatever stops the run says how to go on."""
-    if workspace is None:
-        yield record["files"]
-        return
     with workspace.held(record, overwrite=overwrite) as files:
         try:
             yield files
