@@ -36,7 +36,7 @@ from paracount_storage.wells import well_name
 
 MOST_SLIDE_MEGABYTES, MOST_CPU_GROWTH, MOST_MEMORY_GROWTH, LEAST_SPEEDUP = 2000, 11, 1.5, 1.8
 TILE_PX, MOSAIC_PX, SMALL_FIELD_PX, REPEATS = 256, 1024, 512, 3
-SLIDE_SIDES_PX = 14_336, 45_312
+SLIDE_SIDES_PX, IDLE_SECONDS = (14_336, 45_312), 8
 
 
 class Assay(NamedTuple):
@@ -155,12 +155,12 @@ def cluster(scratch, workers):
         file.unlink(missing_ok=True)
 
 
-def further_field(scratch, assay, cost_of):
+def further_field(scratch, assay, cost_of, repeats=REPEATS):
     """The median difference between a long run and a short one, so that starting up does not count."""
     counts = 24, ASSAYS[assay].timed_fields
     short, long = (campaign(scratch, assay, count, ASSAYS[assay].camera_px) for count in counts)
     cost_of(short)
-    differences = [np.subtract(cost_of(long), cost_of(short)) for _ in range(REPEATS)]
+    differences = [np.subtract(cost_of(long), cost_of(short)) for _ in range(repeats)]
     return np.median(differences, axis=0) / (counts[1] - counts[0])
 
 
@@ -190,11 +190,14 @@ def scheduler_cost(scratch, assay):
 
         def cost_of(folder):
             before = totals()
-            own = measure(command(assay, folder, option)).cpu
-            return [own, *(totals() - before)]
+            cost = measure(command(assay, folder, option))
+            return [cost.cpu, *(totals() - before - idle * cost.wall)]
 
         client.wait_for_workers(2)
-        own, scheduling, counting, tasks = further_field(scratch, assay, cost_of)
+        before = totals()
+        time.sleep(IDLE_SECONDS)
+        idle = (totals() - before) / IDLE_SECONDS  # Heartbeats cost the same with or without tasks.
+        own, scheduling, counting, tasks = further_field(scratch, assay, cost_of, repeats=1)
     print(f"{assay:12}the scheduler spends {scheduling / tasks * 1e3:.1f} ms a task, of {1 / tasks:.1f} fields")
     for name, seconds in {"scheduler": scheduling, "client": own}.items():
         ratio = f"a worker's {counting * 1e3:.1f} ms is {counting / seconds:.0f} times that"
