@@ -98,7 +98,7 @@ def test_a_full_disk_loses_nothing(campaign, tmp_path, seed):
 def test_an_input_that_is_unreadable_for_a_moment(campaign, tmp_path, monkeypatch, seed):
     own, read, reads = campaign.copied(tmp_path), Field.read, itertools.count()
     # Every other trial hits the first reads, which calibrate.
-    moment = random.Random(seed).randrange(10 if seed % 2 else 2) + 2 * (own.assay == "malaria")
+    moment = random.Random(seed).randrange(10 if seed % 2 else 2)
 
     def read_unless_away(field, channels, window):
         if next(reads) != moment:

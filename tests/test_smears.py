@@ -214,3 +214,20 @@ def test_the_demo_is_right_and_can_be_reported_again(tmp_path):
     fewer = paracount.report([tmp_path], exclude=["vivax:field2"]).slides.set_index("slide")
     assert fewer["fields"].to_dict() == {"falciparum": 4, "uninfected": 4, "vivax": 3}
     assert fewer["red_cells"]["vivax"] < slides["red_cells"]["vivax"]
+
+
+def test_file_names_neither_pool_patients_nor_make_channels(tmp_path, smear):
+    picture = Image.fromarray(smear.image[:300, :300])
+    for name in ("p1/smear_A1", "p2/smear_A2", "p3/01_parasite", "p3/02_red", "p4/a_z1", "p4/a_z2"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        picture.save(tmp_path / f"{name}.png")
+    for colour, plane in zip(("red", "green", "blue"), picture.split(), strict=True):
+        plane.save(tmp_path / f"p3/03_{colour}.png")
+    fields = paracount.malaria(tmp_path).fields.set_index(["slide", "field"])
+    assert "--z-plane" in fields["error"]["p4", "a"]
+    assert fields["red_cells"].dropna().nunique() == 1
+    assert fields["red_cells"].dropna().index.tolist() == [
+        *(("p1/smear", "smear_A1"), ("p2/smear", "smear_A2")),
+        *(("p3", "01_parasite"), ("p3", "02_red"), ("p3", "03")),
+    ]
+    assert paracount.malaria(tmp_path / "p4", z_plane=2).fields["counted"].all()

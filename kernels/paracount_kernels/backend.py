@@ -118,17 +118,11 @@ class Backend(Protocol):
 
 @cache
 def select_backend(device: str) -> Backend:
-    """The back end for `cpu`, `cuda`, or `auto`, which takes CUDA where it works."""
-    if device not in ("auto", "cpu", "cuda"):
-        raise DeviceError(f"unknown device {device!r}: choose auto, cpu or cuda")
-    if device != "cpu":
+    """The back end for `cpu` or `cuda`."""
+    if device == "cuda":
         from paracount_kernels.cuda import open_device
 
-        try:
-            return open_device()
-        except DeviceError:
-            if device == "cuda":
-                raise
+        return open_device()
     from paracount_kernels.cpu import CpuBackend
 
     return CpuBackend()

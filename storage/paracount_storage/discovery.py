@@ -35,8 +35,12 @@ def survey(
     pattern: str | None = None,
     z_plane: int | None = None,
     ignored: Path | None = None,
+    smears: bool = False,
 ) -> Found:
-    """`channels` are further names that a file name may end in, and `ignored` is a store to pass over."""
+    """`channels` are further names that a file name may end in, and `ignored` is a store to pass over.
+
+    `smears` are colour pictures, whose folders are patients and so are never pooled.
+    """
     if z_plane is not None and z_plane < 1:
         raise InputError(f"planes are numbered from 1, so there is no plane {z_plane}")
     if axes and not set(axes.upper()) <= set("TCZYXS"):
@@ -53,9 +57,9 @@ def survey(
             arrays += 1
             parts["arrays"].fields += array_fields(item, axes, f"array{arrays}")
     listing.stores = [path for path in listing.stores if path.resolve() != ignored and not _is_copy(path, listing)]
-    for label, found in _local_plates(listing, channels, axes, pattern, projected=z_plane is None):
+    for label, found in _local_plates(listing, None if smears else channels, axes, pattern, projected=z_plane is None):
         parts[label] += found
-    fields = _without_duplicates([_finished(field, z_plane) for field in _separate_plates(parts)])
+    fields = _without_duplicates([_finished(field, z_plane) for field in _separate_plates(parts, always=smears)])
     if not fields:
         searched = ", ".join(str(item) for item in inputs) or "the input"
         raise InputError(f"no images found in {searched}: paracount reads {KINDS}")
@@ -83,7 +87,7 @@ def _store_plates(store: Location, label: str, axes: str | None) -> tuple[str, F
 
 
 def _local_plates(
-    listing: Listing, channels: Collection[str], axes: str | None, pattern: str | None, *, projected: bool
+    listing: Listing, channels: Collection[str] | None, axes: str | None, pattern: str | None, *, projected: bool
 ) -> Iterator[tuple[str, Found]]:
     """What each layout finds, under the label of its folder. A file belongs to the first layout that takes it."""
     labels = folder_labels(listing.roots)
@@ -102,12 +106,12 @@ def _local_plates(
         yield labels[folder], Found(fields + loose_fields(files.values(), labels[folder], channels))
 
 
-def _separate_plates(by_folder: dict[str, Found]) -> list[Field]:
+def _separate_plates(by_folder: dict[str, Found], *, always: bool) -> list[Field]:
     """Files may spread one plate over folders. But if a well recurs, each folder holds a plate of its own."""
     folders: dict[tuple[str, str | None], set[str]] = defaultdict(set)
     for label, found in by_folder.items():
         for field in found.fields:
-            folders[field.plate, field.well].add(label)
+            folders[field.plate, None if always else field.well].add(label)
     recurring = {plate for (plate, _), labels in folders.items() if len(labels) > 1}
     return [
         replace(field, plate=f"{label.removesuffix(f'/{field.plate}')}/{field.plate}")

@@ -8,6 +8,7 @@ import pandas as pd
 
 from paracount.api.infection_plan import ChannelChoice, Planned, plan_fields
 from paracount.api.infection_tables import infection_tables
+from paracount.api.inputs import InputOptions
 from paracount.api.resources import PathLike
 from paracount.api.results import Results
 from paracount.api.reviews import Review
@@ -70,16 +71,14 @@ class _Infection:
         return FORMULAS
 
     @property
-    def named_channels(self) -> list[str]:
-        return self.choice.named
-
-    @property
     def settings(self) -> dict[str, Any]:
         channels = {role: name and name.casefold() for role, name in asdict(self.choice).items()}
         return {"channels": channels, **asdict(self.parameters)}
 
-    def check(self, fields: Sequence[Field]) -> None:
+    def find_fields(self, sources: list[Any], options: InputOptions) -> list[Field]:
+        fields = options.find_fields(sources, self.choice.named)
         self.choice.check(fields)
+        return fields
 
     def plan(self, fields: Sequence[Field], model: Model, backend: Backend, engine: Engine) -> list[Planned | Failure]:
         return plan_fields(fields, self.choice, self.parameters, model, backend, engine)

@@ -26,5 +26,5 @@ class InputOptions:
     def survey(self, sources: list[Any], channels: Collection[str] = (), ignored: Path | None = None) -> Found:
         return survey(sources, channels=channels, ignored=ignored, **self.given)
 
-    def find_fields(self, sources: list[Any], channels: Collection[str] = ()) -> list[Field]:
-        return self.survey(sources, channels).fields
+    def find_fields(self, sources: list[Any], channels: Collection[str] = (), *, smears: bool = False) -> list[Field]:
+        return survey(sources, channels=channels, smears=smears, **self.given).fields

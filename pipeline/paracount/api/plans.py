@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 import pandas as pd
 
+from paracount.api.inputs import InputOptions
 from paracount.engine.graph import Failure
 from paracount.engine.running import Engine
 from paracount.learning.model import Model
@@ -57,15 +58,11 @@ class Assay(Protocol):
     def formulas(self) -> Mapping[str, str]: ...
 
     @property
-    def named_channels(self) -> list[str]:
-        """Channels that the user named, and so that a file's name may end in."""
-
-    @property
     def settings(self) -> dict[str, Any]:
         """Everything that decides the results, other than the images and the model."""
 
-    def check(self, fields: Sequence[Field]) -> None:
-        """Refuse a call that cannot work, before any pixel is read."""
+    def find_fields(self, sources: list[Any], options: InputOptions) -> list[Field]:
+        """Also refuses a call that cannot work, before any pixel is read."""
 
     def plan(self, fields: Sequence[Field], model: Model, backend: Backend, engine: Engine) -> Sequence[Any]:
         """A `Plan` or a `Failure` per field of one plate."""

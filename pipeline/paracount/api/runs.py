@@ -60,8 +60,7 @@ def _counted(
     savers = options.exporters | ({OVERLAYS: save_overlay} if options.overlays else {})
     if output is None and (needs := [*savers, *(["shards"] if shard else [])]):
         raise InputError(f"{' and '.join(needs)} need an output folder")
-    found = options.find_fields(sources, assay.named_channels)
-    assay.check(found)
+    found = assay.find_fields(sources, options)
     physical = {field.plate: field.physical_plate for field in found}
     layout = review.layout_for([(field.plate, field.well) for field in found], physical, announce=options.progress)
     placement, model = options.place(found), open_model(options.model, assay.name)

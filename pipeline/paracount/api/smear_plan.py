@@ -70,40 +70,51 @@ def plan_smears(
         try:
             if not field.problem and not set(COLOURS) <= set(map(str.casefold, field.channels)):
                 raise InputError(f"a smear must be in colour, but this field has {', '.join(field.channels)}")
+            if (depths := len(field.plane(COLOURS[1]).indices())) > 1:
+                # The projection by maximum that suits fluorescence would wipe out dark parasites.
+                raise InputError(f"this smear has {depths} planes in depth. Choose the sharpest with --z-plane")
             pixel_um = parameters.pixel_size_um or field.pixel_um(COLOURS[1])
             groups[field.plate, max(field.shape(COLOURS)), pixel_um].append(number)
         except InputError as error:
             plans[number] = Failure(str(error))
     for (*_, pixel_um), numbers in groups.items():
-        gain, red_cells = _survey_slide([fields[number] for number in numbers], pixel_um, backend, engine)
+        gain, red_cells, unread = _survey_slide([fields[number] for number in numbers], pixel_um, backend, engine)
         source = "option" if parameters.pixel_size_um else "file" if pixel_um else "estimate"
         pixel_um = pixel_um or (round(RED_CELL_UM / red_cells.diameter_px, 4) if red_cells else _USUAL_PIXEL_UM)
         setup = Setup(backend, model, parameters, Calibration(pixel_um, source, gain, red_cells))
-        plans |= {number: PlannedSmear(fields[number], setup) for number in numbers}
+        plans |= {number: unread.get(id(fields[number])) or PlannedSmear(fields[number], setup) for number in numbers}
     return [plans[number] for number in range(len(fields))]
 
 
 def _survey_slide(
     fields: list[Field], pixel_um: float | None, backend: Backend, engine: Engine
-) -> tuple[float, Survey | None]:
-    """The gain, and the typical red cell."""
+) -> tuple[float, Survey | None, dict[int, Failure]]:
+    """The gain, the typical red cell, and by `id` the fields that could not be read.
 
-    def look(place: tuple[Field, Window]) -> tuple[float, Survey | None] | None:
+    Those fail even if they can be read later, since the calibration was made without them.
+    """
+
+    def look(place: tuple[Field, Window]) -> tuple[float, Survey | None] | Failure:
         try:
             images = place[0].read(COLOURS, place[1])
-        except InputError:
-            return None  # The field reports this itself when its turn comes.
+        except InputError as error:
+            return Failure(str(error))
         gain = gain_for(images)
         return gain, survey_picture(backend, images, gain, pixel_um and RED_CELL_UM / pixel_um)
 
     seen: list[tuple[float, Survey | None]] = []
+    unread: dict[int, Failure] = {}
     places = _survey_windows(fields)
     while batch := list(islice(places, _SURVEY_BATCH)):
-        seen += filter(None, engine.map(look, batch))
+        for (field, _), found in zip(batch, engine.map(look, batch), strict=True):
+            if isinstance(found, Failure):
+                unread.setdefault(id(field), found)
+            else:
+                seen.append(found)
         if sum(own.support for _, own in seen if own) >= _ENOUGH_SUPPORT:
             break
     best = typical([own for _, own in seen if own])
-    return next((gain for gain, own in seen if own is best), 1.0), best
+    return next((gain for gain, own in seen if own is best), 1.0), best, unread
 
 
 def _survey_windows(fields: list[Field]) -> Iterator[tuple[Field, Window]]:

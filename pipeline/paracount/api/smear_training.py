@@ -58,7 +58,7 @@ def train_smears(
         raise InputError("give the parasites' boxes with --boxes: a CSV file, a COCO file or a folder of YOLO files")
     if schedule and (schedule not in SCHEDULES or parameters.method != "published"):
         raise InputError("--schedule is quick or full, and goes with --method published")
-    found = InputOptions(axes=axes, pattern=pattern, z_plane=z_plane).find_fields(as_list(inputs))
+    found = InputOptions(axes=axes, pattern=pattern, z_plane=z_plane).find_fields(as_list(inputs), smears=True)
     by_key = {(field.plate, field.name): field for field in found}
     marks = read_marks(boxes, by_key, lambda key: by_key[key].shape(COLOURS))
     if not any(len(own.boxes) for own in marks.values()):

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from paracount.api.inputs import InputOptions
 from paracount.api.resources import PathLike
 from paracount.api.results import Results
 from paracount.api.runs import RunOptions, run_assay
@@ -54,15 +55,11 @@ class _Smears:
         return FORMULAS
 
     @property
-    def named_channels(self) -> list[str]:
-        return []
-
-    @property
     def settings(self) -> dict[str, Any]:
         return asdict(self.parameters)
 
-    def check(self, fields: Sequence[Field]) -> None:
-        """No channels are named, so there is nothing that could be wrong for every field."""
+    def find_fields(self, sources: list[Any], options: InputOptions) -> list[Field]:
+        return options.find_fields(sources, smears=True)
 
     def plan(
         self, fields: Sequence[Field], model: Model, backend: Backend, engine: Engine

@@ -42,7 +42,7 @@ def _wells_text(wells: pd.DataFrame) -> str:
 
 def _compounds_text(compounds: pd.DataFrame) -> str:
     table = ranked(compounds)
-    shown = {"compound": table["compound"], "call": table["call"]}
+    shown = {name: table[name] for name in ("compound", "time", "call") if name in table}
     if table["cc50"].notna().any():
         shown |= {
             "EC50": table["ec50"].combine(table["ec50_relation"], bounded),

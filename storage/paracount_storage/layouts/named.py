@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from paracount_storage.errors import InputError, some_of
-from paracount_storage.fields import Field
+from paracount_storage.fields import COLOURS, Field
 from paracount_storage.files.opening import ImageFile
 from paracount_storage.layouts.assembly import Found, PlaneFile, Site, assemble, file_fields
 from paracount_storage.layouts.folders import Listing
@@ -49,8 +49,8 @@ def instrument_fields(files: dict[str, ImageFile], label: str) -> list[Field]:
     return fields
 
 
-def loose_fields(files: Collection[ImageFile], label: str, channels: Collection[str]) -> list[Field]:
-    """`channels` are further names that a file name may end in."""
+def loose_fields(files: Collection[ImageFile], label: str, channels: Collection[str] | None) -> list[Field]:
+    """`channels` are further names that a file name may end in. With None, only the three colours are channels."""
     fields, claimed, planes = [], set(), []
     companions = [file for file in files if file.path.name.lower().endswith(COMPANION)]
     for plane in _loose_planes([*companions, *(file for file in files if file not in companions)], label, channels):
@@ -77,7 +77,7 @@ def _members(file: ImageFile) -> set[Path]:
     return set()
 
 
-def _loose_planes(files: list[ImageFile], label: str, channels: Collection[str]) -> Iterator[PlaneFile]:
+def _loose_planes(files: list[ImageFile], label: str, channels: Collection[str] | None) -> Iterator[PlaneFile]:
     plain = [file for file in files if not file.is_container]
     depths = {file: split_step(file.stem, "z") for file in plain}
     # A number counts as depth only if some file differs from another in nothing else.
@@ -85,7 +85,10 @@ def _loose_planes(files: list[ImageFile], label: str, channels: Collection[str])
         depths = {file: (file.stem, None) for file in plain}
     tokens = {file: _channel_token(rest) for file, (rest, _) in depths.items()}
     # Once one file of a field has a known token, its sisters' tokens are channels too.
-    split = {name for name, token in tokens.values() if is_channel(token, channels)}
+    split = {name for name, token in tokens.values() if is_channel(token, channels or ())}
+    if channels is None:
+        named = {(name, token.casefold()) for name, token in tokens.values()}
+        split = {name for name in split if all((name, colour) in named for colour in COLOURS)}
     for file in files:
         stem, depth = depths.get(file, (file.stem, None))
         name, token = tokens.get(file, ("", ""))

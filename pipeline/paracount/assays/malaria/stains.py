@@ -104,7 +104,7 @@ class Stains:
     @property
     def is_bare(self) -> bool:
         """Whether it is all empty glass, too faint for any cell or parasite."""
-        return int(self.coarse.green.max()) < GLASS + min(self.cell_density / 10, 0.01 * UNIT)
+        return int(self.coarse.green.max()) < GLASS + min(self.cell_density / 5, 0.035 * UNIT)
 
     @cached_property
     def fine(self) -> Layers:

@@ -1,7 +1,9 @@
 // The table of compounds, and the curves of the chosen one and its neighbours.
 
 const COMPOUNDS = rowsOf(TABLES.compounds);
-const WELLS_BY_COMPOUND = grouped((TABLES.dosed ?? []).map(number => WELLS[number]), well => well.compound);
+const TIMED = "time" in (TABLES.compounds ?? {});
+const nameOf = row => TIMED && row.time != null ? `${row.compound}, t${row.time}` : row.compound;
+const WELLS_BY_COMPOUND = grouped((TABLES.dosed ?? []).map(number => WELLS[number]), nameOf);
 const PANELS = 3;
 const bounded = (value, relation) => (relation && relation !== "=" ? `${relation} ` : "") + figure(value);
 
@@ -17,7 +19,7 @@ function fittedLine(compound, name, doses, color, shown) {
 function drawCurves(id, compound) {
   byId(id).parentNode.hidden = !compound;
   if (!compound) return;
-  const own = WELLS_BY_COMPOUND.get(compound.compound) ?? [], series = compound.doses > 1;
+  const own = WELLS_BY_COMPOUND.get(nameOf(compound)) ?? [], series = compound.doses > 1;
   const wells = own.filter(well => (series ? well.concentration > 0 : well.concentration !== 0));
   const doses = some => some.map(well => well.concentration);
   const tolerated = wells.filter(well => !well.toxic);
@@ -34,7 +36,7 @@ function drawCurves(id, compound) {
     points(tolerated, "percent_inhibition", { name: "Inhibition", legendrank: 1, marker: { color: BLUE, size: 9 } }),
     points(wells.filter(well => well.toxic), "percent_inhibition", { showlegend: false, marker: { color: BLUE, size: 8, symbol: "circle-open" } }),
   ], {
-    title: compound.compound,
+    title: nameOf(compound),
     height: 310,
     margin: { l: 10, r: 10, t: 56, b: 10 },
     showlegend: true,
@@ -50,7 +52,7 @@ function drawCurves(id, compound) {
 
 // With one dose each there are no curves, so a compound is shown among the other wells of its plate.
 function drawAmongOthers(compound) {
-  const own = WELLS_BY_COMPOUND.get(compound.compound) ?? [], plate = (own[0] ?? WELLS[0]).plate;
+  const own = WELLS_BY_COMPOUND.get(nameOf(compound)) ?? [], plate = (own[0] ?? WELLS[0]).plate;
   const others = WELLS_BY_PLATE.get(plate).filter(well => well.role === "sample");
   const points = (wells, name, marker) => wellPoints(wells, "percent_inhibition", {
     name, marker, x: wells.map(well => well.percent_inhibition), y: wells.map(well => well.percent_viability),
@@ -78,6 +80,7 @@ function drawCompounds() {
   });
   const table = sortableTable(byId("compound-table"), [
     { heading: "Compound", key: "compound", text: true },
+    ...(TIMED ? [{ heading: "Time point", key: "time" }] : []),
     { heading: "Call", key: "call", text: true, show: row => tag(row.call) },
     ...(COMPOUNDS.some(row => row.cc50 != null) ? [
       estimate("ec50", true), estimate("ec90"), estimate("cc50"),
