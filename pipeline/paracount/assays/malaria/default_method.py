@@ -41,7 +41,7 @@ class DefaultMethod:
 
     def reach_px(self, scale: Scale) -> float:
         """Beyond what decides the red cells."""
-        rivals = (2 * _SUPPRESSION_ROUNDS - 1) * max(_SPAN_UM.values())
+        rivals = (2 * _SUPPRESSION_ROUNDS - 1) * max(_SPAN_UM.values()) + _SPAN_UM[RING]
         return (rivals + max(DESCRIPTION_REACH_UM, BODY_REACH_UM) + 2 * LONGEST_CELL_UM) * scale.px_per_um
 
     def alignment_px(self, scale: Scale) -> int:
@@ -69,7 +69,11 @@ class DefaultMethod:
         found, matrix = np.zeros(likely.sum(), PARASITE), features.matrix[likely]
         found["centre"], found["score"] = candidates["centre"][likely], scores[likely]
         stages = self.setup.svms(STAGE)
-        best = np.argmax([svm.score_matrix(backend, matrix) for svm in stages.values()], axis=0)
+        # Every find on a parasite has a view of its stage, and the surer ones count for more.
+        own, other = close_pairs(found["centre"], found["centre"], scale.subpixels(_SPAN_UM[RING]))
+        weights = (found["score"] - _DOUBTFUL_PARASITE)[other]
+        views = (svm.score_matrix(backend, matrix).clip(-1.5, 1.5) for svm in stages.values())
+        best = np.argmax([np.bincount(own, weights * view[other], len(found)) for view in views], axis=0)
         found["stage"] = np.array(list(stages))[best]
 
         spans = np.array([scale.subpixels(_SPAN_UM[stage]) for stage in stages])[best]
