@@ -21,7 +21,7 @@ _DOUBTFUL_CELL, _SIEVE_THRESHOLD, _DOUBTFUL_PARASITE = -1.5, -0.5, -0.35
 # Finds this near to each other are one parasite.
 _SPAN_UM = {RING: 2.3, TROPHOZOITE: 4.2, SCHIZONT: 5.8, GAMETOCYTE: 6.8}
 _SUPPRESSION_ROUNDS = 2
-_LEAST_EVIDENCE = 0.15
+_LEAST_EVIDENCE, _SURE_PARASITE = 0.15, 1.0
 
 
 def sifted(stains: Stains, scored_cells: Array, model: Model) -> Array:
@@ -88,7 +88,9 @@ class DefaultMethod:
         svms = self.setup.svms(SPECIES)
         scores = np.array([svm.score(self.setup.backend, features) for svm in svms.values()])
         runner_up, best = np.sort(scores, axis=0)[-2:]
-        parasites["species_evidence"] = evidence = np.minimum((best - runner_up) / 2, 1.5)
+        # A find that only just passed may be no parasite at all, and so says little about species.
+        sureness = (parasites["score"] / _SURE_PARASITE).clip(0, 1)
+        parasites["species_evidence"] = evidence = np.minimum((best - runner_up) / 2, 1.5) * sureness
         names = np.array(list(svms))[scores.argmax(axis=0)]
         parasites["species"] = np.where(evidence >= _LEAST_EVIDENCE, names, UNDETERMINED)
 
