@@ -1,10 +1,11 @@
 """How time and memory grow with the job, and how work spreads over workers.
 
-    python benchmarks/scaling.py [--only slides|fields|workers|scheduler] [--assay leishmania|malaria]
+    python benchmarks/scaling.py [--only slides|fields|workers|cluster|scheduler] [--assay leishmania|malaria]
 
 slides     2 gigapixels against a tenth of that, on two workers
 fields     20,000 small fields against 2,000, on two workers
-workers    two workers against one, as threads and as a cluster's processes; it needs two idle cores
+workers    two workers against one, per further field of a campaign; it needs two idle cores
+cluster    the same for the processes of a Dask cluster
 scheduler  the CPU time that the scheduler and the client spend on each task and each field
 
 Exits with 1 if a target is missed. The images repeat a simulated one, so they need little room.
@@ -36,7 +37,7 @@ from paracount_storage.wells import well_name
 
 MOST_SLIDE_MEGABYTES, MOST_CPU_GROWTH, MOST_MEMORY_GROWTH, LEAST_SPEEDUP = 2000, 11, 1.5, 1.8
 TILE_PX, MOSAIC_PX, SMALL_FIELD_PX, REPEATS = 256, 1024, 512, 3
-SLIDE_SIDES_PX, IDLE_SECONDS = (14_336, 45_312), 8
+SLIDE_SIDES_PX, IDLE_SECONDS, CAMPAIGN_FIELDS = (14_336, 45_312), 8, (512, 1536)
 
 
 class Assay(NamedTuple):
@@ -164,19 +165,25 @@ def further_field(scratch, assay, cost_of, repeats=REPEATS):
     return np.median(differences, axis=0) / (counts[1] - counts[0])
 
 
+def speedup(assay, kind, one, two):
+    print(f"{assay:12}{kind}: {one * 1e3:.1f} ms a field on one, {two * 1e3:.1f} on two; {one / two:.2f} times")
+    if one / two < LEAST_SPEEDUP:
+        yield f"{assay}: two workers ({kind}) are under {LEAST_SPEEDUP} times as fast as one"
+
+
 def two_workers(scratch, assay):
-    def wall_with(option):
-        return further_field(scratch, assay, lambda folder: measure(command(assay, folder, option)).wall)
+    folders = [campaign(scratch, assay, count, ASSAYS[assay].camera_px) for count in CAMPAIGN_FIELDS]
+    one, two = (np.array([measure(command(assay, own, f"--workers={n}")).wall for own in folders]) for n in (1, 2))
+    print(f"{assay:12}the whole command on {CAMPAIGN_FIELDS[1]:,} fields: {one[1] / two[1]:.2f} times")
+    yield from speedup(assay, "this machine", *(np.ptp(walls) / np.ptp(CAMPAIGN_FIELDS) for walls in (one, two)))
 
-    def on_processes(workers):
+
+def two_cluster_workers(scratch, assay):
+    def wall(workers):
         with cluster(scratch, workers) as (option, _):
-            return wall_with(option)
+            return further_field(scratch, assay, lambda folder: measure(command(assay, folder, option)).wall)
 
-    for name, wall in {"threads": lambda workers: wall_with(f"--workers={workers}"), "cluster": on_processes}.items():
-        one, two = wall(1), wall(2)
-        print(f"{assay:12}{name}: {one * 1e3:.1f} ms a field on one, {two * 1e3:.1f} on two; {one / two:.2f} times")
-        if one / two < LEAST_SPEEDUP:
-            yield f"{assay}: two workers ({name}) are under {LEAST_SPEEDUP} times as fast as one"
+    yield from speedup(assay, "cluster", wall(1), wall(2))
 
 
 def scheduler_cost(scratch, assay):
@@ -206,7 +213,8 @@ def scheduler_cost(scratch, assay):
 
 
 def main():
-    parts = {"slides": slides, "fields": many_fields, "workers": two_workers, "scheduler": scheduler_cost}
+    parts = {"slides": slides, "fields": many_fields, "workers": two_workers}
+    parts |= {"cluster": two_cluster_workers, "scheduler": scheduler_cost}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--only", choices=list(parts))
     parser.add_argument("--assay", choices=list(ASSAYS))

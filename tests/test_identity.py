@@ -69,8 +69,9 @@ def test_processes_give_the_same_tables_as_threads(tmp_path, monkeypatch, tile_s
     plate = write_plate(tmp_path / "plate")
     (plate / "P1_A02_s1_ch2.tif").write_bytes((plate / "P1_A02_s1_ch2.tif").read_bytes()[:-99])
     on_threads = paracount.leishmania(plate, **options)
-    monkeypatch.setattr(running, "_MOST_THREADS", 1)
-    monkeypatch.setattr(running, "_PIXELS_WORTH_PROCESSES", 0)
+    limits = {"_MOST_THREADS": 1, "_PIXELS_WORTH_PROCESSES": 0} if tile_size else {"_FIELDS_WORTH_PROCESSES": 2}
+    for name, limit in limits.items():
+        monkeypatch.setattr(running, name, limit)
     monkeypatch.setattr(Setup, "upload", None)  # Only another process can still count.
     assert_same_tables(on_threads, paracount.leishmania(plate, tmp_path / "out", overlays=True, **options))
     assert len(list((tmp_path / "out").rglob("*.jpg"))) == 2

@@ -98,7 +98,8 @@ def _counted(
             tile_px=tile_size(options.tile_size),
             whole_px=0 if options.tile_size else assay.whole_field_px,
         )
-        engine.complete(counting.unfinished(lambda own: assay.plan(own, model, placement.backend, engine), advance))
+        runs = counting.unfinished(lambda own: assay.plan(own, model, placement.backend, engine), advance)
+        engine.complete(runs, len(share))
         record["workers"] = engine.pool.count() if engine.pool.remote else engine.workers
     tables = gathered(counting.batches(), workspace.path if workspace else None) | layout
     record |= counting.facts | {"seconds": round(time.perf_counter() - started, 2), "complete": True}

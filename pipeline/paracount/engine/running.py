@@ -26,6 +26,8 @@ _SMALLEST_TILE_PX = 32
 _MOST_THREADS = 5
 # Processes have no such limit, but take seconds to start. This much work repays that.
 _PIXELS_WORTH_PROCESSES = 250_000_000
+# Even two threads lose a sixth to the GIL, which over this many fields costs more than starting processes.
+_FIELDS_WORTH_PROCESSES = 500
 # Idle processes end by themselves, in case the one that started them was killed.
 _IDLE_PROCESS_SECONDS = 120
 
@@ -58,17 +60,19 @@ class Engine:
         )
         return results
 
-    def complete(self, runs: Iterable[FieldRun]) -> None:
-        """Each is taken from `runs` only when a worker is about to need it."""
+    def complete(self, runs: Iterable[FieldRun], fields: int = 0) -> None:
+        """Each is taken from `runs` only when a worker is about to need it. There are at most `fields`."""
         rest, first, pixels = iter(runs), [], 0
-        if not self.pool.remote and self.workers > _MOST_THREADS:
+        many = self.workers > 1 and fields >= _FIELDS_WORTH_PROCESSES
+        enough = 0 if many else _PIXELS_WORTH_PROCESSES
+        if not self.pool.remote and (many or self.workers > _MOST_THREADS):
             for run in rest:
                 first.append(run)
                 pixels += math.prod(run.job.shape)
-                if pixels >= _PIXELS_WORTH_PROCESSES:
+                if pixels >= enough:
                     break
         tasks = (task for run in chain(first, rest) for task in run.start())
-        if first and pixels >= _PIXELS_WORTH_PROCESSES and not any(run.job.field.in_memory for run in first):
+        if first and pixels >= enough and not any(run.job.field.in_memory for run in first):
             with _processes(self.workers) as processes:
                 feed(processes, tasks)
         else:
