@@ -41,3 +41,12 @@ def test_touching_uninfected_cells(real_data):
     results = paracount.leishmania(folder / "images", nuclei="w2", cytoplasm="w1", pixel_size=0.312, border="keep")
     assert host_f1(results, folder / "masks") >= 0.95
     assert results.hosts["infected"].mean() <= 0.02
+
+
+def test_species_of_smears_from_a_source_that_the_model_never_saw(real_data):
+    folder = real_data / "smears/species"
+    truth = pd.read_csv(folder / "annotations.csv").groupby("image")["species"].first()
+    calls = pd.Series({name: paracount.malaria(folder / "images" / name).slides["species"][0] for name in truth.index})
+    called = calls[calls.isin(["falciparum", "non-falciparum"])]
+    assert len(called) >= 0.5 * len(truth)
+    assert ((called == "falciparum") != (truth[called.index] == "falciparum")).sum() <= 0.1 * len(truth)
