@@ -1,6 +1,7 @@
 """Guards on real images. The bundled model trained on two of these sets: docs/accuracy.md has the fair figures."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import assert_same_tables
 from PIL import Image
