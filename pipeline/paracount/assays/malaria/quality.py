@@ -9,7 +9,7 @@ from paracount.assays.malaria.densities import GLASS, UNIT
 from paracount.assays.malaria.parameters import Parameters
 from paracount.assays.malaria.rims import diameters
 from paracount.assays.malaria.stains import Stains
-from paracount.assays.malaria.survey import Survey
+from paracount.assays.malaria.survey import SMALLEST_CELL_PX, Survey
 from paracount.tiling import Tile
 from paracount_kernels.backend import Array
 from paracount_kernels.grids import SUBPIXELS
@@ -76,7 +76,8 @@ def judge_quality(survey: Survey, tallies: list[Tally], cells: Array, parameters
     edge_um = round(float(np.median(np.concatenate([tally.edge_widths_um for tally in tallies]))), 2)
     cover, in_cells = min(covered / lit, 1), math.fsum(np.pi / 4 * diameters(cells["axes"]) ** 2) / covered
     colourless = max(survey.colour) - min(survey.colour) < _LEAST_COLOUR * max(survey.colour)
-    foreign = colourless or in_cells < _NO_CELLS or (in_cells < _MOSTLY_CELLS and survey.support < 1)
+    grains = survey.diameter_px <= SMALLEST_CELL_PX  # Noise has discs too, at the smallest size that is sought.
+    foreign = colourless or grains or in_cells < _NO_CELLS or (in_cells < _MOSTLY_CELLS and survey.support < 1)
     return Quality(
         survey.diameter_px,
         edge_um,
