@@ -1,6 +1,7 @@
 """Dask clusters on loopback: joined, current, or started through a queue."""
 
 import ipaddress
+import json
 import os
 import random
 import signal
@@ -51,7 +52,8 @@ def only_workers_read(monkeypatch):
 
 def test_a_cluster_gives_the_same_tables(campaign, client, tmp_path, monkeypatch, only_workers_read):
     monkeypatch.chdir(tmp_path)
-    client.write_scheduler_file("scheduler.json")
+    # Client.write_scheduler_file fails whenever the workers' metrics happen to hold tuples as keys.
+    (tmp_path / "scheduler.json").write_text(json.dumps({"address": client.scheduler.address}))
     assert campaign.run("by address", "--scheduler", client.scheduler.address, "--overlays") == 0
     assert campaign.run("by file", "--scheduler", "scheduler.json") == 0
     with Client(client.scheduler.address):
