@@ -53,6 +53,15 @@ def sample_pattern(backend: Backend, image: Image, step: int, centres: Array, ax
     return backend.sample(image, frames, pattern)
 
 
+def rim_frames(ellipses: Array, directions: Array, spacing_px: float) -> tuple[Array, Array]:
+    """A frame on each ellipse's rim in each direction, whose first axis points outwards and is `spacing_px` long."""
+    axes = ellipses["axes"]
+    spokes = (axes[:, None, :, 0] * directions[:, :1] + axes[:, None, :, 1] * directions[:, 1:]).reshape(-1, 2)
+    rims = np.repeat(ellipses["centre"], len(directions), axis=0) + np.rint(spokes * SUBPIXELS).astype(np.int64)
+    dy, dx = spokes.T * (spacing_px / np.sqrt(spokes[:, 0] ** 2 + spokes[:, 1] ** 2))
+    return rims, np.column_stack([dy, -dx, dx, dy])
+
+
 def circles(radii: Array | float) -> Array:
     return np.asarray(np.multiply.outer(radii, np.eye(2)))
 

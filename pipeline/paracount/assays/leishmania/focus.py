@@ -6,7 +6,7 @@ from paracount.assays.leishmania.channels import Channel
 from paracount.assays.leishmania.parasites import ParasiteScale
 from paracount_kernels.backend import Array
 from paracount_kernels.grids import SUBPIXELS
-from paracount_kernels.radial import Rings, sample_pattern
+from paracount_kernels.radial import Rings, rim_frames, sample_pattern
 
 _DIRECTIONS = Rings((1.0,), 8).directions
 # Three parallel lines across the edge, in units of the spacing of samples.
@@ -28,11 +28,8 @@ def edge_widths_px(dna: Channel, nuclei: Array, scale: ParasiteScale) -> Array:
 
     The outer lines find the edge and the middle one measures it, so that noise cannot pass for sharpness.
     """
-    axes, spacing = nuclei["axes"], _spacing_px(scale)
-    spokes = (axes[:, None, :, 0] * _DIRECTIONS[:, :1] + axes[:, None, :, 1] * _DIRECTIONS[:, 1:]).reshape(-1, 2)
-    rims = np.repeat(nuclei["centre"], len(_DIRECTIONS), axis=0) + np.rint(spokes * SUBPIXELS).astype(np.int64)
-    dy, dx = spokes.T * (spacing / np.sqrt(spokes[:, 0] ** 2 + spokes[:, 1] ** 2))
-    frames = np.column_stack([dy, -dx, dx, dy])
+    spacing = _spacing_px(scale)
+    rims, frames = rim_frames(nuclei, _DIRECTIONS, spacing)
     samples = sample_pattern(dna.backend, dna.shrunk(scale.step), scale.step, rims, frames, _LINES * SUBPIXELS)
     left, middle, right = samples.reshape(len(rims), 3, 2 * _HALF_LENGTH + 1).transpose(1, 0, 2).astype(np.int32)
     guide = (left + right)[:, :-1] + (left + right)[:, 1:]

@@ -13,7 +13,7 @@ from paracount.assays.malaria.survey import SMALLEST_CELL_PX, Survey
 from paracount.tiling import Tile
 from paracount_kernels.backend import Array
 from paracount_kernels.grids import SUBPIXELS
-from paracount_kernels.radial import Rings, sample_pattern
+from paracount_kernels.radial import Rings, rim_frames, sample_pattern
 
 FLAGS = ("blurred", "too_thick", "not_a_smear")
 _DIRECTIONS = Rings((1.0,), 8).directions
@@ -58,11 +58,8 @@ def tally_quality(stains: Stains, own_cells: Array, tile: Tile) -> Tally:
 
 def _edge_widths_um(stains: Stains, cells: Array) -> Array:
     """Per cell: the fall in density across its rim, over the steepest slope there."""
-    axes = cells["axes"]
-    spokes = (axes[:, None, :, 0] * _DIRECTIONS[:, :1] + axes[:, None, :, 1] * _DIRECTIONS[:, 1:]).reshape(-1, 2)
-    rims = np.repeat(cells["centre"], len(_DIRECTIONS), axis=0) + np.rint(spokes * SUBPIXELS).astype(np.int64)
-    dy, dx = spokes.T * (_SPACING_UM * stains.scale.px_per_um / np.sqrt((spokes**2).sum(axis=1)))
-    fine, frames = stains.fine, np.column_stack([dy, -dx, dx, dy])
+    fine = stains.fine
+    rims, frames = rim_frames(cells, _DIRECTIONS, _SPACING_UM * stains.scale.px_per_um)
     lines = sample_pattern(stains.backend, fine.green, fine.step, rims, frames, _ACROSS_RIM).astype(np.int64)
     falls = (lines[:, :6].max(axis=1) - lines[:, 7:].min(axis=1)).reshape(-1, len(_DIRECTIONS))
     steepest = (lines[:, :-2] - lines[:, 2:]).max(axis=1).reshape(-1, len(_DIRECTIONS))
