@@ -18,6 +18,7 @@ TAP_BITS = 15
 SUBPIXEL_BITS = 8
 GAIN_BITS = 4
 NOISE_BLOCK = 8
+MOST_LEVELS = 8
 UNREACHED = 2**63 - 1
 
 
@@ -37,8 +38,11 @@ class Backend(Protocol):
     def stretch(self, image: Image, offset: int, shift: int) -> Image:
         """`(image - offset) << shift` of uint8 or uint16 pixels, clipped to uint16."""
 
-    def shrink(self, image: Image, factor: int) -> Image:
-        """The mean of each `factor` x `factor` block; `factor` is at most 256."""
+    def shrink(self, image: Image, factor: int, offset: int = 0, shift: int = 0) -> Image:
+        """The mean of each `factor` x `factor` block; `factor` is at most 256.
+
+        The image is first stretched, which must not clip it.
+        """
 
     def enlarge(self, image: Image, factor: int, shape: tuple[int, int]) -> Image:
         """Undo `shrink` by bilinear interpolation between the blocks' centres; `factor` is at most 64."""
@@ -67,11 +71,9 @@ class Backend(Protocol):
     def rim_contrast(self, image: Image, pairs: Array, cap: int) -> Image:
         """The sum, over int32 rows of offsets (y, x, y, x), of the first pixel minus the second, or 0 if negative.
 
-        Each difference is clipped between `-cap // 4` and `cap`, and `cap` times the rows is below 32,768.
+        Each difference is clipped between `-cap // 4` and `cap`. The pixels, and `cap` times the rows, are below
+        32,768, and the rows are a multiple of four.
         """
-
-    def laplacian(self, image: Image, gain: int) -> Image:
-        """The negated five-point Laplacian times `gain / 16`, rounded down and clipped to uint16."""
 
     def roughness(self, image: Image) -> Image:
         """Per 8 x 8 block, the mean of `|a - b - c + d|` over its 2 x 2 cells, clipped to uint16."""
@@ -79,11 +81,12 @@ class Backend(Protocol):
     def extreme(self, image: Image, radius: int, *, largest: bool) -> Image:
         """The maximum or the minimum of the square around each pixel."""
 
-    def peaks(self, levels: Sequence[Image], floors: Sequence[Image], reach: int) -> Array:
+    def peaks(self, levels: Sequence[Image], floors: Sequence[Image], reach: int, gains: Sequence[int] = ()) -> Array:
         """Rows of (y, x, level, value), sorted, for maxima over 3 x 3 pixels and `reach` levels either way.
 
         A peak exceeds its level's floor, which has one value per 8 x 8 block. Of equal neighbours the
-        first in (level, y, x) order wins.
+        first in (level, y, x) order wins. With `gains`, each level is first replaced by its negated five-point
+        Laplacian, clipped to uint16, times `gain / 16`, rounded down and clipped again.
         """
 
     def histogram(self, image: Image, shift: int) -> Array:

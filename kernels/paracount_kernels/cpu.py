@@ -8,11 +8,15 @@ import numpy as np
 
 from paracount_kernels import cpu_colour_loops as colour_loops
 from paracount_kernels import cpu_loops as loops
-from paracount_kernels.backend import NOISE_BLOCK, Array
+from paracount_kernels import cpu_peak_loops as peak_loops
+from paracount_kernels.backend import MOST_LEVELS, NOISE_BLOCK, Array
 from paracount_kernels.grids import shrunk_shape
+from paracount_kernels.jit import LANES
 
 # Products of this many points with the vectors stay in the processor's cache.
 _POINTS_PER_PRODUCT = 256
+# LLVM does not unroll more.
+_UNROLLED_TAPS = 9
 
 
 class CpuBackend:
@@ -31,11 +35,11 @@ class CpuBackend:
         loops.stretch(image.ravel(), offset, shift, out.ravel())
         return out
 
-    def shrink(self, image: Array, factor: int) -> Array:
+    def shrink(self, image: Array, factor: int, offset: int = 0, shift: int = 0) -> Array:
         if factor == 1:
-            return image
+            return self.stretch(image, offset, shift) if offset or shift or image.itemsize == 1 else image
         out = np.empty(shrunk_shape(image.shape, factor), np.uint16)
-        loops.shrink(image, factor, out)
+        loops.shrink(image, factor, offset, shift, np.empty(out.shape[1] * factor, f"u{2 * image.itemsize}"), out)
         return out
 
     def enlarge(self, image: Array, factor: int, shape: tuple[int, int]) -> Array:
@@ -54,10 +58,8 @@ class CpuBackend:
         return out
 
     def convolve(self, image: Array, taps: Array) -> Array:
-        padded = np.zeros(1 + (len(taps) + 2) // 4 * 4, np.uint16)
-        padded[: len(taps)] = taps
-        out = np.empty_like(image)
-        loops.convolve(image, padded, out)
+        out, taps = np.empty_like(image), taps.astype(np.uint16)
+        loops.convolve(image, tuple(taps[:_UNROLLED_TAPS]), taps[_UNROLLED_TAPS:], out)
         return out
 
     def box(self, image: Array, radius: int) -> Array:
@@ -78,13 +80,9 @@ class CpuBackend:
 
     def rim_contrast(self, image: Array, pairs: Array, cap: int) -> Array:
         out, reach = np.empty_like(image), int(np.abs(pairs).max())
-        padded = cv2.copyMakeBorder(image, reach, reach, reach, reach, cv2.BORDER_REPLICATE)
-        colour_loops.rim_contrast(padded, pairs + reach, cap, out)
-        return out
-
-    def laplacian(self, image: Array, gain: int) -> Array:
-        out = np.empty_like(image)
-        loops.laplacian(image, gain, out)
+        padded = cv2.copyMakeBorder(image, reach, reach, reach, reach + LANES, cv2.BORDER_REPLICATE)
+        starts = (pairs.reshape(-1, 2) + reach) @ (padded.shape[1], 1)
+        colour_loops.rim_contrast(padded, starts.astype(np.uint64).reshape(-1, 8), cap, out)
         return out
 
     def roughness(self, image: Array) -> Array:
@@ -96,17 +94,13 @@ class CpuBackend:
         square = np.ones((2 * radius + 1, 2 * radius + 1), np.uint8)
         return np.asarray((cv2.dilate if largest else cv2.erode)(image, square, borderType=cv2.BORDER_REPLICATE))
 
-    def peaks(self, levels: Sequence[Array], floors: Sequence[Array], reach: int) -> Array:
-        tables = []
-        for number, (level, floor) in enumerate(zip(levels, floors, strict=True)):
-            indices = loops.plane_peaks(level, floor)
-            for other in range(max(number - reach, 0), min(number + reach + 1, len(levels))):
-                if other != number:
-                    indices = loops.unbeaten(indices, level, levels[other], other < number)
-            y, x = np.divmod(indices, level.shape[1])
-            tables.append(np.column_stack([y, x, np.full_like(y, number), level[y, x]]))
-        table = np.concatenate(tables)
-        return table[np.argsort(table[:, 0] * levels[0].shape[1] + table[:, 1], kind="stable")]
+    def peaks(self, levels: Sequence[Array], floors: Sequence[Array], reach: int, gains: Sequence[int] = ()) -> Array:
+        depth, (height, width) = len(levels), levels[0].shape
+        found = np.empty((1 + depth * -(-height // 2) * -(-width // 2), 4), np.int32)
+        # A tuple of one length is compiled once.
+        padded = (*levels, *[levels[0]] * (MOST_LEVELS - depth))
+        arguments = np.array(gains or [0] * depth), np.array(floors), reach, -(-width // LANES) * LANES
+        return found[: peak_loops.peaks(padded, *arguments, found)].astype(np.int64)
 
     def histogram(self, image: Array, shift: int) -> Array:
         counts = np.zeros(65536 >> shift, np.int64)
@@ -126,13 +120,17 @@ class CpuBackend:
     def sample(self, image: Array, frames: Array, pattern: Array) -> Array:
         out = np.empty((len(frames), len(pattern)), np.uint16)
         image = np.pad(image, (0, 1), "edge") if 1 in image.shape else image
-        loops.sample(image, frames, pattern[:, 0].copy(), pattern[:, 1].copy(), out)
+        loops.sample(image, frames, pattern, out.ravel())
         return out
 
     def propagate(self, seeds: Array, cost: Array, budget: int) -> Array:
-        out = np.empty_like(seeds)
-        loops.propagate(seeds, cost, budget, out)
-        return out
+        # A key is a distance above a label, so that one comparison settles ties.
+        bits = int(seeds.max()).bit_length()
+        key = np.uint32 if budget + 3 * 256 << bits < 2**32 else np.uint64
+        keys = np.full(np.add(seeds.shape, 2), budget + 1 << bits, key)
+        np.copyto(keys[1:-1, 1:-1], seeds, "unsafe", seeds > 0)
+        loops.relax(keys, np.left_shift(cost, bits, dtype=key))
+        return (keys[1:-1, 1:-1] & (1 << bits) - 1).astype(np.int32)
 
     def rbf_sums(self, points: Array, vectors: Array, weights: Array, table: Array, shift: int) -> Array:
         # Sums of up to 1,024 products of int8 are whole numbers below 2**24, so float32 is exact on any BLAS.

@@ -1,10 +1,10 @@
 """The CPU back end's inner loops for bright-field colour images, in the manner of `cpu_loops`."""
 
 import numpy as np
-from numpy import float32, int16, int32, uint16, uint32
+from numpy import float32, int16, int32, uint16, uint32, uint64
 
 from paracount_kernels.backend import Array
-from paracount_kernels.jit import compiled
+from paracount_kernels.jit import LANES, compiled
 
 
 @compiled
@@ -46,19 +46,22 @@ def mix(a: Array, b: Array, c: Array, of_a: int, of_b: int, of_c: int, offset: i
 
 
 @compiled
-def rim_contrast(padded: Array, pairs: Array, cap: int, out: Array) -> None:
+def rim_contrast(padded: Array, starts: Array, cap: int, out: Array) -> None:
+    """`starts` has the flat offsets of four pairs a row. `padded` is wide enough for whole vectors of lanes."""
     height, width = out.shape
-    sums, low, high = np.empty(width, int16), int32(-cap // 4), int32(cap)
+    pixels, low, high = padded.ravel().view(int16), int16(-cap // 4), int16(cap)
+    sums = np.empty(-(-width // LANES) * LANES, int16)
     for y in range(height):
-        for x in range(width):
+        for x in range(len(sums)):
             sums[x] = 0
-        for k in range(len(pairs)):
-            inner, outer = padded[y + pairs[k, 0], pairs[k, 1] :], padded[y + pairs[k, 2], pairs[k, 3] :]
-            for x in range(width):
-                sums[x] += int16(min(max(int32(int32(inner[x]) - int32(outer[x])), low), high))
-        target = out[y]
+        for k in range(len(starts)):
+            row, own = uint64(y * padded.shape[1]), starts[k]
+            a, b, c, d, e, f, g, h = own[0], own[1], own[2], own[3], own[4], own[5], own[6], own[7]
+            for x in range(uint64(len(sums))):
+                for inner, outer in ((a, b), (c, d), (e, f), (g, h)):
+                    sums[x] += min(max(int16(pixels[row + inner + x] - pixels[row + outer + x]), low), high)
         for x in range(width):
-            target[x] = max(sums[x], int16(0))
+            out[y, x] = max(sums[x], int16(0))
 
 
 @compiled

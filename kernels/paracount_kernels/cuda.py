@@ -94,7 +94,8 @@ class CudaBackend:
         wide = image.astype(np.uint16, copy=False)
         return self._fill("stretch", self.xp.empty_like(wide), wide, wide.size, offset, shift)
 
-    def shrink(self, image: Image, factor: int) -> Image:
+    def shrink(self, image: Image, factor: int, offset: int = 0, shift: int = 0) -> Image:
+        image = self.stretch(image, offset, shift) if offset or shift or image.itemsize == 1 else image
         return image if factor == 1 else self._filter("shrink", image, factor, factor=factor)
 
     def enlarge(self, image: Image, factor: int, shape: tuple[int, int]) -> Image:
@@ -125,16 +126,15 @@ class CudaBackend:
     def rim_contrast(self, image: Image, pairs: Array, cap: int) -> Image:
         return self._filter("rim_contrast", image, self._constant(pairs), len(pairs), -cap // 4, cap)
 
-    def laplacian(self, image: Image, gain: int) -> Image:
-        return self._filter("laplacian", image, gain)
-
     def roughness(self, image: Image) -> Image:
         return self._filter("roughness", image, factor=NOISE_BLOCK)
 
     def extreme(self, image: Image, radius: int, *, largest: bool) -> Image:
         return self._separable("extreme", image, radius, int(largest))
 
-    def peaks(self, levels: Sequence[Image], floors: Sequence[Image], reach: int) -> Array:
+    def peaks(self, levels: Sequence[Image], floors: Sequence[Image], reach: int, gains: Sequence[int] = ()) -> Array:
+        if gains:
+            levels = [self._filter("laplacian", *pair) for pair in zip(levels, gains, strict=True)]
         depth, (height, width) = len(levels), levels[0].shape
         found = self.xp.empty(1 + depth * ((height + 1) // 2) * ((width + 1) // 2), np.int64)
         found[:1] = 0

@@ -60,4 +60,4 @@ def noise_map(backend: Backend, image: Image, grey_step: int) -> Image:
 def scaled(backend: Backend, image: Image, factor: float, least: int = 0) -> Image:
     """`image * factor` in 8-bit fixed point, clipped between `least` and 65535."""
     product = image.astype(np.uint32) * np.uint32(round(factor * 256)) >> np.uint32(8)
-    return product.clip(least, 65535).astype(np.uint16)
+    return product.clip(np.uint32(least), np.uint32(65535)).astype(np.uint16)

@@ -4,8 +4,13 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numba.extending
+from llvmlite import ir
+from numba.core import cgutils
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+# A loop whose length is a multiple of this has no slow remainder, whatever the width of the processor's vectors.
+LANES = 64
 
 
 def compiled(function: Function) -> Function:
@@ -14,3 +19,23 @@ def compiled(function: Function) -> Function:
     Numba's cache misses edits to a helper in another file, so keep compiled helpers beside their callers.
     """
     return cast(Function, numba.njit(nogil=True, cache=True, error_model="numpy")(function))
+
+
+def inlined(function: Function) -> Function:
+    """A helper that is compiled into each caller, so that loops of a length that the caller fixes are unrolled."""
+    return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
+
+
+def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = builder.gep(context.make_array(array)(context, builder, arguments[0]).data, [arguments[1]])
+        reading, into_second_cache, of_data = (context.get_constant(numba.int32, flag) for flag in (0, 2, 1))
+        operands = [builder.bitcast(address, cgutils.voidptr_t), reading, into_second_cache, of_data]
+        kind = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
+        builder.call(builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind), operands)
+
+    return numba.void(array, index), generate
+
+
+prefetch: Callable[[Any, Any], None] = numba.extending.intrinsic(_prefetch)
+"""In compiled code, start loading `array[index]` from memory without waiting for it."""

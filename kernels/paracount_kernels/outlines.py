@@ -1,6 +1,7 @@
 """The outline of a bright round object, traced on ring samples, and the ellipse that fits it."""
 
 import numpy as np
+from numpy import float32, int32, uint64
 
 from paracount_kernels.backend import Array
 from paracount_kernels.grids import SUBPIXELS
@@ -10,6 +11,7 @@ from paracount_kernels.jit import compiled
 _BEND_COST = 0.11
 # A rise is the edge of a brighter neighbour, and ends the object too.
 _RISE_GAIN = 0.35
+_BATCH = 64
 
 
 @compiled
@@ -38,50 +40,79 @@ def trace_edges(samples: Array, prior: Array) -> tuple[Array, Array]:
     """Per object and spoke: the ring, with its fraction, where the outline crosses, and the fall in brightness there.
 
     The outline is the best smooth path round the spokes, by dynamic programming. `prior` weighs each ring.
+    Objects go in batches, along the last axis of each work array, so that each has a lane of a vector.
     """
     count, rings, spokes = samples.shape
     run_in = spokes // 4
-    length = spokes + 2 * run_in
-    edges, falls = np.empty((count, spokes), np.float32), np.empty((count, spokes), np.float32)
-    fall, gain = np.zeros((spokes, rings), np.float32), np.empty((spokes, rings), np.float32)
-    total = np.full((length + 1, rings + 4), -1e9, np.float32)
-    one, two = np.float32(_BEND_COST), np.float32(2.5 * _BEND_COST)
-    for i in range(count):
-        strongest = np.float32(1)
-        for ring in range(1, rings - 1):
-            for spoke in range(spokes):
-                fall[spoke, ring] = np.float32(samples[i, ring - 1, spoke]) - np.float32(samples[i, ring + 1, spoke])
-        for ring in range(1, rings - 1):
-            mean = np.float32(0)
-            for spoke in range(spokes):
-                mean += max(fall[spoke, ring], np.float32(0))
-            strongest = max(strongest, mean / np.float32(spokes) * prior[ring])
-        for spoke in range(spokes):
-            for ring in range(rings):
-                share = fall[spoke, ring] / strongest
-                gain[spoke, ring] = min(max(share, np.float32(-_RISE_GAIN) * share), np.float32(1.5)) * prior[ring]
-        for ring in range(rings):
-            total[0, ring + 2] = 0
-        for step in range(length):
-            before, here, after = total[step], gain[(step - run_in) % spokes], total[step + 1]
-            for ring in range(rings):
-                near, far = max(before[ring + 1], before[ring + 3]) - one, max(before[ring], before[ring + 4]) - two
-                after[ring + 2] = here[ring] + max(before[ring + 2], max(near, far))
-        at = int(np.argmax(total[length]))
-        for step in range(length - 1, run_in - 1, -1):
-            if step < spokes + run_in:
-                spoke, ring = step - run_in, min(max(at - 2, 1), rings - 2)
-                inner, peak, outer = fall[spoke, ring - 1], fall[spoke, ring], fall[spoke, ring + 1]
-                curvature = 2 * peak - inner - outer
-                shift = min(max((outer - inner) / (2 * curvature), -0.5), 0.5) if curvature > 0 else 0.0
-                edges[i, spoke], falls[i, spoke] = ring + shift, peak
-            came_from, best = at, total[step, at]
-            for move in (-1, 1, -2, 2):
-                offer = total[step, at + move] - (one if abs(move) == 1 else two)
-                if offer > best:
-                    came_from, best = at + move, offer
-            at = came_from
+    edges, falls = np.empty((count, spokes), float32), np.empty((count, spokes), float32)
+    fall, gain = np.zeros((rings, spokes, _BATCH), float32), np.empty((rings, spokes, _BATCH), float32)
+    total = np.full((spokes + 2 * run_in + 1, rings + 4, _BATCH), -1e9, float32)
+    moves = np.empty(total.shape, np.int32)
+    for first in range(0, count, _BATCH):
+        batch = samples[first : first + _BATCH]
+        _edge_gains(batch, prior, fall, gain)
+        _best_paths(gain, run_in, total, moves)
+        _follow_paths(total[-1], moves, fall, run_in, edges[first : first + _BATCH], falls[first : first + _BATCH])
     return edges, falls
+
+
+@compiled
+def _edge_gains(samples: Array, prior: Array, fall: Array, gain: Array) -> None:
+    rings, spokes, lanes = fall.shape
+    mean, strongest = np.empty(lanes, float32), np.ones(lanes, float32)
+    for ring in range(1, rings - 1):
+        for i in range(lanes):
+            mean[i] = 0
+        for spoke in range(spokes):
+            for i in range(len(samples)):
+                fall[ring, spoke, i] = int32(int32(samples[i, ring - 1, spoke]) - samples[i, ring + 1, spoke])
+            for i in range(lanes):
+                mean[i] += max(fall[ring, spoke, i], float32(0))
+        for i in range(lanes):
+            strongest[i] = max(strongest[i], mean[i] / float32(spokes) * prior[ring])
+    for ring in range(rings):
+        weight = prior[ring]
+        for spoke in range(spokes):
+            for i in range(lanes):
+                share = fall[ring, spoke, i] / strongest[i]
+                gain[ring, spoke, i] = min(max(share, float32(-_RISE_GAIN) * share), float32(1.5)) * weight
+
+
+@compiled
+def _best_paths(gain: Array, run_in: int, total: Array, moves: Array) -> None:
+    """By step and ring, the best path's total and its last move. Rings have a margin of two that no path enters."""
+    rings, spokes, lanes = gain.shape
+    one, two = float32(_BEND_COST), float32(2.5 * _BEND_COST)
+    for ring in range(rings):
+        for i in range(lanes):
+            total[0, ring + 2, i] = 0
+    for step in range(len(total) - 1):
+        spoke = uint64((step - run_in) % spokes)
+        for ring in range(rings):
+            for i in range(lanes):
+                best, move = total[step, ring + 2, i], int32(0)
+                for other, cost in ((1, one), (3, one), (0, two), (4, two)):
+                    offer = total[step, uint64(ring + other), i] - cost
+                    best, move = (offer, int32(other - 2)) if offer > best else (best, move)
+                total[step + 1, ring + 2, i], moves[step, ring + 2, i] = gain[ring, spoke, i] + best, move
+
+
+@compiled
+def _follow_paths(ends: Array, moves: Array, fall: Array, run_in: int, edges: Array, falls: Array) -> None:
+    rings, spokes, _ = fall.shape
+    at = np.zeros(len(edges), np.int64)
+    for ring in range(1, len(ends)):
+        for i in range(len(at)):
+            at[i] = ring if ends[ring, i] > ends[uint64(at[i]), i] else at[i]
+    for spoke in range(spokes + run_in - 1, -1, -1):
+        for i in range(len(at) if spoke < spokes else 0):
+            ring = min(max(at[i] - 2, 1), rings - 2)
+            inner, peak, outer = fall[ring - 1, spoke, i], fall[ring, spoke, i], fall[ring + 1, spoke, i]
+            curvature = 2 * peak - inner - outer
+            shift = min(max((outer - inner) / (2 * curvature), -0.5), 0.5) if curvature > 0 else 0.0
+            edges[i, spoke], falls[i, spoke] = ring + shift, peak
+        for i in range(len(at)):
+            at[i] += moves[spoke + run_in, uint64(at[i]), i]
 
 
 @compiled

@@ -1,44 +1,64 @@
 """Neighbours among points, on the host. Points are int64 rows of (y, x)."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from paracount_kernels.backend import Array
 from paracount_kernels.jit import compiled
 
-_BAND_SHIFT = 34
+# Where points are sparse, the grid in which neighbours are sought is coarsened to this many cells.
+_CELLS_A_POINT = 16
 
 
 def close_pairs(points: Array, others: Array, distance: int) -> tuple[Array, Array]:
     """Indices (i, j), sorted, of every `points[i]` and `others[j]` that lie within `distance`."""
-    # Sorted by band of rows and then by x, a point's neighbours are three short runs.
-    band = max(distance, 1)
-    keys = (others[:, 0] // band << _BAND_SHIFT) + others[:, 1]
-    order = np.argsort(keys, kind="stable")
-    lowest = (points[:, 0] // band + np.arange(-1, 2)[:, None] << _BAND_SHIFT) + (points[:, 1] - distance)
-    sorted_keys = keys[order]
-    runs = np.searchsorted(sorted_keys, lowest), np.searchsorted(sorted_keys, lowest + 2 * distance, "right")
-    pairs = np.empty((2, int((runs[1] - runs[0]).sum())), np.int64)
-    count = _gather_pairs(np.ascontiguousarray(points), others[order], order, *runs, distance, pairs)
-    return pairs[0, :count], pairs[1, :count]
+    pairs = _close_pairs(np.ascontiguousarray(points), np.ascontiguousarray(others), distance)
+    return pairs[0], pairs[1]
 
 
 @compiled
-def _gather_pairs(
-    points: Array, others: Array, order: Array, starts: Array, stops: Array, distance: int, pairs: Array
-) -> int:
-    count = 0
+def _close_pairs(points: Array, others: Array, distance: int) -> Array:
+    """With `others` sorted into the cells of a grid, a point's neighbours are three short runs."""
+    top = left = bottom = right = 0
+    for j in range(len(others)):
+        top, bottom = min(top, others[j, 0]), max(bottom, others[j, 0])
+        left, right = min(left, others[j, 1]), max(right, others[j, 1])
+    side = max(distance, 1)
+    while ((bottom - top) / side + 3) * ((right - left) / side + 3) > _CELLS_A_POINT * (len(points) + len(others) + 9):
+        side *= 2
+    rows, columns = (bottom - top) // side + 1, (right - left) // side + 1
+    stride, cells = columns + 2, np.empty(len(others), np.int64)
+    starts = np.zeros((rows + 2) * stride + 1, np.int64)
+    for j in range(len(others)):
+        cells[j] = ((others[j, 0] - top) // side + 1) * stride + (others[j, 1] - left) // side + 1
+        starts[cells[j]] += 1
+    for cell in range(1, len(starts)):
+        starts[cell] += starts[cell - 1]
+    order = np.empty(len(others), np.int64)
+    for j in range(len(others) - 1, -1, -1):
+        starts[cells[j]] -= 1
+        order[starts[cells[j]]] = j
+
+    corners, most = np.empty(len(points), np.int64), 1
     for i in range(len(points)):
-        first = count
-        for band in range(3):
-            for j in range(starts[band, i], stops[band, i]):
-                if (others[j, 0] - points[i, 0]) ** 2 + (others[j, 1] - points[i, 1]) ** 2 <= distance * distance:
-                    slot = count
-                    while slot > first and pairs[1, slot - 1] > order[j]:
-                        pairs[1, slot] = pairs[1, slot - 1]
-                        slot -= 1
-                    pairs[0, count], pairs[1, slot] = i, order[j]
-                    count += 1
-    return count
+        row, column = (points[i, 0] - top) // side, (points[i, 1] - left) // side
+        corners[i] = min(max(row, 0), rows - 1) * stride + min(max(column, 0), columns - 1)
+        for cell in (corners[i], corners[i] + stride, corners[i] + 2 * stride):
+            most += starts[cell + 3] - starts[cell]
+    pairs, count = np.empty((2, most), np.int64), 0
+    for i in range(len(points)):
+        first, y, x = count, points[i, 0], points[i, 1]
+        for cell in (corners[i], corners[i] + stride, corners[i] + 2 * stride):
+            for place in range(np.uint64(starts[cell]), np.uint64(starts[cell + 3])):
+                j = np.uint64(order[place])
+                pairs[0, count], pairs[1, count] = i, j
+                count += (others[j, 0] - y) ** 2 + (others[j, 1] - x) ** 2 <= distance * distance
+        for slot in range(first + 1, count):
+            while slot > first and pairs[1, slot - 1] > pairs[1, slot]:
+                pairs[1, slot - 1], pairs[1, slot] = pairs[1, slot], pairs[1, slot - 1]
+                slot -= 1
+    return pairs[:, :count]
 
 
 def best_per_group(groups: Array, cost: Array) -> Array:
@@ -77,6 +97,11 @@ def suppress(scores: Array, first: Array, second: Array, rounds: int) -> Array:
 def position_keys(table: Array) -> Array:
     """One number per row that sorts as the position in its `centre` column does."""
     return np.asarray(table["centre"][:, 0] << 32 | table["centre"][:, 1])
+
+
+def joined(tables: Sequence[Array]) -> Array:
+    """Tables of one type, end to end. NumPy would copy them a column at a time, several times more slowly."""
+    return np.concatenate([table.view(f"V{table.itemsize}") for table in tables]).view(tables[0].dtype)
 
 
 def in_order(table: Array) -> Array:

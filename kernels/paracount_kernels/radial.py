@@ -11,7 +11,7 @@ import numpy as np
 
 from paracount_kernels.backend import Array, Backend, Image
 from paracount_kernels.grids import SUBPIXELS, onto_grid
-from paracount_kernels.jit import compiled
+from paracount_kernels.jit import LANES, compiled
 
 RING_STATISTICS = ("mean", "min", "max", "deviation", "lopsided", "elongated")
 
@@ -32,6 +32,11 @@ class Rings:
         points = np.multiply.outer(self.radii, self.directions).reshape(-1, 2)
         return np.asarray(np.rint(points * SUBPIXELS), np.int32)
 
+    @cached_property
+    def _waves(self) -> Array:
+        sin, cos = self.directions.T
+        return np.asarray(np.rint(np.array([sin, cos, 2 * sin * cos, cos * cos - sin * sin]) * SUBPIXELS), np.int32)
+
     def sample(self, backend: Backend, image: Image, step: int, centres: Array, axes: Array) -> Array:
         """Values by object, ring and spoke, from an image that was shrunk by `step`."""
         samples = sample_pattern(backend, image, step, centres, axes, self.pattern)
@@ -40,17 +45,22 @@ class Rings:
     def statistics(self, samples: Array) -> Array:
         """`RING_STATISTICS` by object, ring and statistic. The first three are levels, the rest differences."""
         out = np.empty((*samples.shape[:2], len(RING_STATISTICS)), np.float32)
-        sin, cos = self.directions.T
-        waves = np.rint(np.array([sin, cos, 2 * sin * cos, cos * cos - sin * sin]) * SUBPIXELS).astype(np.int64)
-        _ring_statistics(samples.reshape(-1, self.spokes), waves, out.reshape(-1, len(RING_STATISTICS)))
+        _ring_statistics(samples.reshape(-1, self.spokes), self._waves, out.reshape(-1, len(RING_STATISTICS)))
         return out
 
 
 def sample_pattern(backend: Backend, image: Image, step: int, centres: Array, axes: Array, pattern: Array) -> Array:
     frames = np.empty((len(centres), 6), np.int32)
-    frames[:, :2] = onto_grid(centres, step)
-    frames[:, 2:] = np.rint(axes.reshape(-1, 4) * (SUBPIXELS / step))
+    _fill_frames(np.ascontiguousarray(onto_grid(centres, step)), np.ascontiguousarray(axes, float).reshape(-1, 4), step, frames)
     return backend.sample(image, frames, pattern)
+
+
+@compiled
+def _fill_frames(centres: Array, axes: Array, step: int, frames: Array) -> None:
+    for i in range(len(frames)):
+        frames[i, 0], frames[i, 1] = centres[i, 0], centres[i, 1]
+        for k in range(4):
+            frames[i, 2 + k] = np.rint(axes[i, k] * (SUBPIXELS / step))
 
 
 def rim_frames(ellipses: Array, directions: Array, spacing_px: float) -> tuple[Array, Array]:
@@ -63,21 +73,38 @@ def rim_frames(ellipses: Array, directions: Array, spacing_px: float) -> tuple[A
 
 
 def circles(radii: Array | float) -> Array:
-    return np.asarray(np.multiply.outer(radii, np.eye(2)))
+    axes = np.zeros((*np.shape(radii), 2, 2))
+    axes[..., 0, 0] = axes[..., 1, 1] = radii
+    return axes
 
 
 @compiled
 def _ring_statistics(rings: Array, waves: Array, out: Array) -> None:
+    """Rings go in batches, so that each has a lane of a vector. Every sum is a whole number, and so exact."""
     spokes = rings.shape[1]
-    for i in range(len(rings)):
-        total = squares = sin1 = cos1 = sin2 = cos2 = high = 0
-        low = 65535
+    values, sums = np.zeros(LANES, np.int32), np.empty((7, LANES), np.int32)
+    squares, results = np.empty(LANES), np.empty((out.shape[1], LANES), np.float32)
+    for first in range(0, len(rings), LANES):
+        batch = rings[first : first + LANES]
+        for i in range(LANES):
+            sums[0, i] = sums[1, i] = sums[2, i] = sums[3, i] = sums[4, i] = sums[6, i] = 0
+            sums[5, i], squares[i] = 65535, 0
         for k in range(spokes):
-            value: int = rings[i, k] + 0
-            total, squares, low, high = total + value, squares + value * value, min(low, value), max(high, value)
-            sin1, cos1 = sin1 + value * waves[0, k], cos1 + value * waves[1, k]
-            sin2, cos2 = sin2 + value * waves[2, k], cos2 + value * waves[3, k]
-        out[i, 0], out[i, 1], out[i, 2] = total / spokes, low, high
-        out[i, 3] = np.sqrt(np.float32(squares * spokes - total * total)) / spokes
-        out[i, 4] = np.sqrt(np.float32(sin1 * sin1 + cos1 * cos1)) / (spokes * SUBPIXELS)
-        out[i, 5] = np.sqrt(np.float32(sin2 * sin2 + cos2 * cos2)) / (spokes * SUBPIXELS)
+            for i in range(len(batch)):
+                values[i] = batch[i, k]
+            sin1, cos1, sin2, cos2 = waves[0, k], waves[1, k], waves[2, k], waves[3, k]
+            for i in range(LANES):
+                value = values[i]
+                for row, wave in ((0, sin1), (1, cos1), (2, sin2), (3, cos2), (4, np.int32(1))):
+                    sums[row, i] += value * wave
+                sums[5, i], sums[6, i] = min(sums[5, i], value), max(sums[6, i], value)
+                squares[i] += float(value) ** 2
+        for i in range(LANES):
+            results[0, i], results[1, i], results[2, i] = sums[4, i] / spokes, sums[5, i], sums[6, i]
+            results[3, i] = np.sqrt(np.float32(squares[i] * spokes - float(sums[4, i]) ** 2)) / np.float32(spokes)
+            for row in range(2):
+                power = np.int64(sums[2 * row, i]) ** 2 + np.int64(sums[2 * row + 1, i]) ** 2
+                results[4 + row, i] = np.sqrt(np.float32(power)) / np.float32(spokes * SUBPIXELS)
+        for i in range(len(batch)):
+            for row in range(6):
+                out[np.uint64(first + i), row] = results[row, i]

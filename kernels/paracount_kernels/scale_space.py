@@ -3,24 +3,30 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
+from itertools import accumulate
 
 import numpy as np
 
 from paracount_kernels.backend import GAIN_BITS, Array, Backend, Image
 from paracount_kernels.filters import ROUGHNESS_PER_DEVIATION, gaussian, gaussian_radius, gaussian_taps, scaled
+from paracount_kernels.grids import SUBPIXELS
 
 # Rounding the smoothed image leaves ripples of up to this many units in its Laplacian.
 _ROUNDING_RIPPLE = 4
+CROSS = SUBPIXELS * np.array([(0, 0), (-1, 0), (0, -1), (1, 0), (0, 1)], np.int32)
 
 
 @dataclass(frozen=True)
 class ScaleSpace:
-    """An image smoothed to ascending `sigmas`, and the LoG response at each. A disc of height h peaks near 0.74 h."""
+    """An image smoothed to ascending `sigmas`. In the LoG response, a disc of height h peaks near 0.74 h."""
 
     sigmas: tuple[float, ...]
     smoothed: list[Image]
-    responses: list[Image]
+
+    @property
+    def gains(self) -> list[int]:
+        return [round(sigma**2 * (1 << GAIN_BITS)) for sigma in self.sigmas]
 
 
 def _increments(sigmas: Sequence[float]) -> list[float]:
@@ -34,12 +40,17 @@ def reach_px(sigmas: Sequence[float]) -> int:
 
 def scale_space(backend: Backend, image: Image, sigmas: Sequence[float]) -> ScaleSpace:
     """Keep `sigmas` under about 4 px by shrinking the image first: it is faster, and rounding matters less."""
-    smoothed = []
-    for increment in _increments(sigmas):
-        image = gaussian(backend, image, increment)
-        smoothed.append(image)
-    gains = [round(sigma**2 * (1 << GAIN_BITS)) for sigma in sigmas]
-    return ScaleSpace(tuple(sigmas), smoothed, list(map(backend.laplacian, smoothed, gains)))
+    smoothed = accumulate(_increments(sigmas), partial(gaussian, backend), initial=image)
+    return ScaleSpace(tuple(sigmas), list(smoothed)[1:])
+
+
+def responses_at(backend: Backend, space: ScaleSpace, positions: Array) -> tuple[Array, Array]:
+    """By level and position, in 1/256 px of the space's own grid: the smoothed image, and the response."""
+    frames = np.zeros((len(positions), 6), np.int32)
+    frames[:, :2], frames[:, 2], frames[:, 5] = positions, SUBPIXELS, SUBPIXELS
+    crosses = np.array([backend.sample(image, frames, CROSS) for image in space.smoothed], np.int64)
+    curvatures = (crosses @ (4, -1, -1, -1, -1)).clip(0, 65535)
+    return crosses[..., 0], np.minimum(curvatures * np.array(space.gains)[:, None] >> GAIN_BITS, 65535)
 
 
 @cache
@@ -66,4 +77,4 @@ def find_peaks(backend: Backend, space: ScaleSpace, noise: Image, deviations: fl
         )
         for sigma in space.sigmas
     ]
-    return backend.peaks(space.responses, floors, reach)
+    return backend.peaks(space.smoothed, floors, reach, space.gains)

@@ -8,6 +8,7 @@ from io import BytesIO
 from typing import Any
 
 import numpy as np
+from imagecodecs import deflate_encode
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 from paracount_storage.errors import InputError
@@ -21,7 +22,7 @@ def pack(value: Any) -> bytes:
     """Of arrays, numbers, text, bytes, slices and the assays' dataclasses, in any tuples, lists and dictionaries."""
     buffers: list[bytes] = []
     outline = json.dumps(_outline(value, buffers)).encode()
-    return zlib.compress(b"".join([len(outline).to_bytes(_LENGTH_BYTES), outline, *buffers]), level=1)
+    return bytes(deflate_encode(b"".join([len(outline).to_bytes(_LENGTH_BYTES), outline, *buffers]), level=1))
 
 
 def unpack(packed: bytes) -> Any:

@@ -4,10 +4,12 @@ Features use only arithmetic and square roots, which every processor rounds alik
 """
 
 from collections.abc import Iterable
+from functools import cache
 
 import numpy as np
 
 from paracount_kernels.backend import Array
+from paracount_kernels.jit import compiled
 from paracount_kernels.radial import RING_STATISTICS
 
 
@@ -26,10 +28,10 @@ class Features:
 
     def add_rings(self, name: str, statistics: Array, base: Array, contrast: Array) -> None:
         """Add ring statistics as shares of each candidate's own contrast, so that gain and offset drop out."""
-        levels = np.tile(np.arange(len(RING_STATISTICS)) < 3, statistics.shape[1]).astype(np.float32)
-        names = [f"{name}_ring{ring}_{kind}" for ring in range(statistics.shape[1]) for kind in RING_STATISTICS]
-        shifted = statistics.reshape(len(base), len(names)) - base[:, None] * levels
-        self.add_block(names, soft_ratio(shifted, contrast[:, None].astype(np.float32)))
+        names, levels = _ring_columns(name, statistics.shape[1])
+        block = np.empty((len(base), len(names)), np.float32)
+        _shares(statistics.reshape(block.shape), levels, base.astype(np.float32), contrast.astype(np.float32), block)
+        self.add_block(names, block)
 
     def add_ranks(self, name: str, values: Array, ranks: tuple[int, ...]) -> None:
         self.add_block((f"{name}_rank{rank}" for rank in ranks), np.sort(values, axis=1)[:, ranks])
@@ -39,6 +41,22 @@ class Features:
         if len(self._blocks) > 1 or self._blocks[0].dtype != np.float32:
             self._blocks = [np.concatenate(self._blocks, axis=1, dtype=np.float32)]
         return self._blocks[0]
+
+
+@cache
+def _ring_columns(name: str, rings: int) -> tuple[list[str], Array]:
+    """Their names, and which are levels rather than differences."""
+    names = [f"{name}_ring{ring}_{kind}" for ring in range(rings) for kind in RING_STATISTICS]
+    return names, np.tile(np.arange(len(RING_STATISTICS)) < 3, rings).astype(np.float32)
+
+
+@compiled
+def _shares(statistics: Array, levels: Array, base: Array, contrast: Array, out: Array) -> None:
+    for i in range(len(out)):
+        own_base, unit = base[i], contrast[i]
+        for j in range(len(levels)):
+            value = statistics[i, j] - own_base * levels[j]
+            out[i, j] = value / (abs(value) + unit)
 
 
 def soft_ratio(value: Array, unit: Array | float) -> Array:

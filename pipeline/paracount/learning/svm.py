@@ -8,12 +8,14 @@ import numpy as np
 
 from paracount.learning.features import Features
 from paracount_kernels.backend import Array, Backend
+from paracount_kernels.jit import compiled
 from paracount_storage.errors import InputError
 
 # Standardised features are rounded to 1/24; projected ones to 1/32 of the kernel's width.
 _FEATURE_UNITS, _POINT_UNITS, _PROJECTION_UNITS = 24, 32, 4096
 _DISTANCE_SHIFT = 2
 _KERNEL_PEAK, _PLAIN_TABLE_SIZE = 32767, 32768
+_ROWS_IN_CACHE = 256
 FEATURE_LIMIT = 127 / _FEATURE_UNITS
 POINT_LIMIT = 127 / _POINT_UNITS
 
@@ -26,6 +28,23 @@ def _kernel_table() -> Array:
 
 def _to_int8(values: Array) -> Array:
     return np.asarray(np.rint(values, out=values).clip(-127, 127, out=values), np.int8)
+
+
+def _projected(matrix: Array, means: Array, gains: Array, projection: Array) -> Array:
+    matrix, points = np.ascontiguousarray(matrix), np.empty((len(matrix), projection.shape[1]), projection.dtype)
+    standard = np.empty((_ROWS_IN_CACHE, len(means)), projection.dtype)
+    for start in range(0, len(matrix), _ROWS_IN_CACHE):
+        rows = matrix[start : start + _ROWS_IN_CACHE]
+        _standardise(rows, means, gains, standard)
+        np.matmul(standard[: len(rows)], projection, out=points[start : start + _ROWS_IN_CACHE])
+    return _to_int8(points)
+
+
+@compiled
+def _standardise(matrix: Array, means: Array, gains: Array, out: Array) -> None:
+    for i in range(len(matrix)):
+        for j in range(len(means)):
+            out[i, j] = min(max(np.rint((matrix[i, j] - means[j]) * gains[j]), np.float32(-127)), np.float32(127))
 
 
 class _Scoring:
@@ -83,10 +102,14 @@ class Svm(_Scoring):
             np.array(bias, np.float64),
         )
 
+    @cached_property
+    def _scalings(self) -> tuple[Array, Array]:
+        # Sums of whole numbers are exact in any order while they fit the significand.
+        kind = np.float32 if 127 * np.abs(self.projection).sum(axis=0).max() < 2**24 else np.float64
+        return _FEATURE_UNITS / self.deviations, (self.projection / _PROJECTION_UNITS).astype(kind)
+
     def score_matrix(self, backend: Backend, matrix: Array) -> Array:
-        standard = _to_int8((matrix - self.means) * (_FEATURE_UNITS / self.deviations))
-        # Whole numbers below 2**53, so the product is exact in any order of summation.
-        points = _to_int8(standard.astype(np.float64) @ self.projection.astype(np.float64) / _PROJECTION_UNITS)
+        points = _projected(matrix, self.means, *self._scalings)
         sums = backend.rbf_sums(points, self.vectors, self.weights, _kernel_table(), _DISTANCE_SHIFT)
         return np.asarray(sums * (self.weight_unit / _KERNEL_PEAK) + self.bias)
 

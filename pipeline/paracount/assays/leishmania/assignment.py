@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from paracount.assays.leishmania.bodies import BodyScale
+from paracount.assays.leishmania.channels import Range
 from paracount.assays.leishmania.findings import HOST, Deflated, Findings, Patch
 from paracount.assays.leishmania.nuclei import near_edge
 from paracount.assays.leishmania.quality import QualityTally, assess, is_debris
@@ -39,7 +40,7 @@ class TileFindings:
     quality: QualityTally
 
 
-def settle_field(setup: Setup, tiles: list[TileFindings]) -> Findings:
+def settle_field(setup: Setup, ranges: list[Range], tiles: list[TileFindings]) -> Findings:
     nuclei = in_order(np.concatenate([part.nuclei[part.tile.owns(part.nuclei["centre"])] for part in tiles]))
     keys, shape = position_keys(nuclei), tiles[0].tile.field_shape
     numbers = [_field_numbers(part, keys) for part in tiles]
@@ -59,7 +60,7 @@ def settle_field(setup: Setup, tiles: list[TileFindings]) -> Findings:
     parasites = in_order(np.concatenate(owned_parasites))
     gap = round(setup.parameters.cluster_gap_um / setup.calibration.pixel_um * SUBPIXELS)
     parasites["host"] = _unite_clusters(parasites, hosts["centre"], gap)
-    quality = assess(setup, [part.quality for part in tiles], nuclei, shape)
+    quality = assess(setup, ranges, [part.quality for part in tiles], nuclei, shape)
     return Findings(hosts, _convincing(parasites, setup.parameters.infection_evidence), patches, quality)
 
 

@@ -7,29 +7,50 @@ import numpy as np
 from paracount_kernels.backend import NOISE_BLOCK, Array, Backend, Image
 from paracount_kernels.filters import ROUGHNESS_PER_DEVIATION, noise_map
 from paracount_kernels.grids import SUBPIXELS, block_centres, containing_pixels
+from paracount_kernels.jit import compiled
 
 
 @dataclass(frozen=True)
 class Range:
-    """The lowest and highest value of one channel over a whole field."""
+    """The lowest and highest value of one channel over a whole field, and how many pixels have the highest."""
 
     low: float
     high: float
+    at_high: int
 
     @classmethod
     def of(cls, pixels: Array) -> "Range":
-        return cls(pixels.min().item(), pixels.max().item())
+        # Each kind of pixel is compiled apart, and Numba has no 16-bit floats.
+        usual = pixels.dtype in (np.uint8, np.uint16, np.float32)
+        return cls(*_extremes(np.require(pixels, None if usual else np.float64, ("C", "W"))))
 
     def __or__(self, other: "Range") -> "Range":
-        return Range(float(np.minimum(self.low, other.low)), float(np.maximum(self.high, other.high)))
+        high = max(self.high, other.high)
+        return Range(min(self.low, other.low), high, sum(own.at_high for own in (self, other) if own.high == high))
+
+
+@compiled
+def _extremes(pixels: Array) -> tuple[float, float, int]:
+    low = high = pixels[0, 0]
+    at_high = 0
+    for y in range(len(pixels)):
+        row, row_high = pixels[y], pixels[y, 0]
+        for x in range(len(row)):
+            low, row_high = min(low, row[x]), max(row_high, row[x])
+        if row_high > high:
+            high, at_high = row_high, 0
+        for x in range(len(row) if row_high == high else 0):
+            at_high += row[x] == high
+    return low, high, at_high
 
 
 @dataclass
 class Channel:
     backend: Backend
-    image: Image
-    grey_step: int
-    """How far apart the camera's grey levels now lie."""
+    pixels: Image
+    """As the camera gave them. `shrunk` takes away `offset` and shifts them up."""
+    offset: int
+    shift: int
     _shrunk: dict[int, Image] = field(default_factory=dict)
     _noise: dict[int, Image] = field(default_factory=dict)
 
@@ -39,12 +60,11 @@ class Channel:
         span = limits.high - limits.low
         if pixels.dtype.kind == "f" or span > 65535:
             pixels = np.rint((pixels.astype(np.float64) - limits.low) * (65535 / (span or 1))).astype(np.uint16)
-            return cls(backend, backend.upload(pixels), 1)
+            return cls(backend, backend.upload(pixels), 0, 0)
         offset = int(limits.low)
         if pixels.dtype not in (np.uint8, np.uint16):
             pixels, offset = (pixels.astype(np.int64) - offset).astype(np.uint16), 0
-        shift = 16 - max(int(span), 1).bit_length()
-        return cls(backend, backend.stretch(backend.upload(pixels), offset, shift), 1 << shift)
+        return cls(backend, backend.upload(pixels), offset, 16 - max(int(span), 1).bit_length())
 
     @classmethod
     def whole(cls, backend: Backend, pixels: Array) -> "Channel":
@@ -53,18 +73,18 @@ class Channel:
 
     def shrunk(self, step: int) -> Image:
         if step not in self._shrunk:
-            self._shrunk[step] = self.backend.shrink(self.image, step)
+            self._shrunk[step] = self.backend.shrink(self.pixels, step, self.offset, self.shift)
         return self._shrunk[step]
 
     def noise(self, step: int) -> Image:
         """The `noise_map` of the image shrunk by `step`."""
         if step not in self._noise:
-            self._noise[step] = noise_map(self.backend, self.shrunk(step), max(self.grey_step // step, 1))
+            self._noise[step] = noise_map(self.backend, self.shrunk(step), max((1 << self.shift) // step, 1))
         return self._noise[step]
 
     def centres(self, peaks: Array, step: int) -> Array:
         """Positions in 1/256 px of peaks in the image shrunk by `step`, whose last blocks may overhang it."""
-        return np.asarray(np.minimum(block_centres(peaks[:, :2], step), (np.array(self.image.shape) - 1) * SUBPIXELS))
+        return np.asarray(np.minimum(block_centres(peaks[:, :2], step), (np.array(self.pixels.shape) - 1) * SUBPIXELS))
 
     def deviation_at(self, centres: Array, step: int) -> Array:
         """The noise of the image shrunk by `step`, at positions in 1/256 px."""

@@ -45,7 +45,7 @@ class DefaultMethod:
         nuclei = setup.find_nuclei(channels.dna)
         parasites = setup.find_parasites(channels, nuclei)
         bodies = grow_bodies(channels, nuclei, parasites, scale)
-        quality = tally_quality(setup, images, ranges, channels, nuclei, parasites, tile)
+        quality = tally_quality(setup, channels, nuclei, parasites, tile)
 
         partners = self._partners(nuclei)
         core = tile.local_core(scale.step)
@@ -64,7 +64,7 @@ class DefaultMethod:
         return TileFindings(tile, nuclei, partners, tally, assigned[tile.owns(assigned["centre"])], kept, quality)
 
     def _settle(self, tiles: list[TileFindings], ranges: list[Range]) -> Findings:
-        return settle_field(self.setup, tiles)
+        return settle_field(self.setup, ranges, tiles)
 
     def _partners(self, nuclei: Array) -> Array:
         """By label, the label of the nearest nucleus that touches it, which may share its cell; or 0."""

@@ -98,15 +98,14 @@ def nucleus_candidates(dna: Channel, scale: NucleusScale) -> tuple[Array, Featur
 
     def trace(centres: Array, axes: Array) -> tuple[Array, Array, Array, Array]:
         samples = _RAYS.sample(backend, opened, step, centres, axes)
-        outside = outlines.blank_outside(samples, _RAYS.pattern, centres, axes, *dna.image.shape)
+        outside = outlines.blank_outside(samples, _RAYS.pattern, centres, axes, *dna.pixels.shape)
         edges, falls = outlines.trace_edges(samples, _RAY_PRIOR)
         return samples, outside, (edges + 1) * np.float32(_RAYS.radii[0]), falls
 
     rounds = circles(_HEAD_START * radii)
     moves, axes = outlines.fit_ellipses(trace(starts, rounds)[2], _RAYS.directions, rounds)
     centres = starts + np.rint(moves * SUBPIXELS).astype(np.int64)
-    sound = _within_limits(centres, starts, axes, scale, dna.image.shape)
-    sound &= responses >= _CLUTTER_DEVIATIONS * dna.deviation_at(starts, 2 * scale.blob_step)
+    sound = _within_limits(centres, starts, axes, scale, dna.pixels.shape)
     starts, radii, responses, centres, axes = (part[sound] for part in (starts, radii, responses, centres, axes))
     samples, outside, edges, falls = trace(centres, axes)
 
@@ -156,7 +155,8 @@ def _blobs(dna: Channel, opened: Image, scale: NucleusScale) -> tuple[Array, Arr
         radii = np.array(_BLOB_SIZES)[peaks[:, 2]] * (scale.radius_px * 2**octave)
         found.append((dna.centres(peaks, step), radii, peaks[:, 3]))
     centres, radii, responses = map(np.concatenate, zip(*found, strict=True))
-    return centres, radii, responses
+    clear = responses >= _CLUTTER_DEVIATIONS * dna.deviation_at(centres, 2 * scale.blob_step)
+    return centres[clear], radii[clear], responses[clear]
 
 
 def _within_limits(centres: Array, starts: Array, axes: Array, scale: NucleusScale, shape: tuple[int, int]) -> Array:

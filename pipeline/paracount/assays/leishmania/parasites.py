@@ -8,13 +8,13 @@ import numpy as np
 from paracount.assays.leishmania.channels import Channel
 from paracount.assays.leishmania.nuclei import NucleusScale
 from paracount.learning.features import Features, soft_ratio
-from paracount_kernels.backend import NOISE_BLOCK, Array, Image
+from paracount_kernels.backend import NOISE_BLOCK, Array
 from paracount_kernels.filters import NOISE_REACH_PX
-from paracount_kernels.grids import SUBPIXELS
+from paracount_kernels.grids import SUBPIXELS, onto_grid
 from paracount_kernels.outlines import ellipse_levels
-from paracount_kernels.points import best_per_group, close_pairs, in_order, suppress
+from paracount_kernels.points import best_per_group, close_pairs, in_order, joined, suppress
 from paracount_kernels.radial import Rings, circles
-from paracount_kernels.scale_space import ScaleSpace, find_peaks, reach_px, scale_space
+from paracount_kernels.scale_space import ScaleSpace, find_peaks, reach_px, responses_at, scale_space
 
 PARASITE = np.dtype([("centre", np.int64, 2), ("in_stain", bool), ("response", np.int64), ("score", np.float64)])
 
@@ -22,7 +22,6 @@ PARASITE = np.dtype([("centre", np.int64, 2), ("in_stain", bool), ("response", n
 _FINEST_PIXEL = 0.56
 _DNA_SIGMAS, _STAIN_SIGMAS = (0.48, 0.72), (0.45, 1.0)
 _RINGS = Rings((0.45, 0.9, 1.35, 1.85, 2.5, 3.3, 4.5, 6.5, 10.0), 12)
-_CENTRE = Rings((0.0,), 1)
 SAME_PARASITE_UM = 1.8
 _NEIGHBOURHOOD, _NEAR_STAIN = 4.5, 3.6
 _NEAREST_HOST = 2.0  # in longest nucleus radii
@@ -73,14 +72,14 @@ def parasite_candidates(
     if stain is not None:
         stain_space = scale_space(backend, stain.shrunk(step), scale.sigmas(_STAIN_SIGMAS))
         # Only the coarse scale: the fine one finds the rim of a hollow body.
-        coarse = ScaleSpace(stain_space.sigmas[1:], stain_space.smoothed[1:], stain_space.responses[1:])
+        coarse = ScaleSpace(stain_space.sigmas[1:], stain_space.smoothed[1:])
         bodies = _blobs(stain, coarse, scale, in_stain=True)
-        on_stain = np.unique(close_pairs(table["centre"], bodies["centre"], scale.subpixels(_NEAR_STAIN))[0])
-        table = in_order(np.concatenate([table[on_stain], bodies]))
+        on_stain = np.bincount(close_pairs(table["centre"], bodies["centre"], scale.subpixels(_NEAR_STAIN))[0])
+        table = in_order(joined([table.take(np.flatnonzero(on_stain)), bodies]))
     hosts = _nearest_nucleus(table["centre"], nuclei, scale, nucleus_scale)
     least = np.interp(hosts[0], *_LEAST_RESPONSE) if stain is None else _LEAST_RESPONSE[1][-1] * ~table["in_stain"]
     bright_enough = table["response"] >= least * hosts[2]
-    table, (level, gap_um, host_brightness, host_surroundings) = table[bright_enough], hosts[:, bright_enough]
+    table, (level, gap_um, host_brightness, host_surroundings) = table.compress(bright_enough), hosts.compress(bright_enough, 1)
 
     features, near_host = Features(), host_brightness > 0
     contrast, base = _describe(features, "dna", dna, dna_space, table["centre"], scale)
@@ -127,14 +126,9 @@ def _describe(
 ) -> tuple[Array, Array]:
     """Add how each candidate looks in one channel. Returns its contrast and the level of its surroundings."""
     frames = circles(np.full(len(centres), 1 / scale.pixel_um))
-
-    def sample(rings: Rings, image: Image) -> Array:
-        return rings.sample(channel.backend, image, scale.step, centres, frames)
-
-    rings = _RINGS.statistics(sample(_RINGS, space.smoothed[0]))
-    middle, fine, coarse = (
-        sample(_CENTRE, image)[:, 0, 0].astype(np.float32) for image in (space.smoothed[0], *space.responses)
-    )
+    rings = _RINGS.statistics(_RINGS.sample(channel.backend, space.smoothed[0], scale.step, centres, frames))
+    levels, responses = responses_at(channel.backend, space, onto_grid(centres, scale.step))
+    middle, (fine, coarse) = levels[0].astype(np.float32), responses.astype(np.float32)
     noise = channel.deviation_at(centres, scale.step) * (scale.step * scale.pixel_um)
     base = rings[:, 3:7, 1].mean(axis=1)
     contrast = np.maximum(np.maximum(middle, rings[:, 1, 2]) - base, noise)
@@ -170,6 +164,6 @@ def _describe_neighbours(features: Features, table: Array, channels: tuple[bool,
 
 def select_parasites(candidates: Array, scale: ParasiteScale) -> Array:
     """The accepted candidates, one per parasite, in order of position."""
-    accepted = candidates[candidates["score"] > 0]
+    accepted = candidates.compress(candidates["score"] > 0)
     first, second = close_pairs(accepted["centre"], accepted["centre"], scale.subpixels(SAME_PARASITE_UM))
     return np.asarray(accepted[suppress(accepted["score"], first, second, _SUPPRESSION_ROUNDS)])

@@ -28,9 +28,8 @@ _FEW_HOSTS = 10
 
 @dataclass(frozen=True)
 class QualityTally:
-    """Of a tile's core: its brightest pixels, a histogram of the DNA that no object explains, its nuclei's edges."""
+    """Of a tile's core: a histogram of the DNA that no object explains, and its nuclei's edges."""
 
-    saturated_px: Array
     unexplained: Array
     edge_widths_px: Array
 
@@ -60,12 +59,10 @@ def quality_reach_px(setup: Setup) -> float:
 
 def tally_quality(
     setup: Setup,
-    images: list[Array],
-    ranges: list[Range],
     channels: Channels,
     nuclei: Array,
     parasites: Array,
-    tile: Tile,
+    tile: Tile
 ) -> QualityTally:
     backend, step = setup.backend, 2 * setup.nucleus_scale.blob_step
     coarse = channels.dna.shrunk(step)
@@ -74,14 +71,8 @@ def tally_quality(
     explained = backend.upload(nucleus_labels(nuclei, coarse.shape, step, _NUCLEUS_MARGIN) > 0)
     explained |= nest_mask(backend, parasites, coarse.shape, step, 1)
     unexplained = backend.histogram((level * ~explained)[tile.local_core(step)], _HISTOGRAM_SHIFT)
-    saturated = [
-        np.count_nonzero(images[index][tile.local_core()] == ranges[index].high)
-        * (ranges[index].high > ranges[index].low)
-        for index in (0, setup.staining.parasites)
-        if index is not None
-    ]
     own = nuclei[tile.owns(nuclei["centre"] + tile.origin)]
-    return QualityTally(np.array(saturated), unexplained, edge_widths_px(channels.dna, own, setup.parasite_scale))
+    return QualityTally(unexplained, edge_widths_px(channels.dna, own, setup.parasite_scale))
 
 
 def is_debris(nuclei: Array) -> Array:
@@ -91,9 +82,10 @@ def is_debris(nuclei: Array) -> Array:
     return np.asarray(nuclei["brightness"] > _DEBRIS_NUCLEUS_LEVEL * np.median(nuclei["brightness"]))
 
 
-def assess(setup: Setup, tallies: list[QualityTally], nuclei: Array, field_shape: tuple[int, int]) -> Quality:
+def assess(setup: Setup, ranges: list[Range], tallies: list[QualityTally], nuclei: Array, field_shape: tuple[int, int]) -> Quality:
     field_px, pixel_um = math.prod(field_shape), setup.calibration.pixel_um
-    saturated = 100 * float(np.sum([tally.saturated_px for tally in tallies], axis=0).max()) / field_px
+    counted = ranges[0], ranges[setup.staining.parasites or 0]
+    saturated = 100 * max(own.at_high * (own.high > own.low) for own in counted) / field_px
     if not len(nuclei):
         return Quality(math.nan, saturated, math.nan, math.nan, pixel_um)
     unexplained = np.sum([tally.unexplained for tally in tallies], axis=0) * (2 * setup.nucleus_scale.blob_step) ** 2

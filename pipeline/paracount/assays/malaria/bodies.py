@@ -56,8 +56,10 @@ def _body(stain: Array, depth: Array, stage: str) -> Body:
     usual = np.sort(stain[::3, ::3], axis=None)[stain[::3, ::3].size // 3]
     stained = (stain > usual + max((core[3 * len(core) // 4] - usual) * 2 // 5, UNIT // 50)) & within
     stained |= _DISTANCES_UM <= 0.3
-    _, parts = cv2.connectedComponents(cv2.morphologyEx(stained.view(np.uint8), cv2.MORPH_CLOSE, _DISC))
-    cytoplasm = np.isin(parts, parts[_DISTANCES_UM <= 1.0]) & (parts > 0)
+    count, parts = cv2.connectedComponents(cv2.morphologyEx(stained.view(np.uint8), cv2.MORPH_CLOSE, _DISC))
+    central = np.zeros(count, bool)
+    central[parts[_DISTANCES_UM <= 1.0]], central[0] = True, False
+    cytoplasm = central.take(parts)
     inside = np.sort(depth[cytoplasm])
     return Body(cytoplasm, cytoplasm & (2 * depth >= inside[-1] + inside[len(inside) // 2]))
 
@@ -93,9 +95,11 @@ def shape_features(stains: Stains, parasites: Array, bodies: list[Body], cells: 
 
 
 def _measures(body: Body) -> list[float]:
-    y, x = np.nonzero(body.cytoplasm)
-    count = len(y)
-    yy, xx, yx = ((count * (a * b).sum() - a.sum() * b.sum()) / count**2 for a, b in ((y, y), (x, x), (y, x)))
+    sums = cv2.moments(body.cytoplasm.view(np.uint8))
+    count, y, x = sums["m00"], sums["m01"], sums["m10"]
+    yy, xx, yx = (
+        (count * sums[name] - product) / count**2 for name, product in (("m02", y * y), ("m20", x * x), ("m11", y * x))
+    )
     middle, spread = (yy + xx) / 2, np.sqrt((yy - xx) ** 2 / 4 + yx**2)
     length, width = np.sqrt(middle + spread) + 0.5, np.sqrt(max(middle - spread, 0)) + 0.5
     dots = cv2.connectedComponents(body.chromatin.view(np.uint8))[0] - 1
@@ -105,7 +109,7 @@ def _measures(body: Body) -> list[float]:
         width,
         length / width - 1,
         4 * np.pi * length * width / count,
-        np.sqrt(body.chromatin.sum() / dots),
+        np.sqrt(np.count_nonzero(body.chromatin) / dots),
         dots,
     )
     return list(soft_ratio(np.array(sizes), np.array([20, 8, 8, 1, 2, 5, 4])))

@@ -35,7 +35,8 @@ def _blobs(stains: Stains, image: Image, step: int, sigmas_um: tuple[float, ...]
     backend = stains.backend
     sigmas = [math.hypot(stains.scale.sigma(sigma, step), 0.2 * level) for level, sigma in enumerate(sigmas_um)]
     floor = backend.xp.full(shrunk_shape(image.shape, NOISE_BLOCK), round(faintest), np.uint16)
-    peaks = backend.peaks(scale_space(backend, image, sigmas).responses, [floor] * len(sigmas), 1)
+    space = scale_space(backend, image, sigmas)
+    peaks = backend.peaks(space.smoothed, [floor] * len(sigmas), 1, space.gains)
     table = np.zeros(len(peaks), CANDIDATE)
     table["centre"], table["size_um"] = stains.positions(peaks[:, :2], step), np.array(sigmas_um)[peaks[:, 2]]
     table["response"] = peaks[:, 3] / UNIT

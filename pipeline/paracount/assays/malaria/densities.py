@@ -42,6 +42,8 @@ def gain_for(images: Sequence[Array]) -> float:
 def shrunk_colours(backend: Backend, images: Sequence[Array], gain: float, step: int) -> list[Image]:
     """Red, green and blue on the device. `gain` takes them to 16 bits."""
     shift = round(math.log2(gain))
+    if images[0].dtype == np.uint8 and 0 <= shift <= 8:
+        return [backend.shrink(backend.upload(image), step, 0, shift) for image in images]
     if images[0].dtype not in (np.uint8, np.uint16) or shift < 0:
         images, shift = [np.rint((image * float(gain)).clip(0, 65535)).astype(np.uint16) for image in images], 0
     return [backend.shrink(backend.stretch(backend.upload(image), 0, shift), step) for image in images]
@@ -92,9 +94,7 @@ class Densities:
 
     def is_lit(self, positions: Array) -> Array:
         """Which positions, in 1/256 px, lie inside the image and any optical circle."""
-        blocks = containing_pixels(positions, self.lit_step)
-        limits = np.array(self.colours[GREEN].shape) * self.step
-        pixels = containing_pixels(positions)
-        inside = ((pixels >= 0) & (pixels < limits)).all(axis=-1)
-        rows, columns = np.moveaxis(blocks.clip(0, np.array(self.lit.shape) - 1), -1, 0)
-        return np.asarray(inside & self.lit[rows, columns])
+        (height, width), pixels = self.colours[GREEN].shape, containing_pixels(positions)
+        y, x = pixels[..., 0], pixels[..., 1]
+        inside = (y >= 0) & (y < height * self.step) & (x >= 0) & (x < width * self.step)
+        return np.asarray(inside & self.lit.take(y // self.lit_step * self.lit.shape[1] + x // self.lit_step, mode="clip"))

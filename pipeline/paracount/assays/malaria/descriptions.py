@@ -10,13 +10,13 @@ from paracount.learning.features import Features, soft_ratio
 from paracount_kernels.backend import Array, Image
 from paracount_kernels.grids import SUBPIXELS
 from paracount_kernels.radial import Rings, circles, sample_pattern
+from paracount_kernels.scale_space import CROSS
 
 # Radii are in micrometres.
 _SIEVE = Rings((0.15, 0.8, 1.6, 2.7), 8)
 _NEAR = Rings((0.12, 0.38, 0.65, 0.95, 1.3, 1.7, 2.2), 16)
 _FAR = Rings((2.8, 3.6, 4.5, 5.7, 7.2), 24)
 _GRAIN = Rings((0.5, 1.5, 2.5, 3.5, 4.7, 6.2), 12)
-_CROSS = SUBPIXELS * np.array([(0, 0), (-1, 0), (0, -1), (1, 0), (0, 1)], np.int32)
 _EDGES = Rings((3.3, 4.6), 64)
 # Along a candidate's own axis, and to both sides of it.
 _ALONG, _ACROSS = (-1.2, -0.75, -0.35, 0, 0.35, 0.7, 1.05, 1.45, 1.85, 2.3), (0, 0.4, 0.8, 1.25)
@@ -102,7 +102,7 @@ def describe(stains: Stains, candidates: Array, cells: Array) -> Features:
 def _centred(stains: Stains, candidates: Array) -> Array:
     """Between the pixels: a dot is so small that half a pixel changes how it looks."""
     centres, step = candidates["centre"], stains.fine.step
-    cross = sample_pattern(stains.backend, stains.darker, step, centres, circles(np.full(len(centres), step)), _CROSS)
+    cross = sample_pattern(stains.backend, stains.darker, step, centres, circles(np.full(len(centres), step)), CROSS)
     middle, before, after = np.split(cross.astype(np.int64), (1, 3), axis=1)
     shift = (SUBPIXELS * (after - before) // np.maximum(2 * (2 * middle - before - after), 1)).clip(-192, 192)
     return np.asarray(centres + step * shift * (candidates["size_um"] < 0.8)[:, None])

@@ -31,12 +31,20 @@ def portraits(images: Sequence[Array], origin: Array, parasites: Array, gain: fl
         table[name] = shown[name]
     for row, (y, x) in enumerate(containing_pixels(shown["centre"] - origin).tolist()):
         top, left = max(half - y, 0), max(half - x, 0)
-        crop = np.dstack([image[y - half + top : y + half, x - half + left : x + half] for image in images[::-1]])
-        square = np.zeros((2 * half, 2 * half, 3), np.uint8)
-        square[top : top + crop.shape[0], left : left + crop.shape[1]] = as_bytes(crop, gain)
-        small = cv2.resize(square, (_SIDE_PX, _SIDE_PX), interpolation=cv2.INTER_AREA)
+        square = np.zeros((3, 2 * half, 2 * half), np.uint8)
+        for plane, image in zip(square, images[::-1], strict=True):
+            crop = image[y - half + top : y + half, x - half + left : x + half]
+            plane[top : top + crop.shape[0], left : left + crop.shape[1]] = as_bytes(crop, gain)
+        small = cv2.merge(list(map(_resized, square)))
         table["jpeg"][row] = cv2.imencode(".jpg", small, (cv2.IMWRITE_JPEG_QUALITY, 85))[1].tobytes()
     return table
+
+
+def _resized(square: Array) -> Array:
+    # OpenCV averages areas quickly only when it halves.
+    while len(square) >= 2 * _SIDE_PX:
+        square = cv2.resize(square, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    return cv2.resize(square, (_SIDE_PX, _SIDE_PX))
 
 
 def as_bytes(pixels: Array, gain: float) -> Array:

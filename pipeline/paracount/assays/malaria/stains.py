@@ -127,7 +127,8 @@ class Stains:
     @cached_property
     def foreign(self) -> Image:
         """On the fine grid: how far the colour is from a red cell's, whichever way."""
-        return self.distance(self.fine.red, np.uint16(NEUTRAL)) + self.distance(self.fine.blue, np.uint16(NEUTRAL))
+        red, blue = (abs((tint - np.uint16(NEUTRAL)).view(np.int16)) for tint in (self.fine.red, self.fine.blue))
+        return (red + blue).view(np.uint16)
 
     @cached_property
     def darker(self) -> Image:
@@ -143,9 +144,6 @@ class Stains:
 
     def coarsened(self, image: Image) -> Image:
         return self.backend.shrink(image, self.scale.coarse_step // self.scale.step)
-
-    def distance(self, first: Image, second: Image) -> Image:
-        return self.backend.xp.maximum(first, second) - self.backend.xp.minimum(first, second)
 
     def positions(self, indices: Array, step: int) -> Array:
         """In 1/256 px, of pixels of a grid whose last blocks may overhang the window."""

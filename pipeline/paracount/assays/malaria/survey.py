@@ -19,7 +19,7 @@ _THUMBNAIL_PX = 800
 # One octave of radii, which is tried on each level of a pyramid.
 _RADII = (4.5, 5.35, 6.36, 7.57)
 SMALLEST_CELL_PX, LARGEST_CELL_PX = 16.0, 320.0
-_ROUND_ENOUGH, _MOST_MEASURED = 0.5, 120
+_ROUND_ENOUGH, _MOST_MEASURED, _AMPLE_SUPPORT = 0.5, 120, 8
 _BODY = Rings((0.55, 0.7), 8)
 _FAINTEST_CELL = 0.02 * UNIT
 
@@ -47,7 +47,7 @@ def survey(backend: Backend, colours: Sequence[Image], step: int, usual_px: floa
     """
     green = darkness(backend, colours[GREEN])
     white, contrast = _light_and_contrast(backend, colours)
-    scans = _scan(backend, green, step, contrast)
+    scans = _scan(backend, green, step, contrast, usual_px)
     if not scans:
         return None
     scores = [_cover(shares, diameter) * _preference(diameter, usual_px) for diameter, _, shares in scans]
@@ -99,19 +99,27 @@ def _light_and_contrast(backend: Backend, colours: Sequence[Image]) -> tuple[int
     return white, float(np.median(ranges)) if len(ranges) else 3 * _FAINTEST_CELL
 
 
-def _scan(backend: Backend, green: Image, step: int, contrast: float) -> list[tuple[float, Array, Array]]:
-    """Per diameter at which there are discs: it, their centres, and how complete their rims are."""
-    scans = []
+def _scan(
+    backend: Backend, green: Image, step: int, contrast: float, usual_px: float | None
+) -> list[tuple[float, Array, Array]]:
+    """Per diameter at which there are discs, smallest first: it, their centres, and how complete their rims are."""
+    levels = []
     while min(green.shape) >= 3 * _RADII[0] and 2 * _RADII[0] * step <= LARGEST_CELL_PX:
-        # Finer levels cost the most, and are skipped where they could only show cells too small to read.
-        radii = [radius for radius in _RADII if SMALLEST_CELL_PX <= 2.2 * radius * step <= 1.2 * LARGEST_CELL_PX]
+        levels.append((green, step))
+        green, step = backend.shrink(green, 2), 2 * step
+    scans, smallest_px = [], SMALLEST_CELL_PX
+    for green, step in reversed(levels):
+        # Finer levels cost the most. They are skipped where they could only show cells too small to read,
+        # or far smaller than the many that were found at the usual size.
+        radii = [radius for radius in _RADII if smallest_px <= 2.2 * radius * step <= 1.2 * LARGEST_CELL_PX]
         smooth = backend.mix([gaussian(backend, green, 0.6)], [64], 0) if radii else None
-        for radius in radii:
+        for radius in reversed(radii):
             discs, shares = find_discs(backend, smooth, [radius], contrast / 10, _ROUND_ENOUGH)
             if len(discs):
                 scans.append((2 * radius * step, block_centres(discs[:, :2], step), shares))
-        green, step = backend.shrink(green, 2), 2 * step
-    return scans
+            if usual_px and _preference(2 * radius * step, usual_px) > 1 and _support(shares) >= _AMPLE_SUPPORT:
+                smallest_px = max(0.66 * usual_px, SMALLEST_CELL_PX)
+    return scans[::-1]
 
 
 def _support(shares: Array) -> float:

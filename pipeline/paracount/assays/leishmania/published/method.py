@@ -88,7 +88,7 @@ class PublishedMethod:
         # Quality flags and debris mean the same under either method, so they rest on what the default finds.
         nuclei = self.setup.find_nuclei(channels.dna)
         parasites = self.setup.find_parasites(channels, nuclei)
-        quality = tally_quality(self.setup, images, ranges, channels, nuclei, parasites, tile)
+        quality = tally_quality(self.setup, channels, nuclei, parasites, tile)
         return *blobs, owned(nuclei, tile), owned(parasites, tile)["centre"], quality, tile.field_shape
 
     def _pool_blobs(self, reports: list[tuple[Any, ...]], ranges: list[Range]) -> _Blobs:
@@ -108,7 +108,7 @@ class PublishedMethod:
                 self.setup.parasite_scale.subpixels(_SPOT_SPACING_UM),
             ),
             _outside(in_order(np.concatenate([found for found, _ in spots])), nuclei, self.setup),
-            assess(self.setup, tallies, nuclei, shapes[0]),
+            assess(self.setup, ranges, tallies, nuclei, shapes[0]),
         )
 
     def _find_regions(self, images: list[Array], tile: Tile, blobs: _Blobs) -> tuple[Any, ...]:
