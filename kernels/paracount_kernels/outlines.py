@@ -150,10 +150,25 @@ def semi_axes(axes: Array) -> tuple[Array, Array]:
     return middle + spread, middle - spread
 
 
-def ellipse_levels(axes: Array, offsets: Array) -> Array:
-    """For offsets in 1/256 px from the ellipses' centres: 0 at the centre, 1 on the outline, and so on."""
-    a, b, c, dy, dx = axes[:, 0, 0], axes[:, 0, 1], axes[:, 1, 1], offsets[:, 0], offsets[:, 1]
-    return np.asarray(np.sqrt((c * dy - b * dx) ** 2 + (a * dx - b * dy) ** 2) / ((a * c - b * b) * SUBPIXELS))
+def pair_levels(points: Array, own: Array, ellipses: Array, other: Array) -> tuple[Array, Array]:
+    """Of each `points[own]` in `ellipses[other]`: its level, and its distance from the centre in 1/256 px.
+
+    The level is 0 at the centre, 1 on the outline, and so on.
+    """
+    columns = map(np.ascontiguousarray, (points, own, ellipses["centre"], ellipses["axes"], other))
+    return _pair_levels(*columns)
+
+
+@compiled
+def _pair_levels(points: Array, own: Array, centres: Array, axes: Array, other: Array) -> tuple[Array, Array]:
+    levels, distances = np.empty(len(own)), np.empty(len(own))
+    for k in range(len(own)):
+        i, j = uint64(own[k]), uint64(other[k])
+        a, b, c = axes[j, 0, 0], axes[j, 0, 1], axes[j, 1, 1]
+        dy, dx = points[i, 0] - centres[j, 0], points[i, 1] - centres[j, 1]
+        levels[k] = np.sqrt((c * dy - b * dx) ** 2 + (a * dx - b * dy) ** 2) / ((a * c - b * b) * SUBPIXELS)
+        distances[k] = np.sqrt(dy * dy + dx * dx)
+    return levels, distances
 
 
 @compiled

@@ -15,7 +15,7 @@ from paracount.assays.leishmania.setup import MEASURE_RANGES, Setup
 from paracount.tiling import Pass, Tile
 from paracount_kernels.backend import Array
 from paracount_kernels.grids import SUBPIXELS, containing_pixels
-from paracount_kernels.outlines import ellipse_levels
+from paracount_kernels.outlines import pair_levels
 from paracount_kernels.points import best_per_group, close_pairs
 
 # Nuclei touch if their centres are no farther apart than this many times the sum of their radii.
@@ -68,11 +68,10 @@ class DefaultMethod:
 
     def _partners(self, nuclei: Array) -> Array:
         """By label, the label of the nearest nucleus that touches it, which may share its cell; or 0."""
-        centres, axes = nuclei["centre"], nuclei["axes"]
+        centres = nuclei["centre"]
         own, other = close_pairs(centres, centres, int(2 * _TOUCHING * self.setup.nucleus_scale.longest_px * SUBPIXELS))
         own, other = own[own != other], other[own != other]
-        offsets = centres[other] - centres[own]
-        spacing = 1 / (1 / ellipse_levels(axes[own], offsets) + 1 / ellipse_levels(axes[other], offsets))
+        spacing = 1 / (1 / pair_levels(centres, other, nuclei, own)[0] + 1 / pair_levels(centres, own, nuclei, other)[0])
         nearest = best_per_group(own, spacing)
         nearest = nearest[spacing[nearest] <= _TOUCHING]
         partners = np.zeros(len(nuclei) + 1, np.int64)

@@ -94,6 +94,7 @@ def nucleus_candidates(dna: Channel, scale: NucleusScale) -> tuple[Array, Featur
     smooth = gaussian(backend, dna.shrunk(step), max(0.6, scale.diameter_px / step / 30))
     # Opening wipes out parasites, which would otherwise bend outlines and, in nests, pass for nuclei.
     opened = opening(backend, smooth, max(1, round(scale.diameter_px / step / 9)))
+    speckles = backend.xp.subtract(smooth, opened, out=smooth)
     starts, radii, responses = _blobs(dna, opened, scale)
 
     def trace(centres: Array, axes: Array) -> tuple[Array, Array, Array, Array]:
@@ -117,7 +118,7 @@ def nucleus_candidates(dna: Channel, scale: NucleusScale) -> tuple[Array, Featur
     size = np.sqrt(long * short)
     falls /= contrast[:, None]
     noise = dna.deviation_at(centres, step)
-    speckle = _SPECKLE_RINGS.statistics(_SPECKLE_RINGS.sample(backend, smooth - opened, step, centres, axes))
+    speckle = _SPECKLE_RINGS.statistics(_SPECKLE_RINGS.sample(backend, speckles, step, centres, axes))
 
     features = Features()
     features.add("size", soft_ratio(size, scale.radius_px))
@@ -168,16 +169,17 @@ def _within_limits(centres: Array, starts: Array, axes: Array, scale: NucleusSca
 
 def select_nuclei(candidates: Array, scale: NucleusScale) -> Array:
     """The accepted candidates, one per nucleus, in order of position."""
-    accepted = candidates[candidates["score"] > 0]
+    accepted = candidates.compress(candidates["score"] > 0)
     centres = accepted["centre"]
     first, second = close_pairs(centres, centres, math.ceil(_SAME_NUCLEUS * scale.longest_px * SUBPIXELS))
-    same = outlines.ellipse_levels(accepted["axes"][first], centres[second] - centres[first]) < _SAME_NUCLEUS
-    nuclei = in_order(accepted[suppress(accepted["score"], first[same], second[same], _SUPPRESSION_ROUNDS)])
+    same = outlines.pair_levels(centres, second, accepted, first)[0] < _SAME_NUCLEUS
+    nuclei = in_order(accepted.compress(suppress(accepted["score"], first[same], second[same], _SUPPRESSION_ROUNDS)))
     own, other = close_pairs(nuclei["centre"], nuclei["centre"], round(_NEIGHBOURHOOD * scale.radius_px * SUBPIXELS))
-    outshone = np.bincount(own, nuclei["brightness"][own] < _GHOST_SHARE * nuclei["brightness"][other], len(nuclei))
+    own_light, other_light = nuclei["brightness"].take(own), nuclei["brightness"].take(other)
+    outshone = np.bincount(own, own_light < _GHOST_SHARE * other_light, len(nuclei))
     ghost = (outshone >= 2) & (outshone >= 0.4 * np.bincount(own, minlength=len(nuclei)))
     sure = nuclei["score"] > _SURE_SCORE
-    alike = sure[other] * np.sign(nuclei["brightness"][own] - _ALIKE_SHARE * nuclei["brightness"][other])
+    alike = sure[other] * np.sign(own_light - _ALIKE_SHARE * other_light)
     return np.asarray(nuclei[~ghost & (sure | (np.bincount(own, alike, len(nuclei)) > 0))])
 
 

@@ -11,7 +11,8 @@ from paracount.learning.features import Features, soft_ratio
 from paracount_kernels.backend import NOISE_BLOCK, Array
 from paracount_kernels.filters import NOISE_REACH_PX
 from paracount_kernels.grids import SUBPIXELS, onto_grid
-from paracount_kernels.outlines import ellipse_levels
+from paracount_kernels.jit import compiled
+from paracount_kernels.outlines import pair_levels
 from paracount_kernels.points import best_per_group, close_pairs, in_order, joined, suppress
 from paracount_kernels.radial import Rings, circles
 from paracount_kernels.scale_space import ScaleSpace, find_peaks, reach_px, responses_at, scale_space
@@ -24,6 +25,7 @@ _DNA_SIGMAS, _STAIN_SIGMAS = (0.48, 0.72), (0.45, 1.0)
 _RINGS = Rings((0.45, 0.9, 1.35, 1.85, 2.5, 3.3, 4.5, 6.5, 10.0), 12)
 SAME_PARASITE_UM = 1.8
 _NEIGHBOURHOOD, _NEAR_STAIN = 4.5, 3.6
+_LEAST_NEIGHBOUR_RATIOS = (0.2, 0.5)
 _NEAREST_HOST = 2.0  # in longest nucleus radii
 
 _LEAST_SIGMA_PX = 0.65
@@ -89,7 +91,7 @@ def parasite_candidates(
     for name, unit in (("faint", 0.12), ("bright", 0.7)):
         features.add(f"{name}_beside_host", np.where(near_host, soft_ratio(contrast, unit * host_brightness), 0.5))
     features.add("base_beside_host", near_host * soft_ratio(base - host_surroundings, host_brightness + 1))
-    _describe_neighbours(features, table, (False,) if stain is None else (False, True), scale)
+    _describe_neighbours(features, table, 1 if stain is None else 2, scale)
     if stain is not None:
         features.add("in_stain", table["in_stain"])
         _describe(features, "stain", stain, stain_space, table["centre"], scale)
@@ -107,9 +109,9 @@ def _blobs(channel: Channel, space: ScaleSpace, scale: ParasiteScale, *, in_stai
 def _nearest_nucleus(centres: Array, nuclei: Array, scale: ParasiteScale, nucleus_scale: NucleusScale) -> Array:
     """Rows of the ellipse level, gap, brightness and surroundings of the nearest nucleus. If none, brightness is 0."""
     own, other = close_pairs(centres, nuclei["centre"], int(_NEAREST_HOST * nucleus_scale.longest_px * SUBPIXELS))
-    offsets = centres.take(own, axis=0) - nuclei["centre"].take(other, axis=0)
-    levels = np.maximum(ellipse_levels(nuclei["axes"].take(other, axis=0), offsets), 1e-3)
-    gaps = np.sqrt(offsets[:, 0] ** 2 + offsets[:, 1] ** 2) * (1 - 1 / levels) * (scale.pixel_um / SUBPIXELS)
+    levels, distances = pair_levels(centres, own, nuclei, other)
+    levels = np.maximum(levels, 1e-3)
+    gaps = distances * (1 - 1 / levels) * (scale.pixel_um / SUBPIXELS)
     best = best_per_group(own, gaps)
     hosts = np.repeat(np.array([[9], [40], [0], [0]], np.float32), len(centres), axis=1)
     hosts[:, own[best]] = (
@@ -143,23 +145,29 @@ def _describe(
     return contrast, base
 
 
-def _describe_neighbours(features: Features, table: Array, channels: tuple[bool, ...], scale: ParasiteScale) -> None:
+def _describe_neighbours(features: Features, table: Array, channels: int, scale: ParasiteScale) -> None:
     """Add where the nearest blobs of each channel are, which tells a parasite's second spot from another parasite."""
-    reach, (y, x) = scale.subpixels(_NEIGHBOURHOOD), table["centre"].T
-    own, other = close_pairs(table["centre"], table["centre"], reach)
-    own, other = own[own != other], other[own != other]
-    distances = np.sqrt((y[own] - y[other]) ** 2 + (x[own] - x[other]) ** 2) / reach
-    other_in_stain = table["in_stain"][other]
-    comparable = table["in_stain"][own] == other_in_stain
-    ratios = np.where(comparable, soft_ratio(table["response"][other], table["response"][own]), 0.5)
-    for in_stain, (kind, least) in product(channels, (("near", 0.2), ("stronger", 0.5))):
-        among = np.flatnonzero((other_in_stain == in_stain) & (ratios > least))
-        best = among[best_per_group(own[among], distances[among])]
-        distance, ratio = np.ones(len(table), np.float32), np.zeros(len(table), np.float32)
-        distance[own[best]], ratio[own[best]] = distances[best], ratios[best]
-        name = f"{'stain' if in_stain else 'dna'}_{kind}_blob"
-        features.add(f"{name}_distance", distance)
-        features.add(f"{name}_ratio", ratio)
+    reach = scale.subpixels(_NEIGHBOURHOOD)
+    centres, in_stain, responses = (table[column].copy() for column in ("centre", "in_stain", "response"))
+    names = product(("dna", "stain")[: channels], ("near_blob", "stronger_blob"), ("distance", "ratio"))
+    nearest = np.empty((len(table), channels, len(_LEAST_NEIGHBOUR_RATIOS), 2))
+    nearest[:] = 2, 0
+    _nearest_blobs(centres, in_stain, responses, *close_pairs(centres, centres, reach), reach, nearest)
+    features.add_block(map("_".join, names), np.minimum(nearest, 1))
+
+
+@compiled
+def _nearest_blobs(
+    centres: Array, in_stain: Array, responses: Array, owns: Array, others: Array, reach: int, nearest: Array
+) -> None:
+    for pair in range(len(owns)):
+        own, other = owns[pair], others[pair]
+        distance = np.sqrt((centres[own, 0] - centres[other, 0]) ** 2 + (centres[own, 1] - centres[other, 1]) ** 2) / reach
+        ratio = responses[other] / (responses[other] + responses[own]) if in_stain[own] == in_stain[other] else 0.5
+        for kind, least in enumerate(_LEAST_NEIGHBOUR_RATIOS):
+            best = nearest[own, int(in_stain[other]), kind]
+            if own != other and ratio > least and distance < best[0]:
+                best[0], best[1] = distance, ratio
 
 
 def select_parasites(candidates: Array, scale: ParasiteScale) -> Array:

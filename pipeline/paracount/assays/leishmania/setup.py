@@ -92,7 +92,7 @@ def find_nuclei(
 ) -> Array:
     candidates, features = nucleus_candidates(dna, scale)
     candidates["score"] = model.svms[NUCLEI_SVM].score(dna.backend, features) - threshold
-    return select_nuclei(candidates[2 * mean_radii(candidates) >= smallest_px], scale)
+    return select_nuclei(candidates.compress(2 * mean_radii(candidates) >= smallest_px), scale)
 
 
 def owned(table: Array, tile: Tile) -> Array:

@@ -75,7 +75,7 @@ def select_cells(candidates: Array, scale: Scale, threshold: float) -> Array:
 def nearest_cells(points: Array, cells: Array, scale: Scale) -> tuple[Array, Array]:
     """Per point, the row of the cell that it lies deepest in, or -1; and its level: 1 on the rim, and at most 2."""
     own, other = close_pairs(points, cells["centre"], scale.subpixels(LONGEST_CELL_UM))
-    levels = outlines.ellipse_levels(cells["axes"][other], points[own] - cells["centre"][other])
+    levels = outlines.pair_levels(points, own, cells, other)[0]
     best = best_per_group(own, levels)
     best = best[levels[best] < 2]
     rows, found = np.full(len(points), -1), np.full(len(points), 2.0)

@@ -23,7 +23,7 @@ from paracount.assays.leishmania.setup import MEASURE_RANGES, Setup, owned
 from paracount.tiling import Pass, Tile
 from paracount_kernels.backend import Array
 from paracount_kernels.grids import SUBPIXELS
-from paracount_kernels.outlines import ellipse_levels
+from paracount_kernels.outlines import pair_levels
 from paracount_kernels.points import close_pairs, in_order
 
 # The paper gives no sizes. These are in nucleus diameters, then in micrometres for a parasite of the usual size.
@@ -137,5 +137,5 @@ def _outside(blobs: Array, nuclei: Array, setup: Setup) -> Array:
     own, other = close_pairs(
         blobs["centre"], nuclei["centre"], math.ceil(_NUCLEUS_RIM * SUBPIXELS * setup.nucleus_scale.longest_px)
     )
-    inside = ellipse_levels(nuclei["axes"][other], blobs["centre"][own] - nuclei["centre"][other]) < _NUCLEUS_RIM
+    inside = pair_levels(blobs["centre"], own, nuclei, other)[0] < _NUCLEUS_RIM
     return np.delete(blobs, own[inside])
