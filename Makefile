@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 # PARACOUNT_DATA names the folder of real images, and PEERS the one with CellProfiler's installer and pipeline.
 
-.PHONY: demo test test-gpu lint bench leishmania-model malaria-model
+.PHONY: demo test gpu lint bench leishmania-model malaria-model
 
 demo: $(VENV)/.product
 	$(BIN)/paracount demo -o demo
@@ -14,9 +14,8 @@ test: $(VENV)/.dev
 # Fails if there is no GPU. GPU_PYTHON names an environment that already has everything, or CUDA=cuda12 another extra.
 CUDA ?= cuda13
 GPU_PYTHON ?= .venv-gpu/bin/python
-test-gpu: $(filter .venv-gpu/%,$(GPU_PYTHON))
-	$(GPU_PYTHON) -m pytest -m gpu tests/test_primitives.py tests/test_kernels.py tests/test_identity.py \
-		tests/test_smears.py tests/test_smears_published.py
+gpu: $(filter .venv-gpu/%,$(GPU_PYTHON))
+	$(GPU_PYTHON) benchmarks/gpu.py
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -1,91 +1,98 @@
 """What one more field costs, through the command line: the difference between a long run and a short one."""
 
-import os
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
-from typing import NamedTuple
 
-DISTINCT_FIELDS, REPEATS = 24, 3
-STAINS = ["--nuclei", "ch1", "--cytoplasm", "ch2", "--parasites", "ch3"]
-CASES = {
-    "three channels": (STAINS, 264),
-    "three channels, one worker": ([*STAINS, "--workers", "1"], 264),
-    "DNA alone": (STAINS[:2], 264),
-    "published": ([*STAINS, "--method", "published"], 48),
+from timing import MOST_MEGABYTES, PARACOUNT, STAINS, marginal, measure
+
+from paracount_storage.wells import well_name
+
+DISTINCT_FIELDS, SITES, ROUNDS = 24, 6, 3
+LEAST_RATIO, LEAST_CROWDED_RATIO, MOST_PUBLISHED_SECONDS = 60, 40, 1.0
+# Options, the fields of the short run and of the long one, and the ratio to reach.
+SIMULATED = {
+    "three channels, one worker": ([*STAINS, "--workers", "1"], 12, 264, LEAST_RATIO),
+    "three channels, a full plate": (STAINS, 504, 1512, LEAST_RATIO),
+    "three channels, a short run": (STAINS, 12, 264, None),
+    "DNA alone, one worker": ([*STAINS[:2], "--workers", "1"], 12, 264, None),
+    "published, one worker": ([*STAINS, "--method", "published", "--workers", "1"], 6, 30, None),
 }
-LEAST_RATIO, MOST_MEGABYTES, MOST_PUBLISHED_SECONDS = 30, 1000, 1.0
-PARACOUNT = [sys.executable, "-m", "paracount"]
+CROWDED = {
+    "crowded, one worker": (["--pixel-size", "0.5", "--workers", "1"], 30, 180, LEAST_CROWDED_RATIO),
+    "crowded, a short run": (["--pixel-size", "0.5"], 30, 180, None),
+}
+# infection-fast on one channel: larger nuclei, cells as a fixed distance around them, and parasites in the DNA.
+DNA_ONLY_EDITS = {
+    "Assign a name to:Images matching rules": "Assign a name to:All images",
+    "Select the input image:Cyto": "Select the input image:DNA",
+    "Select the input image:Para": "Select the input image:DNA",
+    "(Min,Max):14,45": "(Min,Max):20,70",
+    "secondary objects:Watershed - Image": "secondary objects:Distance - N",
+    "expand the primary objects:10": "expand the primary objects:40",
+}
 
 
-class Cost(NamedTuple):
-    cpu: float
-    wall: float
-    megabytes: float
-
-
-def measure(command):
-    start = time.perf_counter()
-    with tempfile.TemporaryFile() as log:
-        process = subprocess.Popen(command, stdout=log, stderr=log)
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            log.seek(0)
-            sys.exit(log.read().decode())
-    return Cost(usage.ru_utime + usage.ru_stime, time.perf_counter() - start, usage.ru_maxrss / 1024)
-
-
-def plate_of(scratch, count):
-    """`count` fields, as further sites of the simulated wells."""
-    folder = scratch / f"plate{count}"
+def plate_of(fields, scratch, count):
+    """`count` fields that repeat the given ones, each a list of files."""
+    folder = scratch / f"plate{len(fields)}-{count}"
     if not folder.exists():
         folder.mkdir()
         for number in range(count):
-            site, well = divmod(number, DISTINCT_FIELDS)
-            for file in (scratch / "simulated").glob(f"P1_A{well + 1:02}_*"):
-                (folder / file.name.replace("_s1_", f"_s{site + 1}_")).hardlink_to(file)
+            well, site = divmod(number, SITES)
+            for channel, file in enumerate(fields[number % len(fields)], 1):
+                name = f"P1_{well_name(1 + well // 24, 1 + well % 24)}_s{site + 1}_ch{channel}.tif"
+                (folder / name).symlink_to(file.resolve())
     return folder
 
 
-def marginal(commands, further):
-    """The median cost of each of the second command's `further` fields, and its peak memory."""
-    measure(commands[0])  # Compiles, and warms the file cache.
-    pairs = [list(map(measure, commands)) for _ in range(REPEATS)]
-    cpu, wall = (statistics.median((long[k] - short[k]) / further for short, long in pairs) for k in (0, 1))
-    return Cost(cpu, wall, max(long.megabytes for _, long in pairs))
+def simulated_fields(scratch):
+    measure([*PARACOUNT, "simulate", "leishmania", "-o", scratch / "simulated", "--wells", str(DISTINCT_FIELDS)])
+    files = sorted((scratch / "simulated").glob("*.tif"))
+    return [files[start : start + 3] for start in range(0, len(files), 3)]
 
 
-def time_cellprofiler(peers, home, scratch):
-    if not (home / "cellprofiler").exists():
-        subprocess.run(["bash", peers / "install-cellprofiler.sh", home], check=True)
-    command = [home.resolve() / "cellprofiler", "-c", "-r", "-p", peers / "infection-fast.cppipe"]
-    return marginal([[*command, "-i", plate_of(scratch, count), "-o", scratch / "peer"] for count in (2, 12)], 10)
+def time_beside_peer(fields, cases, cellprofiler, scratch):
+    """The peer and each case take turns, so that a busy spell of the machine slows them alike."""
+    runs = {"CellProfiler": ([*cellprofiler, "-o", scratch / "peer", "-i"], 2, 12, None)} if cellprofiler else {}
+    for name, (options, *rest) in cases.items():
+        runs[name] = [*PARACOUNT, "leishmania", *options, "--device=cpu", "--overwrite", "-o", scratch / "out"], *rest
+    costs = {name: [] for name in runs}
+    for turn in range(ROUNDS):
+        for name, (command, few, many, _) in runs.items():
+            commands = [[*command, plate_of(fields, scratch, count)] for count in (few, many)]
+            costs[name].append(marginal(commands, many - few, repeats=1, warm=turn > 0))
+    missed, peer = [], None
+    for name, (*_, least) in runs.items():
+        cpu, wall, megabytes = map(statistics.median, zip(*costs[name], strict=True))
+        peer = cpu if name == "CellProfiler" else peer
+        print(f"{name:30}{cpu * 1e3:9.1f}{wall * 1e3:9.1f}{megabytes:9.0f}{f'{peer / cpu:16.1f}' if peer else ''}")
+        if peer and least and peer / cpu < least:
+            missed.append(f"{name}: {least} times cheaper than CellProfiler")
+        if name != "CellProfiler" and (cpu > MOST_PUBLISHED_SECONDS or megabytes > MOST_MEGABYTES):
+            missed.append(f"{name}: under {MOST_PUBLISHED_SECONDS} s a field and {MOST_MEGABYTES} MB")
+    return missed
 
 
-def compare(peers, cellprofiler_home, device):
+def compare(peers, home, data):
     """Prints a table, and returns the targets that were missed."""
-    missed = []
+    if peers and not (home / "cellprofiler").exists():
+        subprocess.run(["bash", peers / "install-cellprofiler.sh", home], check=True)
+
+    def cellprofiler(scratch, edits):
+        pipeline = (peers / "infection-fast.cppipe").read_text()
+        for old, new in edits.items():
+            pipeline = pipeline.replace(old, new) if old in pipeline else sys.exit(f"the pipeline has no {old!r}")
+        (scratch / "peer.cppipe").write_text(pipeline)
+        return [home.resolve() / "cellprofiler", "-c", "-r", "-p", scratch / "peer.cppipe"]
+
+    print(f"{'each further field':30}{'CPU ms':>9}{'wall ms':>9}{'peak MB':>9}{'times less CPU':>16}")
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        measure([*PARACOUNT, "simulate", "leishmania", "-o", scratch / "simulated", "--wells", str(DISTINCT_FIELDS)])
-        peer = time_cellprofiler(peers, cellprofiler_home, scratch) if peers else None
-        print(f"{'each further field':30}{'CPU ms':>9}{'wall ms':>9}{'peak MB':>9}{'times less CPU':>16}")
-        if peer:
-            print(
-                f"{'CellProfiler, infection-fast':30}{peer.cpu * 1e3:9.0f}{peer.wall * 1e3:9.0f}{peer.megabytes:9.0f}"
-            )
-        for name, (options, many) in CASES.items():
-            command = [*PARACOUNT, "leishmania", *options, "--device", device, "--overwrite", "-o", scratch / "out"]
-            cost = marginal([[*command, plate_of(scratch, count)] for count in (12, many)], many - 12)
-            ratio = f"{peer.cpu / cost.cpu:16.1f}" if peer else ""
-            print(f"{name:30}{cost.cpu * 1e3:9.1f}{cost.wall * 1e3:9.1f}{cost.megabytes:9.0f}{ratio}", flush=True)
-            if name == "published" and cost.cpu > MOST_PUBLISHED_SECONDS:
-                missed.append(f"{name} under {MOST_PUBLISHED_SECONDS} s a field")
-            if name != "published" and peer and peer.cpu / cost.cpu < LEAST_RATIO:
-                missed.append(f"{name} {LEAST_RATIO} times cheaper than CellProfiler")
-            if device == "cpu" and cost.megabytes > MOST_MEGABYTES:
-                missed.append(f"{name} under {MOST_MEGABYTES} MB")
+        missed = time_beside_peer(simulated_fields(scratch), SIMULATED, peers and cellprofiler(scratch, {}), scratch)
+        if data:
+            real = [[file] for file in sorted((data / "fluorescence/tcruzi-hoechst/images").iterdir())]
+            missed += time_beside_peer(real, CROWDED, peers and cellprofiler(scratch, DNA_ONLY_EDITS), scratch)
     return missed

@@ -18,7 +18,7 @@ import cv2
 import imagecodecs
 import numpy as np
 import tifffile
-from fields import PARACOUNT, measure
+from timing import PARACOUNT, measure
 
 import paracount
 from paracount.simulation.infection import simulate_field

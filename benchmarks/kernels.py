@@ -18,6 +18,8 @@ from paracount_kernels.backend import select_backend
 from paracount_kernels.radial import Rings, circles
 
 SIGMAS = (1.0, 1.5, 2.2, 3.2)
+BLOBS, SCORING = "LoG, 4 scales, with peaks", "SVM scoring"
+LEAST_RATIOS = {(BLOBS, "OpenCV"): 2, (BLOBS, "scikit-image"): 20, (SCORING, "scikit-learn"): 5}
 RINGS = Rings(tuple(np.arange(1, 17) / 8), 16)
 
 
@@ -54,19 +56,20 @@ def ours(backend, load):
         return scale_space.find_peaks(backend, space, filters.noise_map(backend, image, 1), 12)
 
     return {
+        "copy, the floor": image.copy,
         "Gaussian, sigma 2": lambda: filters.gaussian(backend, image, 2),
         "box, 15 x 15": lambda: backend.box(image, 7),
         "pyramid, 4 levels": lambda: filters.pyramid(backend, image, 4),
         "histogram": lambda: backend.histogram(image, 4),
         "Otsu threshold": lambda: thresholds.otsu(backend.histogram(image, 4)),
         "local threshold": lambda: thresholds.local_threshold(backend, image, 7, 20),
-        "LoG, 4 scales, with peaks": blobs,
+        BLOBS: blobs,
         "opening, 5 x 5": lambda: filters.opening(backend, image, 2),
         "labelling": lambda: backend.label(mask),
         "per-object sums": lambda: backend.object_sums(labels, load.count, image),
         "ring samples": lambda: RINGS.sample(backend, image, 1, load.centres * 256, circles(np.full(2000, 10.0))),
         "growing cell bodies": lambda: backend.propagate(seeds, cost, 100),
-        "SVM scoring": lambda: backend.rbf_sums(load.points, *machine, np.ones(3000, np.int16), 2),
+        SCORING: lambda: backend.rbf_sums(load.points, *machine, np.ones(3000, np.int16), 2),
     }
 
 
@@ -99,7 +102,7 @@ def cpu_peers(load):
         "histogram": {"OpenCV": lambda: cv2.calcHist([image], [0], None, [4096], [0, 65536])},
         "Otsu threshold": {"OpenCV": lambda: cv2.threshold(image, 0, 1, cv2.THRESH_OTSU)},
         "local threshold": {"OpenCV": lambda: cv2.subtract(image, cv2.blur(image, (15, 15))) > 20},
-        "LoG, 4 scales, with peaks": {
+        BLOBS: {
             "OpenCV": lambda: opencv_blobs(image),
             "scikit-image": lambda: skimage.feature.blob_log(floats, SIGMAS[0], SIGMAS[-1], 4, 100, overlap=1),
         },
@@ -108,7 +111,7 @@ def cpu_peers(load):
         "per-object sums": {"NumPy, one sum": lambda: np.bincount(load.labels.ravel(), image.ravel())},
         "ring samples": {"OpenCV": lambda: cv2.remap(image, where, None, cv2.INTER_LINEAR)},
         "growing cell bodies": {"scikit-image": lambda: skimage.segmentation.watershed(load.cost, load.seeds)},
-        "SVM scoring": {"scikit-learn": lambda: load.machine.decision_function(load.points)},
+        SCORING: {"scikit-learn": lambda: load.machine.decision_function(load.points)},
     }
 
 
@@ -126,17 +129,16 @@ def cuda_peers(load):
         "histogram": {"CuPy": lambda: cupy.bincount(image.ravel() >> 4).get()},
         "Otsu threshold": {"cuCIM": lambda: float(cucim_filters.threshold_otsu(image))},
         "local threshold": {"cuCIM": lambda: floats > cucim_filters.threshold_local(floats, 15, "mean")},
-        "LoG, 4 scales, with peaks": {
-            "cuCIM": lambda: feature.blob_log(floats, SIGMAS[0], SIGMAS[-1], 4, 100, overlap=1)
-        },
+        BLOBS: {"cuCIM": lambda: feature.blob_log(floats, SIGMAS[0], SIGMAS[-1], 4, 100, overlap=1)},
         "opening, 5 x 5": {"CuPy": lambda: gpu.grey_opening(image, 5)},
         "labelling": {"cuCIM": lambda: measure.label(mask)},
         "per-object sums": {"CuPy, one sum": lambda: cupy.bincount(labels.ravel(), floats.ravel()).get()},
     }
 
 
-def compare(device):
-    backend, load = select_backend(device), Workload()
+def ratios(device):
+    """Prints a table, and returns by kernel and peer its time over ours."""
+    backend, load, found = select_backend(device), Workload(), {}
     peers = cuda_peers(load) if device == "cuda" else cpu_peers(load)
     synchronise = backend.xp.cuda.runtime.deviceSynchronize if device == "cuda" else lambda: None
     print(f"\n{'2048 x 2048 on ' + device:28}{'ms':>7}   peer: ms (its time over ours)")
@@ -146,3 +148,13 @@ def compare(device):
             others = {peer: milliseconds(theirs, synchronise) for peer, theirs in peers.get(name, {}).items()}
             listed = "; ".join(f"{peer}: {cost:.2f} ({cost / own:.1f})" for peer, cost in others.items())
             print(f"{name:28}{own:7.2f}   {listed}", flush=True)
+            found[name] = {peer: cost / own for peer, cost in others.items()}
+    return found
+
+
+def compare():
+    """Returns the targets that were missed."""
+    found = ratios("cpu")
+    return [
+        f"{name}: {least} times {peer}" for (name, peer), least in LEAST_RATIOS.items() if found[name][peer] < least
+    ]

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from fields import PARACOUNT, measure
+from timing import PARACOUNT, measure
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 

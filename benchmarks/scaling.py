@@ -27,7 +27,7 @@ import imagecodecs
 import numpy as np
 import psutil
 import tifffile
-from fields import PARACOUNT, STAINS, measure
+from timing import PARACOUNT, STAINS, measure
 
 from paracount.simulation.infection import simulate_field
 from paracount.simulation.scene import Scene

@@ -1,29 +1,26 @@
-"""What one more 5-megapixel smear costs through the command line, beside decoding its JPEG.
+"""What one more 5-megapixel smear costs through the command line, beside decoding its JPEG."""
 
-    python benchmarks/smears.py [FOLDER]
-
-FOLDER holds JPEG files of one size; without it, they are simulated. Exits with 1 if a target is missed.
-"""
-
-import sys
+import statistics
 import tempfile
 import time
 from pathlib import Path
 
 import cv2
-from fields import MOST_MEGABYTES, PARACOUNT, marginal, measure
 from PIL import Image
+from timing import MOST_MEGABYTES, PARACOUNT, marginal, measure
 
-SCENE = ["height_px=1944", "width_px=2592", "pixel_um=0.06"]
-MOST_DECODINGS, MOST_PUBLISHED_SECONDS = 10, 2.0
-DECODERS = {"Pillow": lambda file: Image.open(file).load(), "OpenCV": lambda file: cv2.imread(str(file))}
+SHAPE = 1944, 2592
+MOST_DECODINGS, MOST_PUBLISHED_SECONDS = 4, 2.0
+DECODERS = lambda file: Image.open(file).load(), lambda file: cv2.imread(str(file))
+CASES = {"default": ([], 184), "one worker": (["--workers=1"], 124), "published": (["--method=published"], 19)}
 
 
 def slide_of(files, scratch, count):
     folder = scratch / f"slide{count}"
-    folder.mkdir(exist_ok=True)
-    for number in range(count):
-        (folder / f"field{number}.jpg").write_bytes(files[number % len(files)].read_bytes())
+    if not folder.exists():
+        folder.mkdir()
+        for number in range(count):
+            (folder / f"field{number}.jpg").symlink_to(files[number % len(files)].resolve())
     return folder
 
 
@@ -34,34 +31,32 @@ def decoding_seconds(decode, files):
             decode(file)
         return (time.process_time() - start) / len(files)
 
-    return min(once() for _ in range(3))
+    return statistics.median(once() for _ in range(5))
 
 
-def compare(images, device):
-    """Prints a table, and returns the targets that were missed."""
+def simulated_smears(scratch):
+    scene = f"--set=height_px={SHAPE[0]}", f"--set=width_px={SHAPE[1]}", "--set=pixel_um=0.06"
+    measure([*PARACOUNT, "simulate", "malaria", "-o", scratch / "smears", "--fields=4", *scene])
+    return sorted((scratch / "smears").rglob("*.jpg"))
+
+
+def compare(images):
+    """Prints a table, and returns the targets that were missed. Without a folder of `images`, they are simulated."""
     missed = []
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        if not images:
-            images = scratch / "simulated"
-            measure([*PARACOUNT, "simulate", "malaria", "-o", images, "--fields=4", *(f"--set={one}" for one in SCENE)])
-        files = sorted(images.rglob("*.jpg"))
-        floors = {name: decoding_seconds(decode, files) for name, decode in DECODERS.items()}
-        print("decoding, CPU ms:", ", ".join(f"{name} {1e3 * seconds:.1f}" for name, seconds in floors.items()))
-        print(f"{'each further smear':30}{'CPU ms':>9}{'wall ms':>9}{'peak MB':>9}{'fastest decodings':>19}")
-        command = [*PARACOUNT, "malaria", "--device", device, "--overwrite", "-o", scratch / "out", "--method"]
-        for method, many in (("default", 94), ("published", 19)):
-            cost = marginal([[*command, method, slide_of(files, scratch, count)] for count in (4, many)], many - 4)
-            ratio = cost.cpu / min(floors.values())
-            print(f"{method:30}{cost.cpu * 1e3:9.1f}{cost.wall * 1e3:9.1f}{cost.megabytes:9.0f}{ratio:19.1f}")
-            if method == "default" and ratio > MOST_DECODINGS:
-                missed.append(f"a smear in {MOST_DECODINGS} times its decoding")
-            if method == "published" and cost.cpu > MOST_PUBLISHED_SECONDS:
-                missed.append(f"a published smear in {MOST_PUBLISHED_SECONDS} s")
-            if device == "cpu" and cost.megabytes > MOST_MEGABYTES:
-                missed.append(f"{method} smears under {MOST_MEGABYTES} MB")
+        files = sorted(images.glob("*.jpg")) if images else simulated_smears(scratch)
+        print(
+            f"\n{'each further smear':30}{'CPU ms':>9}{'wall ms':>9}{'peak MB':>9}{'decoding, ms':>14}{'times that':>12}"
+        )
+        for name, (options, many) in CASES.items():
+            command = [*PARACOUNT, "malaria", *options, "--device=cpu", "--overwrite", "-o", scratch / "out"]
+            cost = marginal([[*command, slide_of(files, scratch, count)] for count in (4, many)], many - 4)
+            floor = min(decoding_seconds(decode, files) for decode in DECODERS)
+            figures = f"{cost.cpu * 1e3:9.1f}{cost.wall * 1e3:9.1f}{cost.megabytes:9.0f}"
+            print(f"{name:30}{figures}{floor * 1e3:14.1f}{cost.cpu / floor:12.1f}")
+            if cost.cpu > (MOST_PUBLISHED_SECONDS if name == "published" else MOST_DECODINGS * floor):
+                missed.append(f"smears, {name}: {MOST_DECODINGS} decodings, or {MOST_PUBLISHED_SECONDS} s if published")
+            if cost.megabytes > MOST_MEGABYTES:
+                missed.append(f"smears, {name}: under {MOST_MEGABYTES} MB")
     return missed
-
-
-if __name__ == "__main__":
-    sys.exit("\n".join(compare(Path(sys.argv[1]) if sys.argv[1:] else None, "cpu")) or 0)

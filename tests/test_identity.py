@@ -72,9 +72,11 @@ def test_processes_give_the_same_tables_as_threads(tmp_path, monkeypatch, tile_s
     limits = {"_MOST_THREADS": 1, "_PIXELS_WORTH_PROCESSES": 0} if tile_size else {"_FIELDS_WORTH_PROCESSES": 2}
     for name, limit in limits.items():
         monkeypatch.setattr(running, name, limit)
-    monkeypatch.setattr(Setup, "upload", None)  # Only another process can still count.
+    upload, counted_here = Setup.upload, []
+    monkeypatch.setattr(Setup, "upload", lambda *arguments: counted_here.append(1) or upload(*arguments))
     assert_same_tables(on_threads, paracount.leishmania(plate, tmp_path / "out", overlays=True, **options))
     assert len(list((tmp_path / "out").rglob("*.jpg"))) == 2
+    assert len(counted_here) == (not tile_size)  # The first whole field, which compiles for the processes.
 
 
 def test_a_halo_that_is_too_short_is_caught(monkeypatch):

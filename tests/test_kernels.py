@@ -73,6 +73,41 @@ def test_close_pairs(rng, count, distance):
     np.testing.assert_array_equal(points.close_pairs(first, second, distance), expected)
 
 
+def test_close_pairs_in_a_wide_and_empty_field():
+    far = np.array([[0, 0], [3, 4], [250_000_000, 250_000_000], [250_000_000, 250_000_006]])
+    assert np.transpose(points.close_pairs(far, far[1:], 5)).tolist() == [[0, 0], [1, 0], [2, 1], [3, 2]]
+
+
+@given(rngs)
+def test_responses_at_peaks_are_the_peaks_own(backend, rng):
+    image = backend.upload(rng.integers(0, 65536, (40, 70), np.uint16))
+    space = scale_space.scale_space(backend, image, (0.9, 1.7))
+    y, x, level, response = scale_space.find_peaks(backend, space, filters.noise_map(backend, image, 1), 0).T
+    smoothed, responses = scale_space.responses_at(backend, space, np.column_stack([y, x]) * 256)
+    assert len(y) > 20
+    assert (responses[level, np.arange(len(y))] == response).all()
+    assert (smoothed[0] == backend.download(space.smoothed[0])[y, x]).all()
+
+
+@given(rngs, st.integers(0, 50), st.sampled_from([8, 12, 64]))
+def test_ring_statistics_follow_numpy(rng, count, spokes):
+    samples = rng.choice([0, 1, 40_000, 65535], (count, 3, spokes)).astype(np.uint16)
+    waves = np.abs(np.fft.rfft(samples)[..., 1:3]) / spokes
+    plain = [statistic(samples, axis=2) for statistic in (np.mean, np.min, np.max, np.std)]
+    found = Rings((1.0, 2.0, 3.0), spokes).statistics(samples)
+    np.testing.assert_allclose(found[..., :4], np.dstack(plain), rtol=1e-6)
+    np.testing.assert_allclose(found[..., 4:], waves, atol=100)
+
+
+@given(rngs)
+def test_an_outline_does_not_depend_on_the_others_in_its_batch(rng):
+    samples, prior = rng.integers(0, 9000, (150, 16, 16), np.uint16), np.ones(16, np.float32)
+    together, row = outlines.trace_edges(samples, prior), rng.integers(150)
+    np.testing.assert_array_equal(
+        np.array(together)[:, row : row + 1], outlines.trace_edges(samples[row : row + 1], prior)
+    )
+
+
 def test_suppression_frees_a_point_whose_rival_lost():
     chain = np.array([0, 1, 2]), np.array([1, 2, 3])
     assert points.suppress(np.array([4, 3, 2, 1]), *chain, rounds=2).tolist() == [True, False, True, False]

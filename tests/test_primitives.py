@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage, sparse
 
+from paracount_kernels.backend import MOST_LEVELS
 from paracount_kernels.cuda import kernel_source
 from paracount_kernels.filters import gaussian_taps
 
@@ -46,7 +47,13 @@ def test_stretch(backend, image, offset, shift, dtype):
 
 @given(pictures(), st.sampled_from([1, 2, 2, 3, 4, 7, 256]))
 def test_shrink(backend, image, factor):
-    same(run(backend, "shrink", image, factor), (blocks(image, factor, mode="edge") + factor**2 // 2) // factor**2)
+    def means(values):
+        return (blocks(values, factor, mode="edge") + factor**2 // 2) // factor**2
+
+    same(run(backend, "shrink", image, factor), means(image))
+    for dim in (image // 16 + 900, (image // 257).astype(np.uint8)):
+        offset, shift = int(dim.min()), 4 if dim.itemsize == 2 else 8
+        same(run(backend, "shrink", dim, factor, offset, shift), means(dim.astype(int) - offset << shift))
 
 
 def squares(image, radius):
@@ -98,6 +105,7 @@ def test_mean_shift(backend, image, radius, spread, rounds):
 
 @given(pictures(), seeds, st.sampled_from([1, 7, 1300]))
 def test_rim_contrast(backend, image, seed, cap):
+    image = image // 2
     pairs, around = np.random.default_rng(seed).integers(-5, 6, (24, 4), np.int32), squares(image, 5)
     inner, outer = (around[..., (pairs[:, k] + 5) * 11 + pairs[:, k + 1] + 5] for k in (0, 2))
     same(run(backend, "rim_contrast", image, pairs, cap), (inner - outer).clip(-cap // 4, cap).sum(axis=2).clip(0))
@@ -120,12 +128,6 @@ def test_box(backend, image, radius):
     same(run(backend, "box", image, radius), (sums + side**2 // 2) // side**2)
 
 
-@given(pictures(), st.integers(1, 3000))
-def test_laplacian(backend, image, gain):
-    curvature = (-ndimage.laplace(image.astype(np.int64), mode="nearest")).clip(0, 65535)
-    same(run(backend, "laplacian", image, gain), (curvature * gain // 16).clip(0, 65535))
-
-
 @given(pictures())
 def test_roughness(backend, image):
     even = image[: image.shape[0] // 2 * 2, : image.shape[1] // 2 * 2].astype(np.int64)
@@ -143,16 +145,20 @@ def test_extreme(backend, image, radius, largest):
     same(run(backend, "extreme", image, radius, largest=largest), statement(image, 2 * radius + 1, mode="nearest"))
 
 
-@given(pictures(), seeds, st.integers(1, 4), st.integers(0, 3))
-def test_peaks(backend, image, seed, depth, reach):
+@given(pictures(), seeds, st.integers(1, MOST_LEVELS), st.integers(0, 3), st.sampled_from([0, 20, 3000]))
+def test_peaks(backend, image, seed, depth, reach, most_gain):
     rng = np.random.default_rng(seed)
-    stack = rng.choice(image.ravel(), (depth, *image.shape))
+    levels = stack = rng.choice(image.ravel(), (depth, *image.shape))
+    gains = rng.integers(1, most_gain, depth).tolist() if most_gain else []
+    if gains:
+        curvatures = -np.array([ndimage.laplace(level.astype(np.int64), mode="nearest") for level in levels])
+        stack = (curvatures.clip(0, 65535) * np.reshape(gains, (-1, 1, 1)) // 16).clip(0, 65535)
     floors = rng.choice(image.ravel(), (depth, *blocks(image, 8).shape)) // 2
     ranks = stack.astype(np.int64) * stack.size - np.arange(stack.size).reshape(stack.shape)
     highest = ranks == ndimage.maximum_filter(ranks, (2 * reach + 1, 3, 3), mode="nearest")
     above = stack > floors.repeat(8, 1).repeat(8, 2)[:, : image.shape[0], : image.shape[1]]
     y, x, level = np.nonzero((highest & above).transpose(1, 2, 0))
-    found = backend.peaks(list(map(backend.upload, stack)), list(map(backend.upload, floors)), reach)
+    found = backend.peaks(list(map(backend.upload, levels)), list(map(backend.upload, floors)), reach, gains)
     same(found, np.column_stack([y, x, level, stack[level, y, x]]), np.int64)
 
 
@@ -182,11 +188,11 @@ def test_labels_pass_65535(cpu):
     assert count == labels.max() == 70_000
 
 
-@given(pictures(), seeds, st.integers(0, 9))
-def test_sample(backend, image, seed, count):
+@given(pictures(), seeds, st.integers(0, 70), st.sampled_from([1, 37, 1100]))
+def test_sample(backend, image, seed, count, size):
     rng = np.random.default_rng(seed)
     frames = np.column_stack([rng.integers(-999, 19999, (count, 2)), rng.integers(-3000, 3000, (count, 4))])
-    pattern = rng.integers(-600, 600, (37, 2))
+    pattern = rng.integers(-600, 600, (size, 2))
     points = [frames[:, [k]] + (frames[:, 2 + 2 * k : 4 + 2 * k] @ pattern.T >> 8) for k in (0, 1)]
     expected = ndimage.map_coordinates(image.astype(float), np.array(points) / 256, order=1, mode="nearest")
     same(
@@ -209,6 +215,7 @@ def test_propagate(backend, image, seed, budget):
         distances[label] = sparse.csgraph.dijkstra(graph, indices=np.flatnonzero(starts == label), min_only=True)
     found = run(backend, "propagate", starts, backend.upload(cost), budget)
     same(found, distances.argmin(axis=0).reshape(image.shape), np.int32)
+    same(run(backend, "propagate", starts << 26, backend.upload(cost), budget), found << 26, np.int32)
 
 
 @given(seeds, st.sampled_from([0, 1, 300]), st.integers(1, 70), st.sampled_from([1, 32, 1000]), st.integers(0, 14))

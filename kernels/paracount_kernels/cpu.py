@@ -127,10 +127,10 @@ class CpuBackend:
         # A key is a distance above a label, so that one comparison settles ties.
         bits = int(seeds.max()).bit_length()
         key = np.uint32 if budget + 3 * 256 << bits < 2**32 else np.uint64
-        keys = np.full(np.add(seeds.shape, 2), budget + 1 << bits, key)
+        keys: Array = np.full(np.add(seeds.shape, 2), budget + 1 << bits, key)
         np.copyto(keys[1:-1, 1:-1], seeds, "unsafe", seeds > 0)
         loops.relax(keys, np.left_shift(cost, bits, dtype=key))
-        return (keys[1:-1, 1:-1] & (1 << bits) - 1).astype(np.int32)
+        return np.asarray(keys[1:-1, 1:-1] & (1 << bits) - 1, np.int32)
 
     def rbf_sums(self, points: Array, vectors: Array, weights: Array, table: Array, shift: int) -> Array:
         # Sums of up to 1,024 products of int8 are whole numbers below 2**24, so float32 is exact on any BLAS.

@@ -61,7 +61,11 @@ def _filter_line(
     """Weigh the runs of `line` that begin at `start` and at steps of `stride` either way, as far as it goes."""
     width, last = uint64(len(sums)), len(line) - len(sums)
     for k in range(len(near), len(near) + len(far)):
-        before, after, tap = uint64(max(start - k * stride, 0)), uint64(min(start + k * stride, last)), far[k - len(near)]
+        before, after, tap = (
+            uint64(max(start - k * stride, 0)),
+            uint64(min(start + k * stride, last)),
+            far[k - len(near)],
+        )
         for x in range(width):
             sums[x] = uint32((sums[x] if k > len(near) else 0) + tap * uint32(line[before + x] + line[after + x]))
     for x in range(width):

@@ -32,7 +32,9 @@ def _load_row(image: Array, y: int, gain: int, target: Array) -> None:
 
 
 @inlined
-def _flag_maxima(rows: Array, top: uint64, middle: uint64, bottom: uint64, limit: Array, bit: int, flags: Array) -> None:
+def _flag_maxima(
+    rows: Array, top: uint64, middle: uint64, bottom: uint64, limit: Array, bit: int, flags: Array
+) -> None:
     for x in range(len(flags)):
         value = rows[middle, x + 1]
         earlier = max(max(max(rows[top, x], rows[top, x + 1]), max(rows[top, x + 2], rows[middle, x])), limit[x])

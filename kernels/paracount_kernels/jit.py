@@ -8,6 +8,8 @@ import numba.extending
 from llvmlite import ir
 from numba.core import cgutils
 
+from paracount_kernels.compile_cache import keep_on_disk
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 # A loop whose length is a multiple of this has no slow remainder, whatever the width of the processor's vectors.
 LANES = 64
@@ -18,7 +20,9 @@ def compiled(function: Function) -> Function:
 
     Numba's cache misses edits to a helper in another file, so keep compiled helpers beside their callers.
     """
-    return cast(Function, numba.njit(nogil=True, cache=True, error_model="numpy")(function))
+    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+    keep_on_disk(dispatcher, function)
+    return cast(Function, dispatcher)
 
 
 def inlined(function: Function) -> Function:

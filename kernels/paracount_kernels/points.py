@@ -51,9 +51,9 @@ def _close_pairs(points: Array, others: Array, distance: int) -> Array:
         first, y, x = count, points[i, 0], points[i, 1]
         for cell in (corners[i], corners[i] + stride, corners[i] + 2 * stride):
             for place in range(np.uint64(starts[cell]), np.uint64(starts[cell + 3])):
-                j = np.uint64(order[place])
-                pairs[0, count], pairs[1, count] = i, j
-                count += (others[j, 0] - y) ** 2 + (others[j, 1] - x) ** 2 <= distance * distance
+                other = np.uint64(order[place])
+                pairs[0, count], pairs[1, count] = i, other
+                count += (others[other, 0] - y) ** 2 + (others[other, 1] - x) ** 2 <= distance * distance
         for slot in range(first + 1, count):
             while slot > first and pairs[1, slot - 1] > pairs[1, slot]:
                 pairs[1, slot - 1], pairs[1, slot] = pairs[1, slot], pairs[1, slot - 1]

@@ -51,7 +51,9 @@ class Rings:
 
 def sample_pattern(backend: Backend, image: Image, step: int, centres: Array, axes: Array, pattern: Array) -> Array:
     frames = np.empty((len(centres), 6), np.int32)
-    _fill_frames(np.ascontiguousarray(onto_grid(centres, step)), np.ascontiguousarray(axes, float).reshape(-1, 4), step, frames)
+    _fill_frames(
+        np.ascontiguousarray(onto_grid(centres, step)), np.ascontiguousarray(axes, float).reshape(-1, 4), step, frames
+    )
     return backend.sample(image, frames, pattern)
 
 

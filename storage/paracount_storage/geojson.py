@@ -47,7 +47,8 @@ def outlines(paint: Painter, shape: tuple[int, int], block_px: int = _BLOCK_PX) 
             if wanted is None:
                 own = labels[core[0].start - rows.start : core[0].stop - rows.start]
                 own = own[:, core[1].start - columns.start : core[1].stop - columns.start]
-                wanted = set(np.unique(own[own > 0]).tolist()) - done
+                run_starts = own[:, 0], own[:, 1:][own[:, 1:] != own[:, :-1]]
+                wanted = set(np.unique(np.concatenate(run_starts)).tolist()) - done
             for number, box in _boxes(labels, wanted):
                 if not _is_cut(box, (rows, columns), shape):
                     yield (
@@ -92,6 +93,6 @@ def _rings(mask: Pixels, left: int, top: int) -> list[list[list[int]]]:
     rings = []
     for number in np.argsort(hierarchy[0, :, 3]):
         corners = (contours[number][::-1, 0] + 1) // 2 + (left, top)
-        ring = corners[(corners != np.roll(corners, 1, axis=0)).any(axis=1)].tolist()
+        ring = corners[(corners != corners[np.arange(-1, len(corners) - 1)]).any(axis=1)].tolist()
         rings.append([*ring, ring[0]])
     return rings

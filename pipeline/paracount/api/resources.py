@@ -1,5 +1,6 @@
 """Turn the arguments that every assay shares into things to work with."""
 
+import ctypes
 import os
 from contextlib import suppress
 from importlib.resources import files
@@ -39,10 +40,11 @@ def check_device(device: str) -> None:
 
 def gpu_count() -> int:
     try:
+        ctypes.CDLL("nvcuda" if os.name == "nt" else "libcuda.so.1")  # Without a driver, spare CuPy's slow import.
         import cupy
 
         return int(cupy.cuda.runtime.getDeviceCount())
-    except (ImportError, RuntimeError):
+    except (OSError, ImportError, RuntimeError):
         return 0
 
 

@@ -99,7 +99,7 @@ def _counted(
             whole_px=0 if options.tile_size else assay.whole_field_px,
         )
         runs = counting.unfinished(lambda own: assay.plan(own, model, placement.backend, engine), advance)
-        engine.complete(runs, len(share))
+        engine.complete(runs, found[share.start : share.stop])
         record["workers"] = engine.pool.count() if engine.pool.remote else engine.workers
     tables = gathered(counting.batches(), workspace.path if workspace else None) | layout
     record |= counting.facts | {"seconds": round(time.perf_counter() - started, 2), "complete": True}

@@ -6,7 +6,7 @@ from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 from dask.system import CPU_COUNT
@@ -15,6 +15,7 @@ from paracount.engine.graph import FieldRun, Job
 from paracount.engine.processes import as_worker, prepare_process
 from paracount.engine.windows import Failure, Task, Workers, feed
 from paracount_storage.errors import InputError
+from paracount_storage.fields import Field
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -54,29 +55,31 @@ class Engine:
     def run(self, jobs: Sequence[Job], advance: Callable[[float], None] = lambda fields: None) -> list[Any]:
         """Each job's result or `Failure`, in order. `advance` hears of progress, in fields."""
         results: list[Any] = [None] * len(jobs)
-        self.complete(
+        runs = (
             FieldRun(job, self.tile_px, partial(results.__setitem__, number), advance)
             for number, job in enumerate(jobs)
         )
+        self.complete(runs, [job.field for job in jobs])
         return results
 
-    def complete(self, runs: Iterable[FieldRun], fields: int = 0) -> None:
-        """Each is taken from `runs` only when a worker is about to need it. There are at most `fields`."""
-        rest, first, pixels = iter(runs), [], 0
-        many = self.workers > 1 and fields >= _FIELDS_WORTH_PROCESSES
-        enough = 0 if many else _PIXELS_WORTH_PROCESSES
-        if not self.pool.remote and (many or self.workers > _MOST_THREADS):
-            for run in rest:
-                first.append(run)
-                pixels += math.prod(run.job.shape)
-                if pixels >= enough:
-                    break
+    def complete(self, runs: Iterable[FieldRun], fields: Sequence[Field]) -> None:
+        """Each is taken from `runs` only when a worker is about to need it. They are of `fields`, or of some."""
+        rest = iter(runs)
+        first = list(islice(rest, 1))
         tasks = (task for run in chain(first, rest) for task in run.start())
-        if first and pixels >= enough and not any(run.job.field.in_memory for run in first):
+        if first and self._processes_repay(fields, math.prod(first[0].job.shape)):
+            if len(first[0].job.tiles(first[0].tile_px)) == 1:
+                feed(self.pool, islice(tasks, 1))  # What it compiles, the processes then find on disk.
             with _processes(self.workers) as processes:
                 feed(processes, tasks)
         else:
             feed(self.pool, tasks)
+
+    def _processes_repay(self, fields: Sequence[Field], pixels_each: int) -> bool:
+        if self.pool.remote or self.workers == 1 or any(field.in_memory for field in fields):
+            return False
+        beyond_threads = self.workers > _MOST_THREADS and len(fields) * pixels_each > _PIXELS_WORTH_PROCESSES
+        return beyond_threads or len(fields) >= _FIELDS_WORTH_PROCESSES
 
 
 def _boxed(function: Callable[[Item], Result], item: Item) -> tuple[Result]:

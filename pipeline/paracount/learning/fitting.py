@@ -114,6 +114,8 @@ def _hinge_gradients(parts: list[Array], batch: Array, signs: Array) -> list[Arr
     distances = (points * points).sum(axis=1)[:, None] + (vectors * vectors).sum(axis=1) - 2 * points @ vectors.T
     kernel = np.exp(-np.minimum(distances, 30))
     by_score = -signs * (1 - signs * (kernel @ weights + bias)).clip(0, 2) / len(signs)
+    # Most examples are soon beyond the margin, and pull on nothing.
+    batch, points, kernel, by_score = (part.compress(by_score != 0, 0) for part in (batch, points, kernel, by_score))
     pull = 2 * kernel * by_score[:, None] * weights
     by_point = pull @ vectors - points * pull.sum(axis=1)[:, None]
     by_vector = pull.T @ points - vectors * pull.sum(axis=0)[:, None]

@@ -43,5 +43,5 @@ def _blend(images: list[Array], colours: list[overlay.Colour]) -> Array:
         span = max(high - low, 12 * (middle - low) if high < low + 4 * (middle - low) else 0, 1e-9)
         levels = cv2.convertScaleAbs(np.maximum(image, low, dtype=np.float32), alpha=255 / span, beta=-255 * low / span)
         shades = (np.linspace(0, 1, 256)[:, None] ** 0.7 * colour).astype(np.uint8)
-        np.maximum(picture, shades.take(levels, axis=0), out=picture)
+        np.maximum(picture, cv2.applyColorMap(levels, shades[:, None]), out=picture)
     return picture

@@ -18,8 +18,8 @@ def outline(picture: Array, labels: Array, colours: Array) -> None:
         differs = labels[before] != labels[after]
         edges[before] |= differs
         edges[after] |= differs
-    edges &= labels > 0
-    picture[edges] = colours[labels[edges]]
+    y, x = np.divmod(np.flatnonzero(edges & (labels > 0)), labels.shape[1])
+    picture[y, x] = colours.astype(np.uint8).take(labels[y, x], axis=0)
 
 
 def ring(picture: Array, points: Array, radius_px: float, colour: Colour) -> None:

@@ -71,7 +71,9 @@ class DefaultMethod:
         centres = nuclei["centre"]
         own, other = close_pairs(centres, centres, int(2 * _TOUCHING * self.setup.nucleus_scale.longest_px * SUBPIXELS))
         own, other = own[own != other], other[own != other]
-        spacing = 1 / (1 / pair_levels(centres, other, nuclei, own)[0] + 1 / pair_levels(centres, own, nuclei, other)[0])
+        spacing = 1 / (
+            1 / pair_levels(centres, other, nuclei, own)[0] + 1 / pair_levels(centres, own, nuclei, other)[0]
+        )
         nearest = best_per_group(own, spacing)
         nearest = nearest[spacing[nearest] <= _TOUCHING]
         partners = np.zeros(len(nuclei) + 1, np.int64)

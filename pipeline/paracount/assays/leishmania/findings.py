@@ -83,18 +83,17 @@ class Findings:
     def host_labels(self, window: Window) -> Array:
         labels = np.zeros([part.stop - part.start for part in window], np.uint32)
         for patch in self.patches:
-            rows, columns = (
-                np.arange(max(part.start, corner), min(part.stop, corner + side * patch.step))
+            (top, bottom), (left, right) = (
+                (max(part.start, corner) - corner, min(part.stop - corner, side * patch.step))
                 for part, corner, side in zip(window, patch.corner, patch.labels.shape, strict=True)
             )
-            if len(rows) and len(columns):
-                cells = patch.labels[(rows - patch.corner[0]) // patch.step][
-                    :, (columns - patch.corner[1]) // patch.step
-                ]
-                target = labels[rows[0] - window[0].start :, columns[0] - window[1].start :][
-                    : len(rows), : len(columns)
-                ]
-                np.copyto(target, patch.hosts[cells], where=target == 0, casting="unsafe")
+            if top < bottom and left < right:
+                rows, columns = np.arange(top, bottom) // patch.step, np.arange(left, right) // patch.step
+                coarse = patch.labels[np.arange(rows[0], rows[-1] + 1)].take(columns, axis=1)
+                hosts = patch.hosts.astype(np.uint32).take(coarse).take(rows - rows[0], axis=0)
+                y, x = top + patch.corner[0] - window[0].start, left + patch.corner[1] - window[1].start
+                target = labels[y : y + len(rows), x : x + len(columns)]
+                target += hosts * (target == 0)
         return labels
 
     def parasite_labels(self, window: Window, radius_px: float) -> Array:

@@ -81,7 +81,10 @@ def parasite_candidates(
     hosts = _nearest_nucleus(table["centre"], nuclei, scale, nucleus_scale)
     least = np.interp(hosts[0], *_LEAST_RESPONSE) if stain is None else _LEAST_RESPONSE[1][-1] * ~table["in_stain"]
     bright_enough = table["response"] >= least * hosts[2]
-    table, (level, gap_um, host_brightness, host_surroundings) = table.compress(bright_enough), hosts.compress(bright_enough, 1)
+    table, (level, gap_um, host_brightness, host_surroundings) = (
+        table.compress(bright_enough),
+        hosts.compress(bright_enough, 1),
+    )
 
     features, near_host = Features(), host_brightness > 0
     contrast, base = _describe(features, "dna", dna, dna_space, table["centre"], scale)
@@ -149,7 +152,7 @@ def _describe_neighbours(features: Features, table: Array, channels: int, scale:
     """Add where the nearest blobs of each channel are, which tells a parasite's second spot from another parasite."""
     reach = scale.subpixels(_NEIGHBOURHOOD)
     centres, in_stain, responses = (table[column].copy() for column in ("centre", "in_stain", "response"))
-    names = product(("dna", "stain")[: channels], ("near_blob", "stronger_blob"), ("distance", "ratio"))
+    names = product(("dna", "stain")[:channels], ("near_blob", "stronger_blob"), ("distance", "ratio"))
     nearest = np.empty((len(table), channels, len(_LEAST_NEIGHBOUR_RATIOS), 2))
     nearest[:] = 2, 0
     _nearest_blobs(centres, in_stain, responses, *close_pairs(centres, centres, reach), reach, nearest)
@@ -162,7 +165,9 @@ def _nearest_blobs(
 ) -> None:
     for pair in range(len(owns)):
         own, other = owns[pair], others[pair]
-        distance = np.sqrt((centres[own, 0] - centres[other, 0]) ** 2 + (centres[own, 1] - centres[other, 1]) ** 2) / reach
+        distance = (
+            np.sqrt((centres[own, 0] - centres[other, 0]) ** 2 + (centres[own, 1] - centres[other, 1]) ** 2) / reach
+        )
         ratio = responses[other] / (responses[other] + responses[own]) if in_stain[own] == in_stain[other] else 0.5
         for kind, least in enumerate(_LEAST_NEIGHBOUR_RATIOS):
             best = nearest[own, int(in_stain[other]), kind]

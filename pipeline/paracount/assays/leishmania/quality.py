@@ -57,13 +57,7 @@ def quality_reach_px(setup: Setup) -> float:
     return parasites.reach_px(scale) + 4 * scale.blob_step + focus_reach_px(parasites)
 
 
-def tally_quality(
-    setup: Setup,
-    channels: Channels,
-    nuclei: Array,
-    parasites: Array,
-    tile: Tile
-) -> QualityTally:
+def tally_quality(setup: Setup, channels: Channels, nuclei: Array, parasites: Array, tile: Tile) -> QualityTally:
     backend, step = setup.backend, 2 * setup.nucleus_scale.blob_step
     coarse = channels.dna.shrunk(step)
     radius = round(_BACKGROUND_DIAMETERS * setup.nucleus_scale.diameter_px / step)
@@ -82,7 +76,9 @@ def is_debris(nuclei: Array) -> Array:
     return np.asarray(nuclei["brightness"] > _DEBRIS_NUCLEUS_LEVEL * np.median(nuclei["brightness"]))
 
 
-def assess(setup: Setup, ranges: list[Range], tallies: list[QualityTally], nuclei: Array, field_shape: tuple[int, int]) -> Quality:
+def assess(
+    setup: Setup, ranges: list[Range], tallies: list[QualityTally], nuclei: Array, field_shape: tuple[int, int]
+) -> Quality:
     field_px, pixel_um = math.prod(field_shape), setup.calibration.pixel_um
     counted = ranges[0], ranges[setup.staining.parasites or 0]
     saturated = 100 * max(own.at_high * (own.high > own.low) for own in counted) / field_px

@@ -97,4 +97,6 @@ class Densities:
         (height, width), pixels = self.colours[GREEN].shape, containing_pixels(positions)
         y, x = pixels[..., 0], pixels[..., 1]
         inside = (y >= 0) & (y < height * self.step) & (x >= 0) & (x < width * self.step)
-        return np.asarray(inside & self.lit.take(y // self.lit_step * self.lit.shape[1] + x // self.lit_step, mode="clip"))
+        return np.asarray(
+            inside & self.lit.take(y // self.lit_step * self.lit.shape[1] + x // self.lit_step, mode="clip")
+        )

@@ -44,7 +44,7 @@ def _resized(square: Array) -> Array:
     # OpenCV averages areas quickly only when it halves.
     while len(square) >= 2 * _SIDE_PX:
         square = cv2.resize(square, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-    return cv2.resize(square, (_SIDE_PX, _SIDE_PX))
+    return np.asarray(cv2.resize(square, (_SIDE_PX, _SIDE_PX)))
 
 
 def as_bytes(pixels: Array, gain: float) -> Array:

@@ -1,6 +1,7 @@
 """On a whole field's regions: one cell per region, parasites refined by their nuclei, and each given to its cell."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -19,12 +20,6 @@ class Region:
     step: int
     mask: Array
 
-    def holds(self, centres: Array) -> Array:
-        cells = (containing_pixels(centres) - self.corner) // self.step
-        inside = np.asarray(((cells >= 0) & (cells < self.mask.shape)).all(axis=1))
-        inside[inside] = self.mask[tuple(cells[inside].T)]
-        return inside
-
     def touches_edge(self, field_shape: tuple[int, int]) -> bool:
         ends = np.array(self.corner) + np.array(self.mask.shape) * self.step
         return min(self.corner) == 0 or bool((ends >= field_shape).any())
@@ -36,15 +31,25 @@ def _centres(regions: list[Region]) -> Array:
 
 def members(regions: list[Region], centres: Array) -> list[Array]:
     """For each region, the indices of the centres that it holds."""
-    reach = max((sum(region.mask.shape) * region.step for region in regions), default=0)
-    own, other = close_pairs(_centres(regions), centres, reach * SUBPIXELS)
-    nearby = np.split(other, np.searchsorted(own, np.arange(1, len(regions))))
-    return [rows[region.holds(centres[rows])] for region, rows in zip(regions, nearby, strict=False)]
+    if not regions:
+        return []
+    tops, lefts, steps, heights, widths = np.array([(*one.corner, one.step, *one.mask.shape) for one in regions]).T
+    own, other = close_pairs(_centres(regions), centres, int(((heights + widths) * steps).max()) * SUBPIXELS)
+    y, x = containing_pixels(centres).T
+    rows, columns = (y[other] - tops[own]) // steps[own], (x[other] - lefts[own]) // steps[own]
+    inside = (rows >= 0) & (rows < heights[own]) & (columns >= 0) & (columns < widths[own])
+    masks, starts = (
+        np.concatenate([one.mask.ravel() for one in regions]),
+        np.cumsum(heights * widths) - heights * widths,
+    )
+    inside[inside] = masks[(starts[own] + rows * widths[own] + columns)[inside]]
+    held, ends = other[inside], np.searchsorted(own[inside], np.arange(len(regions) + 1)).tolist()
+    return [held[start:stop] for start, stop in pairwise(ends)]
 
 
 def one_per_cell(regions: list[Region]) -> tuple[list[Region], Array]:
     """Strongest first, each region discards the other blobs inside it. Also returns how many blobs each stands for."""
-    regions = sorted(regions, key=lambda region: tuple(region.blob["centre"]))
+    regions = sorted(regions, key=lambda region: region.blob["centre"].tolist())
     inside, taken = members(regions, _centres(regions)), np.zeros(len(regions), bool)
     blobs = np.zeros(len(regions), np.int64)
     for number in np.argsort([-region.blob["response"] for region in regions], kind="stable"):

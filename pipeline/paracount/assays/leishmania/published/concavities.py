@@ -38,10 +38,24 @@ def find_concavities(mask: Array, points_per_harmonic: float) -> Concavities:
     return Concavities(table[:, :2], table[:, 2:4], table[:, 4])
 
 
+@compiled
 def smooth_contour(contour: Array, points_per_harmonic: float) -> Array:
-    """The contour rebuilt from its L / f lowest elliptic Fourier descriptors."""
-    harmonics = max(_LEAST_HARMONICS, round(len(contour) / points_per_harmonic))
-    return np.fft.irfft(np.fft.rfft(contour, axis=0)[: harmonics + 1], len(contour), axis=0)
+    """The contour rebuilt from its L / f lowest elliptic Fourier descriptors. So few are quicker summed than by FFT."""
+    length = len(contour)
+    harmonics = min(max(_LEAST_HARMONICS, round(length / points_per_harmonic)), length // 2)
+    points, turns, waves = np.zeros((length, 2)), np.empty(length, np.complex128), np.empty(length, np.complex128)
+    for k in range(length):
+        turns[k], waves[k] = np.exp(2j * np.pi * k / length), 1
+    for harmonic in range(harmonics + 1):
+        share = (1 if 2 * harmonic % length == 0 else 2) / length
+        x = y = 0j
+        for k in range(length):
+            x, y = x + contour[k, 0] * waves[k].conjugate(), y + contour[k, 1] * waves[k].conjugate()
+        for k in range(length):
+            points[k, 0] += share * (x * waves[k]).real
+            points[k, 1] += share * (y * waves[k]).real
+            waves[k] *= turns[k]
+    return points
 
 
 @compiled
@@ -81,12 +95,23 @@ def _concave_regions(points: Array) -> Array:
 
 def matching_costs(regions: Concavities, weights: tuple[float, float, float]) -> Array:
     """Kappa for every pair, from the regions' alignment, sharpness and distance."""
-    links = regions.apexes[None] - regions.apexes[:, None]
-    (vx, vy), (dx, dy) = regions.directions.T[:, :, None], np.moveaxis(links, 2, 0)
-    alignment, distances = np.arctan2(np.abs(vx * dy - vy * dx), vx * dx + vy * dy), np.hypot(dx, dy)
-    costs = (weights[0] * alignment + weights[1] * regions.angles[:, None]) / np.pi
-    costs += weights[2] * distances / max(distances.max(), 1e-9)
-    return np.asarray((costs + costs.T) / 2)
+    return _matching_costs(regions.apexes, regions.directions, regions.angles, weights)
+
+
+@compiled
+def _matching_costs(apexes: Array, directions: Array, angles: Array, weights: tuple[float, float, float]) -> Array:
+    count, farthest = len(angles), 1e-9
+    costs, distances = np.zeros((count, count)), np.empty((count, count))
+    for a, b in np.ndindex(count, count):
+        distances[a, b] = np.hypot(apexes[b, 0] - apexes[a, 0], apexes[b, 1] - apexes[a, 1])
+        farthest = max(farthest, float(distances[a, b]))
+    for a, b in np.ndindex(count, count):
+        vx, vy, dx, dy = directions[a, 0], directions[a, 1], apexes[b, 0] - apexes[a, 0], apexes[b, 1] - apexes[a, 1]
+        alignment = np.arctan2(abs(vx * dy - vy * dx), vx * dx + vy * dy)
+        cost = (weights[0] * alignment + weights[1] * angles[a]) / np.pi + weights[2] * distances[a, b] / farthest
+        costs[a, b] += cost / 2
+        costs[b, a] += cost / 2
+    return costs
 
 
 def pair_greedily(costs: Array, gamma: float) -> list[tuple[int, int]]:

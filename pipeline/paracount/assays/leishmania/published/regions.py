@@ -40,7 +40,10 @@ def cluster_bounds(pixels: Array, clusters: int, seed: int) -> Array:
     counts = np.zeros(1024, np.int64)
     for y in range(pixels.shape[0]):
         for x in range(pixels.shape[1]):
-            counts[(pixels[y, x] - low) // width] += 1
+            counts[np.uint32(pixels[y, x] - low) // np.uint32(width)] += 1
+    totals, masses = np.zeros(1025, np.int64), np.zeros(1025, np.int64)
+    for level in range(1024):
+        totals[level + 1], masses[level + 1] = totals[level] + counts[level], masses[level] + level * counts[level]
     top, middle = (high - low) / width, (seed - low) / width
     centres, bounds = np.zeros(clusters), np.zeros(clusters - 1)
     for k in range(1, clusters):
@@ -50,9 +53,8 @@ def cluster_bounds(pixels: Array, clusters: int, seed: int) -> Array:
         for k in range(clusters - 1):
             bounds[k] = (centres[k] + centres[k + 1]) / 2
         for k in range(clusters):
-            total = mass = 0
-            while level < 1024 and (k == clusters - 1 or level <= bounds[k]):
-                total, mass, level = total + counts[level], mass + level * counts[level], level + 1
+            stop = 1024 if k == clusters - 1 else min(max(int(bounds[k]) + 1, level), 1024)
+            total, mass, level = totals[stop] - totals[level], masses[stop] - masses[level], stop
             if total:
                 moved, centres[k] = moved + abs(mass / total - centres[k]), mass / total
         if moved == 0:
@@ -82,10 +84,8 @@ def separate(mask: Array, point: tuple[int, int], rules: Separation) -> Array | 
         )
         if not len(concavities.angles):
             return region
-        for start, end in _cuts(
-            region, concavities, rules.gamma + refinement * _GAMMA_STEP, rules, forced=refinement > 0
-        ):
-            cv2.line(region, np.rint(start).astype(int).tolist(), np.rint(end).astype(int).tolist(), 0)
+        cuts = _cuts(region, concavities, rules.gamma + refinement * _GAMMA_STEP, rules, forced=refinement > 0)
+        cv2.polylines(region, np.rint(cuts).astype(np.int32), False, 0)
         region[point[1], point[0]] = 1
         region = region_at(region, point)
     return None
@@ -93,11 +93,11 @@ def separate(mask: Array, point: tuple[int, int], rules: Separation) -> Array | 
 
 def _cuts(
     region: Array, concavities: Concavities, gamma: float, rules: Separation, *, forced: bool
-) -> list[tuple[Array, Array]]:
+) -> list[tuple[Array, ...]]:
     apexes = concavities.apexes
     outward = -concavities.directions / np.maximum(np.hypot(*concavities.directions.T), 1e-9)[:, None]
     mouths = apexes + _OVERSHOOT_PX * outward
     if len(apexes) == 1:
         return [(mouths[0], apexes[0] - outward[0] * sum(region.shape))] if forced else []
     pairs = pair_greedily(matching_costs(concavities, rules.weights), gamma)
-    return [cut for a, b in pairs for cut in ((mouths[a], apexes[a]), (apexes[a], apexes[b]), (apexes[b], mouths[b]))]
+    return [(mouths[a], apexes[a], apexes[b], mouths[b]) for a, b in pairs]

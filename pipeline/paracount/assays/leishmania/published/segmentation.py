@@ -37,8 +37,8 @@ class Segmentation:
         """Of the blobs that the tile owns."""
         step, half, regions = self.step, self._half_width, []
         image = channel.backend.download(gaussian(channel.backend, channel.shrunk(step), self.sigma))
-        for blob in blobs[tile.owns(blobs["centre"])]:
-            y, x = containing_pixels(blob["centre"] - tile.origin, step).tolist()
+        blobs = blobs[tile.owns(blobs["centre"])]
+        for blob, (y, x) in zip(blobs, containing_pixels(blobs["centre"] - tile.origin, step).tolist(), strict=True):
             top, left = max(y - half, 0), max(x - half, 0)
             pixels = image[top : y + half + 1, left : x + half + 1].copy()
             mask = separate(self._foreground(pixels, int(image[y, x])), (x - left, y - top), self.rules)

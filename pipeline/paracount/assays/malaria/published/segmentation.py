@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from paracount.assays.malaria.densities import BLUE, GREEN
 from paracount.assays.malaria.findings import GAMETOCYTE, RING, SCHIZONT, TROPHOZOITE
-from paracount.assays.malaria.published.preparation import Grid, Prepared
+from paracount.assays.malaria.published.preparation import Prepared
 from paracount.tiling import Window
 from paracount_kernels.backend import Array, Image
 from paracount_kernels.filters import closing
@@ -106,7 +106,8 @@ def find_candidates(prepared: Prepared) -> dict[str, list[Candidate]]:
 class _Dots:
     def __init__(self, regions: list[Region]) -> None:
         self.regions = regions
-        self.pixels = np.array([np.argwhere(one.mask)[one.mask.sum() // 2] for one in regions], int).reshape(-1, 2)
+        insides = [(one.mask.ravel().nonzero()[0], one.mask.shape[1]) for one in regions]
+        self.pixels = np.array([divmod(flat[len(flat) // 2], width) for flat, width in insides], int).reshape(-1, 2)
         self.pixels += np.array([[part.start for part in one.window] for one in regions], int).reshape(-1, 2)
 
     def inside(self, region: Region) -> list[Region]:
@@ -126,15 +127,12 @@ def _regions(prepared: Prepared, mask: Image, least: float, most: float) -> list
     areas = backend.object_sums(labels, count, prepared.sharpened[GREEN])[:, 0]
     labels, found = backend.download(labels), []
     boxes = ndimage.find_objects(labels, count) if count else []
-    for row in np.flatnonzero((areas >= max(least, 3)) & (areas <= most)):
-        if _is_compact(boxes[row], prepared.grid):
+    longest_px = LONGEST_SHARE * prepared.grid.circle_px
+    for row in np.flatnonzero((areas >= max(least, 3)) & (areas <= most)).tolist():
+        if all(part.stop - part.start <= longest_px for part in boxes[row]):
             rows, columns = (
                 slice(max(part.start - _MARGIN_PX, 0), min(part.stop + _MARGIN_PX, side))
                 for part, side in zip(boxes[row], labels.shape, strict=True)
             )
             found.append(Region((rows, columns), labels[rows, columns] == row + 1))
     return found
-
-
-def _is_compact(box: Window, grid: Grid) -> bool:
-    return all(part.stop - part.start <= LONGEST_SHARE * grid.circle_px for part in box)
