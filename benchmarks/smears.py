@@ -46,9 +46,7 @@ def compare(images):
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         files = sorted(images.glob("*.jpg")) if images else simulated_smears(scratch)
-        print(
-            f"\n{'each further smear':30}{'CPU ms':>9}{'wall ms':>9}{'peak MB':>9}{'decoding, ms':>14}{'times that':>12}"
-        )
+        print(f"\n{'each further smear':30}{'CPU ms':>9}{'wall ms':>9}{'peak MB':>9}{'decoding':>14}{'ratio':>12}")
         for name, (options, many) in CASES.items():
             command = [*PARACOUNT, "malaria", *options, "--device=cpu", "--overwrite", "-o", scratch / "out"]
             cost = marginal([[*command, slide_of(files, scratch, count)] for count in (4, many)], many - 4)

@@ -15,8 +15,6 @@ from paracount_kernels.jit import LANES
 
 # Products of this many points with the vectors stay in the processor's cache.
 _POINTS_PER_PRODUCT = 256
-# LLVM does not unroll more.
-_UNROLLED_TAPS = 9
 
 
 class CpuBackend:
@@ -59,7 +57,9 @@ class CpuBackend:
 
     def convolve(self, image: Array, taps: Array) -> Array:
         out, taps = np.empty_like(image), taps.astype(np.uint16)
-        loops.convolve(image, tuple(taps[:_UNROLLED_TAPS]), taps[_UNROLLED_TAPS:], out)
+        near, far, width = tuple(taps[: loops.UNROLLED_TAPS]), taps[loops.UNROLLED_TAPS :], image.shape[1]
+        room = np.zeros(width, np.uint32), np.empty(width + 2 * len(taps) - 2, np.uint16)
+        loops.convolve(image.ravel(), near, far, *room, out)
         return out
 
     def box(self, image: Array, radius: int) -> Array:
@@ -91,15 +91,16 @@ class CpuBackend:
         return out
 
     def extreme(self, image: Array, radius: int, *, largest: bool) -> Array:
-        square = np.ones((2 * radius + 1, 2 * radius + 1), np.uint8)
-        return np.asarray((cv2.dilate if largest else cv2.erode)(image, square, borderType=cv2.BORDER_REPLICATE))
+        out = np.empty(image.shape, np.uint16)
+        loops.minimum(np.ascontiguousarray(image), radius, np.uint16(65535 * largest), out)
+        return out
 
     def peaks(self, levels: Sequence[Array], floors: Sequence[Array], reach: int, gains: Sequence[int] = ()) -> Array:
         depth, (height, width) = len(levels), levels[0].shape
         found = np.empty((1 + depth * -(-height // 2) * -(-width // 2), 4), np.int32)
         # A tuple of one length is compiled once.
         padded = (*levels, *[levels[0]] * (MOST_LEVELS - depth))
-        arguments = np.array(gains or [0] * depth), np.array(floors), reach, -(-width // LANES) * LANES
+        arguments = np.array(gains or [0] * depth), np.array(floors), reach, peak_loops.room_for(depth, width)
         return found[: peak_loops.peaks(padded, *arguments, found)].astype(np.int64)
 
     def histogram(self, image: Array, shift: int) -> Array:

@@ -8,8 +8,10 @@ import numpy as np
 from numpy import int32, int64, uint16, uint32, uint64
 
 from paracount_kernels.backend import NOISE_BLOCK, SUBPIXEL_BITS, TAP_BITS, Array
-from paracount_kernels.jit import compiled, inlined, prefetch
+from paracount_kernels.jit import LANES, compiled, in_place, inlined, prefetch
 
+# LLVM does not unroll more.
+UNROLLED_TAPS = 9
 _SAMPLES_TOGETHER = 1024
 
 
@@ -69,22 +71,26 @@ def _filter_line(
         for x in range(width):
             sums[x] = uint32((sums[x] if k > len(near) else 0) + tap * uint32(line[before + x] + line[after + x]))
     for x in range(width):
-        total = uint32(sums[x] + (1 << TAP_BITS - 1) + near[0] * line[uint64(start) + x])
+        total = uint32(
+            (sums[x] if len(near) == UNROLLED_TAPS else 0) + (1 << TAP_BITS - 1) + near[0] * line[uint64(start) + x]
+        )
         for k in range(1, len(near)):
             before, after = uint64(max(start - k * stride, 0)), uint64(min(start + k * stride, last))
             total = uint32(total + near[k] * uint32(line[before + x] + line[after + x]))
         out[x] = total >> TAP_BITS
 
 
-@compiled
-def convolve(image: Array, near: tuple[int, ...], far: Array, out: Array) -> None:
-    """The `near` taps are a tuple so that their loop is unrolled. Each length of it is compiled apart."""
-    height, width = image.shape
-    radius, pixels = len(near) + len(far) - 1, image.ravel()
-    sums, padded = np.zeros(width, uint32), np.empty(width + 2 * radius, uint16)
+@in_place
+def convolve(image: Array, near: tuple[int, ...], far: Array, sums: Array, padded: Array, out: Array) -> None:
+    """The `near` taps are a tuple so that their loop is unrolled. Each length of it is compiled apart.
+
+    `image` is flat. `sums` is a row of zeros, and `padded` is room for a row with the filter's reach on both sides.
+    """
+    height, width = out.shape
+    radius = len(near) + len(far) - 1
     inner = padded[radius:]
     for y in range(height):
-        _filter_line(pixels, y * width, width, near, far, sums, inner)
+        _filter_line(image, y * width, width, near, far, sums, inner)
         for k in range(radius):
             padded[k], inner[width + k] = inner[0], inner[width - 1]
         _filter_line(padded, radius, 1, near, far, sums, out[y])
@@ -115,6 +121,36 @@ def roughness(image: Array, out: Array) -> None:
                 total += sums[np.uint64(block_x * cells + x)]
             count = rows * min(cells, width // 2 - block_x * cells)
             out[block_y, block_x] = min(int((total + count // 2) / count), 65535) if count else 65535
+
+
+@compiled
+def minimum(image: Array, radius: int, flip: uint16, out: Array) -> None:
+    """Of the pixels xor `flip`, which can turn it into the maximum.
+
+    Down the columns it is van Herk's: a window is the end of one block of rows and the start of the next.
+    Along a row, windows double in length.
+    """
+    (height, width), side, highest = image.shape, 2 * radius + 1, uint16(65535)
+    lanes = -(-(width + side) // LANES) * LANES
+    ends, starts = np.full((side + 1, width), highest), np.empty(width, uint16)
+    lines = np.full((3, lanes + side), highest)
+    for top in range(0, height, side):
+        for j in range(side - 1, -1, -1):
+            y = uint64(min(max(top - radius + j, 0), height - 1))
+            for x in range(width):
+                ends[j, x] = min(ends[j + 1, x], uint16(image[y, x] ^ flip))
+        for j in range(min(side, height - top)):
+            y = uint64(min(top + radius + j, height - 1))
+            for x in range(width):
+                starts[x] = min(starts[x] if j else highest, uint16(image[y, x] ^ flip))
+                lines[2, uint64(radius + x)] = min(ends[j, x], starts[x])
+            span, source, target = 1, uint64(2), uint64(0)
+            while 2 * span < side:
+                for x in range(lanes):
+                    lines[target, x] = min(lines[source, x], lines[source, uint64(x + span)])
+                span, source, target = 2 * span, target, target ^ uint64(1)
+            for x in range(width):
+                out[uint64(top + j), x] = min(lines[source, x], lines[source, uint64(x + side - span)]) ^ flip
 
 
 @compiled

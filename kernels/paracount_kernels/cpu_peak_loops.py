@@ -7,7 +7,7 @@ import numpy as np
 from numpy import int32, uint8, uint16, uint32, uint64
 
 from paracount_kernels.backend import GAIN_BITS, NOISE_BLOCK, Array
-from paracount_kernels.jit import compiled, inlined
+from paracount_kernels.jit import LANES, in_place, inlined
 
 
 @inlined
@@ -16,7 +16,7 @@ def _curvature(centre: int, around: int, gain: int) -> uint32:
     return min(uint32(uint32(excess) * uint32(gain)) >> uint32(GAIN_BITS), uint32(65535))
 
 
-@compiled
+@in_place
 def _load_row(image: Array, y: int, gain: int, target: Array) -> None:
     """One pixel along in `target`: the row's response, or with no gain the row itself. Below the image it is 0."""
     height, width = image.shape
@@ -56,14 +56,21 @@ def _flagged_columns(flags: Array, words: Array, busy: Array, columns: Array) ->
     return count
 
 
-@compiled
-def peaks(levels: tuple[Array, ...], gains: Array, floors: Array, reach: int, lanes: int, found: Array) -> int:
-    """Fill `found`, and return how many rows that took. `lanes` is the width, rounded up to whole vectors."""
-    depth, height = len(gains), len(levels[0])
+def room_for(depth: int, width: int) -> tuple[Array, ...]:
+    lanes = -(-width // LANES) * LANES
     # The last three rows of each level, in a margin of zeros that no peak loses to.
     rows, limits = np.zeros((depth, 3, lanes + 2), uint16), np.zeros((depth, lanes), uint16)
-    flags, columns, busy = np.zeros(lanes, uint8), np.empty(lanes + 1, int32), np.empty(lanes // 8 + 1, int32)
-    words, count = flags.view(uint64), uint64(0)
+    words, busy, columns = np.zeros(lanes // 8, uint64), np.empty(lanes // 8 + 1, int32), np.empty(lanes + 1, int32)
+    return rows, limits, words.view(uint8), words, busy, columns
+
+
+@in_place
+def peaks(
+    levels: tuple[Array, ...], gains: Array, floors: Array, reach: int, room: tuple[Array, ...], found: Array
+) -> int:
+    """Fill `found`, and return how many rows that took."""
+    depth, height, count = len(gains), len(levels[0]), uint64(0)
+    rows, limits, flags, words, busy, columns = room
     for level in range(depth):
         _load_row(levels[level], 0, gains[level], rows[level, 0])
     for y in range(height):

@@ -15,14 +15,19 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 LANES = 64
 
 
-def compiled(function: Function) -> Function:
+def compiled(function: Function, **options: Any) -> Function:
     """Compile on first use, release the GIL and cache on disk.
 
     Numba's cache misses edits to a helper in another file, so keep compiled helpers beside their callers.
     """
-    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+    dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
     keep_on_disk(dispatcher, function)
     return cast(Function, dispatcher)
+
+
+def in_place(function: Function) -> Function:
+    """As `compiled`, for code that makes no arrays. It is spared counting references to every row that it takes."""
+    return compiled(function, _nrt=False)
 
 
 def inlined(function: Function) -> Function:

@@ -11,7 +11,7 @@ from paracount.learning.features import Features, soft_ratio
 from paracount_kernels.backend import NOISE_BLOCK, Array
 from paracount_kernels.filters import NOISE_REACH_PX
 from paracount_kernels.grids import SUBPIXELS, onto_grid
-from paracount_kernels.jit import compiled
+from paracount_kernels.jit import in_place
 from paracount_kernels.outlines import pair_levels
 from paracount_kernels.points import best_per_group, close_pairs, in_order, joined, suppress
 from paracount_kernels.radial import Rings, circles
@@ -159,7 +159,7 @@ def _describe_neighbours(features: Features, table: Array, channels: int, scale:
     features.add_block(map("_".join, names), np.minimum(nearest, 1))
 
 
-@compiled
+@in_place
 def _nearest_blobs(
     centres: Array, in_stain: Array, responses: Array, owns: Array, others: Array, reach: int, nearest: Array
 ) -> None:
