@@ -12,7 +12,13 @@ from timing import MOST_MEGABYTES, PARACOUNT, marginal, measure
 SHAPE = 1944, 2592
 MOST_DECODINGS, MOST_PUBLISHED_SECONDS = 4, 2.0
 DECODERS = lambda file: Image.open(file).load(), lambda file: cv2.imread(str(file))
-CASES = {"default": ([], 184), "one worker": (["--workers=1"], 124), "published": (["--method=published"], 19)}
+# Options, and the smears of the short run and of the long one.
+CASES = {
+    "one worker": (["--workers=1"], 4, 124),
+    "a day's slides": ([], 510, 1110),
+    "a short run": ([], 4, 184),
+    "published": (["--method=published", "--workers=1"], 4, 19),
+}
 
 
 def slide_of(files, scratch, count):
@@ -47,9 +53,9 @@ def compare(images):
         scratch = Path(folder)
         files = sorted(images.glob("*.jpg")) if images else simulated_smears(scratch)
         print(f"\n{'each further smear':30}{'CPU ms':>9}{'wall ms':>9}{'peak MB':>9}{'decoding':>14}{'ratio':>12}")
-        for name, (options, many) in CASES.items():
+        for name, (options, few, many) in CASES.items():
             command = [*PARACOUNT, "malaria", *options, "--device=cpu", "--overwrite", "-o", scratch / "out"]
-            cost = marginal([[*command, slide_of(files, scratch, count)] for count in (4, many)], many - 4)
+            cost = marginal([[*command, slide_of(files, scratch, count)] for count in (few, many)], many - few)
             floor = min(decoding_seconds(decode, files) for decode in DECODERS)
             figures = f"{cost.cpu * 1e3:9.1f}{cost.wall * 1e3:9.1f}{cost.megabytes:9.0f}"
             print(f"{name:30}{figures}{floor * 1e3:14.1f}{cost.cpu / floor:12.1f}")

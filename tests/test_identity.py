@@ -127,3 +127,12 @@ def test_real_images_give_the_same_files_on_a_gpu(cuda, real_data, tmp_path, sta
         )
     for name in ("fields.csv", "wells.csv", "hosts.parquet", "parasites.parquet"):
         assert (tmp_path / "cpu" / name).read_bytes() == (tmp_path / "cuda" / name).read_bytes()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("method", ["default", "published"])
+def test_real_smears_give_the_same_files_on_a_gpu(cuda, real_data, tmp_path, method):
+    for device in ("cpu", "cuda"):
+        paracount.malaria(real_data / "smears/mpidb/images", tmp_path / device, method=method, device=device)
+    for name in ("fields.csv", "slides.csv", "cells.parquet", "parasites.parquet"):
+        assert (tmp_path / "cpu" / name).read_bytes() == (tmp_path / "cuda" / name).read_bytes()

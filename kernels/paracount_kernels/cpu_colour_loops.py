@@ -21,15 +21,15 @@ def enlarge(image: Array, factor: int, out: Array) -> None:
     for x in range(width):
         left, right, weight = _between(x, factor, image.shape[1])
         for y in range(len(image)):
-            wide[y, x] = image[y, left] * (whole - weight) + image[y, right] * weight
+            wide[y, x] = image[y, uint64(left)] * (whole - weight) + image[y, uint64(right)] * weight
     # Half a unit keeps a quotient that should be whole from falling just short.
     share, half = 1 / whole**2, whole**2 / 2 + 0.5
     for y in range(height):
         top, bottom, weight = _between(y, factor, len(image))
-        upper, lower, target = wide[top], wide[bottom], out[y]
+        upper, lower = uint64(top), uint64(bottom)
         for x in range(width):
-            total = int32(uint32(upper[x] * uint32(whole - weight)) + uint32(lower[x] * uint32(weight)))
-            target[x] = uint16(int32((total + half) * share))
+            total = int32(uint32(wide[upper, x] * uint32(whole - weight)) + uint32(wide[lower, x] * uint32(weight)))
+            out[y, x] = uint16(int32((total + half) * share))
 
 
 @compiled
@@ -55,8 +55,8 @@ def rim_contrast(padded: Array, starts: Array, cap: int, out: Array) -> None:
         for x in range(len(sums)):
             sums[x] = 0
         for k in range(len(starts)):
-            row, own = uint64(y * padded.shape[1]), starts[k]
-            a, b, c, d, e, f, g, h = own[0], own[1], own[2], own[3], own[4], own[5], own[6], own[7]
+            row, (a, b, c, d) = uint64(y * padded.shape[1]), (starts[k, 0], starts[k, 1], starts[k, 2], starts[k, 3])
+            e, f, g, h = starts[k, 4], starts[k, 5], starts[k, 6], starts[k, 7]
             for x in range(uint64(len(sums))):
                 for inner, outer in ((a, b), (c, d), (e, f), (g, h)):
                     sums[x] += min(max(int16(pixels[row + inner + x] - pixels[row + outer + x]), low), high)

@@ -197,7 +197,7 @@ def sample(image: Array, frames: Array, pattern: Array, out: Array) -> None:
                 slot = uint64((i - start) * count + k)
                 firsts[slot], fys[slot], fxs[slot] = row * width + column, y - row * one, x - column * one
         target = out[start * count : stop * count]
-        for k in range(len(target)):
+        for k in range(len(target) if count < _SAMPLES_TOGETHER else 0):  # A larger pattern is dense.
             prefetch(pixels, uint64(firsts[k]))
             prefetch(pixels, uint64(firsts[k]) + stride)
         for k in range(len(target)):

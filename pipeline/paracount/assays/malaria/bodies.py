@@ -3,8 +3,6 @@
 Each large training set holds one species, so colour would only give away the laboratory. None is used here.
 """
 
-from dataclasses import dataclass
-
 import cv2
 import numpy as np
 
@@ -22,68 +20,86 @@ from paracount_kernels.radial import circles, sample_pattern
 
 _SPACING_UM, _HALF = 0.25, 30
 BODY_REACH_UM = _SPACING_UM * _HALF * 2
-_OFFSETS = np.mgrid[-_HALF : _HALF + 1, -_HALF : _HALF + 1]
-_PATTERN = np.rint(_OFFSETS.reshape(2, -1).T * _SPACING_UM * SUBPIXELS).astype(np.int32)
+_OFFSETS = np.mgrid[-_HALF : _HALF + 1, -_HALF : _HALF + 1].reshape(2, -1)
+_PATTERN = np.rint(_OFFSETS.T * _SPACING_UM * SUBPIXELS).astype(np.int32)
 _DISTANCES_UM = np.sqrt((_OFFSETS**2).sum(axis=0)) * _SPACING_UM
+_SIDE, _PITCH = 2 * _HALF + 1, 2 * _HALF + 3
+_EVERY_THIRD = (_OFFSETS % 3 == 0).all(axis=0)
+_MOMENTS = np.array([np.ones(_SIDE**2), *_OFFSETS, *_OFFSETS**2, _OFFSETS.prod(axis=0)], np.float32).T
+CYTOPLASM, CHROMATIN = range(2)
 _FARTHEST_UM = {RING: 3.0, TROPHOZOITE: 5.5}
 _DISC = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
 HOLDING_LEVEL = 1.35
 
 
-@dataclass(frozen=True)
-class Body:
-    """Masks on a square grid about the parasite's point."""
-
-    cytoplasm: Array
-    chromatin: Array
-
-
-def find_bodies(stains: Stains, parasites: Array) -> list[Body]:
-    axes, side = circles(np.full(len(parasites), stains.scale.px_per_um)), 2 * _HALF + 1
+def find_bodies(stains: Stains, parasites: Array) -> Array:
+    """By parasite, the masks of its `CYTOPLASM` and its `CHROMATIN`, on a square grid about its point."""
+    axes = circles(np.full(len(parasites), stains.scale.px_per_um))
     green, foreign = (
-        sample_pattern(stains.backend, image, stains.fine.step, parasites["centre"], axes, _PATTERN)
-        .reshape(-1, side, side)
-        .astype(np.int32)
+        sample_pattern(stains.backend, image, stains.fine.step, parasites["centre"], axes, _PATTERN).astype(np.int32)
         for image in (stains.fine.green, stains.foreign)
     )
-    darker = np.maximum(green - GLASS - round(stains.cell_density), 0)
-    return list(map(_body, foreign + darker // 3, foreign // 2 + darker, parasites["stage"]))
+    darker = np.maximum(green - (GLASS + round(stains.cell_density)), 0)
+    cytoplasm, depth = _cytoplasm(foreign + darker // 3, parasites["stage"]), foreign // 2 + darker
+    insides = (np.sort(levels[mask]) for levels, mask in zip(depth, cytoplasm, strict=True))
+    deep = np.array([inside[-1] + inside[len(inside) // 2] for inside in insides], np.int32)
+    return np.stack([cytoplasm, cytoplasm & (2 * depth >= deep[:, None])], axis=1).reshape(-1, 2, _SIDE, _SIDE)
 
 
-def _body(stain: Array, depth: Array, stage: str) -> Body:
-    within = _FARTHEST_UM.get(stage, _SPACING_UM * _HALF) >= _DISTANCES_UM
-    core = np.sort(stain[(1.0 if stage == RING else 2.0) >= _DISTANCES_UM])
-    usual = np.sort(stain[::3, ::3], axis=None)[stain[::3, ::3].size // 3]
-    stained = (stain > usual + max((core[3 * len(core) // 4] - usual) * 2 // 5, UNIT // 50)) & within
-    stained |= _DISTANCES_UM <= 0.3
-    count, parts = cv2.connectedComponents(cv2.morphologyEx(stained.view(np.uint8), cv2.MORPH_CLOSE, _DISC))
-    central = np.zeros(count, bool)
-    central[parts[_DISTANCES_UM <= 1.0]], central[0] = True, False
-    cytoplasm = central.take(parts)
-    inside = np.sort(depth[cytoplasm])
-    return Body(cytoplasm, cytoplasm & (2 * depth >= inside[-1] + inside[len(inside) // 2]))
+def _cytoplasm(stain: Array, stages: Array) -> Array:
+    """Of flat squares: the stained parts that reach the middle."""
+
+    def ranked(points: Array, share: float) -> Array:
+        return np.asarray(np.sort(stain.compress(points, axis=1))[:, int(share * points.sum())])
+
+    core = np.where(stages == RING, ranked(_DISTANCES_UM <= 1, 3 / 4), ranked(_DISTANCES_UM <= 2, 3 / 4))
+    usual = ranked(_EVERY_THIRD, 1 / 3)
+    farthest_um = np.array([_FARTHEST_UM.get(stage, _SPACING_UM * _HALF) for stage in stages])
+    stained = stain > (usual + np.maximum((core - usual) * 2 // 5, UNIT // 50))[:, None]
+    stained = stained & (farthest_um[:, None] >= _DISTANCES_UM) | (_DISTANCES_UM <= 0.3)
+    # A closing, in which the gaps between the squares count for nothing.
+    closed = _squares(cv2.erode(_column(_squares(cv2.dilate(_column(stained), _DISC)), gap=1), _DISC))
+    count, parts = cv2.connectedComponents(_column(closed))
+    central, parts = np.zeros(count, bool), _squares(parts)
+    central[parts.compress(_DISTANCES_UM <= 1, axis=1)], central[0] = True, False
+    return central.take(parts)
 
 
-def counted_once(parasites: Array, bodies: list[Body], scale: Scale) -> Array:
+def _column(masks: Array, gap: int = 0) -> Array:
+    """Squares one below another, so that OpenCV takes them all in one call. A last, blank one keeps it from empty."""
+    column = np.full((len(masks) + 1, _PITCH, _SIDE), gap, np.uint8)
+    column[:-1, :_SIDE] = masks.reshape(-1, _SIDE, _SIDE)
+    return column.reshape(-1, _SIDE)
+
+
+def _squares(column: Array) -> Array:
+    return column.reshape(-1, _PITCH * _SIDE)[:-1, : _SIDE**2]
+
+
+def counted_once(parasites: Array, bodies: Array, scale: Scale) -> Array:
     """Which to keep. A wide ring is found at its chromatin and again at its cytoplasm, but has one body."""
     first, second = close_pairs(parasites["centre"], parasites["centre"], scale.subpixels(_FARTHEST_UM[RING]))
     offsets = (parasites["centre"][second] - parasites["centre"][first]) / scale.subpixels(_SPACING_UM)
     places = np.rint(offsets).astype(int) + _HALF
-    same = np.array([bodies[row].cytoplasm[y, x] for row, (y, x) in zip(first, places, strict=True)], bool)
+    same = bodies[first, CYTOPLASM, places[:, 0], places[:, 1]]
     return suppress(parasites["score"], first[same], second[same], 1)
 
 
-def outlines_of(mask: Array, px_per_um: float) -> list[Array]:
-    contours = cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
-    return [((contour[:, 0, ::-1] - _HALF) * (_SPACING_UM * px_per_um)).astype(np.float32) for contour in contours]
+def outlines_of(masks: Array, px_per_um: float) -> list[list[Array]]:
+    outlines: list[list[Array]] = [[] for _ in masks]
+    for contour in cv2.findContours(_column(masks), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
+        row = contour[0, 0, 1] // _PITCH
+        points = contour[:, 0, ::-1] - (row * _PITCH + _HALF, _HALF)
+        outlines[row].append((points * (_SPACING_UM * px_per_um)).astype(np.float32))
+    return outlines
 
 
-def shape_features(stains: Stains, parasites: Array, bodies: list[Body], cells: Array) -> Features:
+def shape_features(stains: Stains, parasites: Array, bodies: Array, cells: Array) -> Features:
     features = Features()
     for stage in STAGES:
         features.add(f"is_{stage}", parasites["stage"] == stage)
     names = "size", "length", "width", "slimness", "hollowness", "chromatin_size", "chromatin_dots"
-    features.add_block(names, np.reshape([_measures(body) for body in bodies], (-1, len(names))))
+    features.add_block(names, _measures(bodies))
     rows, levels = nearest_cells(parasites["centre"], cells, stains.scale)
     rows, (long, short) = np.where(levels < HOLDING_LEVEL, rows, -1), semi_axes(cells["axes"])
     features.add("has_host", rows >= 0)
@@ -94,22 +110,16 @@ def shape_features(stains: Stains, parasites: Array, bodies: list[Body], cells: 
     return features
 
 
-def _measures(body: Body) -> list[float]:
-    sums = cv2.moments(body.cytoplasm.view(np.uint8))
-    count, y, x = sums["m00"], sums["m01"], sums["m10"]
-    yy, xx, yx = (
-        (count * sums[name] - product) / count**2 for name, product in (("m02", y * y), ("m20", x * x), ("m11", y * x))
-    )
+def _measures(bodies: Array) -> Array:
+    # Whole numbers below 2**24, so the product is exact.
+    count, y, x, yy, xx, yx = (bodies[:, CYTOPLASM].reshape(-1, _SIDE**2).astype(np.float32) @ _MOMENTS).T.astype(float)
+    yy, xx, yx = ((count * total - a * b) / count**2 for total, a, b in ((yy, y, y), (xx, x, x), (yx, y, x)))
     middle, spread = (yy + xx) / 2, np.sqrt((yy - xx) ** 2 / 4 + yx**2)
-    length, width = np.sqrt(middle + spread) + 0.5, np.sqrt(max(middle - spread, 0)) + 0.5
-    dots = cv2.connectedComponents(body.chromatin.view(np.uint8))[0] - 1
-    sizes = (
-        np.sqrt(count),
-        length,
-        width,
-        length / width - 1,
-        4 * np.pi * length * width / count,
-        np.sqrt(np.count_nonzero(body.chromatin) / dots),
-        dots,
-    )
-    return list(soft_ratio(np.array(sizes), np.array([20, 8, 8, 1, 2, 5, 4])))
+    length, width = np.sqrt(middle + spread) + 0.5, np.sqrt(np.maximum(middle - spread, 0)) + 0.5
+    parts, labels = cv2.connectedComponents(_column(bodies[:, CHROMATIN]))
+    places, holders = np.flatnonzero(labels > 0), np.zeros(parts, int)
+    holders[labels.take(places)] = places // (_PITCH * _SIDE)
+    dots, dot_area = (np.bincount(rows, minlength=len(bodies)) for rows in (holders[1:], places // (_PITCH * _SIDE)))
+    hollowness = 4 * np.pi * length * width / count
+    sizes = np.sqrt(count), length, width, length / width - 1, hollowness, np.sqrt(dot_area / dots), dots
+    return soft_ratio(np.column_stack(sizes), np.array([20, 8, 8, 1, 2, 5, 4]))

@@ -1,11 +1,18 @@
 """The default method: candidates, a sieve, an SVM each for rings and mature forms, then stage and species."""
 
 from dataclasses import dataclass
-from itertools import compress
 
 import numpy as np
 
-from paracount.assays.malaria.bodies import BODY_REACH_UM, Body, counted_once, find_bodies, outlines_of, shape_features
+from paracount.assays.malaria.bodies import (
+    BODY_REACH_UM,
+    CHROMATIN,
+    CYTOPLASM,
+    counted_once,
+    find_bodies,
+    outlines_of,
+    shape_features,
+)
 from paracount.assays.malaria.candidates import find_candidates
 from paracount.assays.malaria.cells import LONGEST_CELL_UM, select_cells
 from paracount.assays.malaria.descriptions import DESCRIPTION_REACH_UM, describe, glance
@@ -54,11 +61,11 @@ class DefaultMethod:
         _outline(parasites, bodies, stains.scale)
         return parasites
 
-    def with_bodies(self, stains: Stains, candidates: Array, features: Features) -> tuple[Array, list[Body]]:
+    def with_bodies(self, stains: Stains, candidates: Array, features: Features) -> tuple[Array, Array]:
         parasites = self.select(candidates, features, stains.scale)
         bodies = find_bodies(stains, parasites)
         kept = counted_once(parasites, bodies, stains.scale)
-        return parasites[kept], list(compress(bodies, kept))
+        return parasites[kept], bodies[kept]
 
     def select(self, candidates: Array, features: Features, scale: Scale) -> Array:
         """Parasites and doubtful ones, with their stages, in order of position."""
@@ -95,7 +102,7 @@ class DefaultMethod:
         parasites["species"] = np.where(evidence >= _LEAST_EVIDENCE, names, UNDETERMINED)
 
 
-def _outline(parasites: Array, bodies: list[Body], scale: Scale) -> None:
-    for row, body in enumerate(bodies):
-        parasites["cytoplasm"][row] = outlines_of(body.cytoplasm, scale.px_per_um)
-        parasites["chromatin"][row] = outlines_of(body.chromatin, scale.px_per_um)
+def _outline(parasites: Array, bodies: Array, scale: Scale) -> None:
+    for column, part in (("cytoplasm", CYTOPLASM), ("chromatin", CHROMATIN)):
+        for row, outlines in enumerate(outlines_of(bodies[:, part], scale.px_per_um)):
+            parasites[column][row] = outlines

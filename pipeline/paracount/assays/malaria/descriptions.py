@@ -49,7 +49,7 @@ def glance(stains: Stains, candidates: Array) -> Features:
     features.add_rings("green", green, GLASS * ones, (stains.cell_density + 0.1 * UNIT) * ones)
     features.add_rings("red", red, NEUTRAL * ones, 0.1 * UNIT * ones)
     features.add_rings("blue", blue, NEUTRAL * ones, 0.1 * UNIT * ones)
-    grain = _sample(stains, _SIEVE, stains.grain, stains.coarse.step, centres).mean(axis=2, dtype=np.float32)
+    grain = _SIEVE.statistics(_sample(stains, _SIEVE, stains.grain, stains.coarse.step, centres))[:, :, 0]
     features.add_block((f"grain_ring{ring}" for ring in range(grain.shape[1])), soft_ratio(grain, 0.03 * UNIT))
     return features
 

@@ -30,12 +30,12 @@ def portraits(images: Sequence[Array], origin: Array, parasites: Array, gain: fl
     for name in ("centre", "score", "stage"):
         table[name] = shown[name]
     for row, (y, x) in enumerate(containing_pixels(shown["centre"] - origin).tolist()):
-        top, left = max(half - y, 0), max(half - x, 0)
-        square = np.zeros((3, 2 * half, 2 * half), np.uint8)
-        for plane, image in zip(square, images[::-1], strict=True):
-            crop = image[y - half + top : y + half, x - half + left : x + half]
-            plane[top : top + crop.shape[0], left : left + crop.shape[1]] = as_bytes(crop, gain)
-        small = cv2.merge(list(map(_resized, square)))
+        window = slice(max(y - half, 0), y + half), slice(max(x - half, 0), x + half)
+        crops = [as_bytes(image[window], gain) for image in images[::-1]]
+        (height, width), top, left = crops[0].shape, max(half - y, 0), max(half - x, 0)
+        if any(margins := (top, 2 * half - top - height, left, 2 * half - left - width)):
+            crops = [cv2.copyMakeBorder(crop, *margins, cv2.BORDER_CONSTANT) for crop in crops]
+        small = cv2.merge(list(map(_resized, crops)))
         table["jpeg"][row] = cv2.imencode(".jpg", small, (cv2.IMWRITE_JPEG_QUALITY, 85))[1].tobytes()
     return table
 

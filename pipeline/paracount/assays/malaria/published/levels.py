@@ -30,7 +30,7 @@ class Levels:
         counts = backend.histogram(backend.median(backend.shrink(small[2], 2) >> 8, 2), 0)[:256]
         level, masses = otsu(counts), counts * np.arange(256)
         dark, light = (
-            masses[part].sum() / max(counts[part].sum(), 1) for part in np.split(np.arange(256), [level + 1])
+            masses[part].sum() / max(counts[part].sum(), 1) for part in (slice(level + 1), slice(level + 1, None))
         )
         return cls(
             darkest << 4, (brightest + 1) << 4, int(dark + light) << 7 if dark < _DARKEST_LIT_SHARE * light else -1
