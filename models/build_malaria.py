@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from paracount.api.smear_marks import marks_of
-from paracount.api.smear_plan import plan_smears
-from paracount.api.smear_training import read_marked
+from paracount.api.malaria.marks import marks_of
+from paracount.api.malaria.plan import plan_smears
+from paracount.api.malaria.training import read_marked
 from paracount.assays.malaria.cells import cell_candidates
 from paracount.assays.malaria.default_method import all_candidates
 from paracount.assays.malaria.descriptions import glance

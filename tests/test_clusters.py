@@ -23,9 +23,9 @@ from helpers import count, field, images, run_command
 from slurm import running_slurm
 
 import paracount
-from paracount.api import placement, resources
 from paracount.engine import clusters
 from paracount.engine.windows import Failure, Task, Workers, WorkersDiedError, feed
+from paracount.runs import placement, resources
 from paracount_storage.fields import Field
 
 LOOPBACK = {"host": "127.0.0.1"}

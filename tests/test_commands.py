@@ -14,7 +14,7 @@ from helpers import FILE_CHANNELS, assert_same_tables, count, field, images, run
 from PIL import Image
 
 import paracount
-from paracount.api.resources import open_backend
+from paracount.runs.resources import open_backend
 
 TABLES = ("fields.csv", "wells.csv", "hosts.parquet", "parasites.parquet", "previews.parquet")
 
@@ -141,7 +141,7 @@ def test_running_again_loses_nothing(plate, monkeypatch):
     out = plate.parent / "out"
     assert analyse(plate, "--overlays") == analyse(plate) == 0
     assert len(list(out.rglob("*.jpg"))) == 3
-    monkeypatch.setattr("paracount.api.infection.plan_fields", None)
+    monkeypatch.setattr("paracount.api.leishmania.assay.plan_fields", None)
     with pytest.raises(TypeError):
         analyse(plate)
     assert len(paracount.load(out).fields) == 3

@@ -27,7 +27,7 @@ WRITERS = ("journal.py", "claims.py", "results.py", "table_streams.py", "shards.
 
 def in_a_process(function, *arguments):
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["paracount.api.runs", "paracount.reporting.page", "paracount.cli", "pytest"])
+    context.set_forkserver_preload(["paracount.runs.driver", "paracount.reporting.page", "paracount.cli", "pytest"])
     with ProcessPoolExecutor(1, context) as pool:
         return pool.submit(function, *arguments).result()
 
@@ -119,12 +119,12 @@ def test_an_input_that_is_unreadable_for_a_moment(campaign, tmp_path, monkeypatc
 
 
 STUCK_LABELS = """
-import sys, time, paracount.api.exports, paracount.cli
+import sys, time, paracount.runs.exports, paracount.cli
 def save_labels(path, plan, findings):
     if plan.field.well == "B01":
         print("stuck", flush=True)
         time.sleep(600)
-paracount.api.exports.save_labels = save_labels
+paracount.runs.exports.save_labels = save_labels
 paracount.cli.main()
 """
 

@@ -7,10 +7,10 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import paracount
-from paracount.api import resources
 from paracount.assays.leishmania.default_method import DefaultMethod
 from paracount.assays.leishmania.setup import Setup
 from paracount.engine import running
+from paracount.runs import resources
 from paracount.tiling import split, spread_order
 
 

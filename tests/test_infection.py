@@ -7,9 +7,9 @@ import pytest
 from helpers import STAININGS, Drawing, count, counts, f_measure, field, images
 
 import paracount
-from paracount.api.resources import open_model
 from paracount.assays.leishmania.calibration import measure_nuclei
 from paracount.plates.intervals import mean_count, wilson
+from paracount.runs.resources import open_model
 
 stainings = pytest.mark.parametrize("staining", STAININGS.values(), ids=STAININGS)
 dna_or_all = pytest.mark.parametrize("staining", [STAININGS["dna"], STAININGS["all"]], ids=["dna", "all"])

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from scipy.optimize import linear_sum_assignment
 
 import paracount
-from paracount.api import infection_training as training
-from paracount.api.resources import open_model
+from paracount.api.leishmania import training
 from paracount.learning.fitting import Examples, Schedule, fit_svm
 from paracount.learning.metrics import match_points, measures_with_intervals
 from paracount.learning.model import Model
+from paracount.runs.resources import open_model
 from paracount_storage.annotations import read_annotations
 
 SMALL = {"height_px": 500, "width_px": 600, "hosts": 55, "debris": 0}

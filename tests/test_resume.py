@@ -15,10 +15,10 @@ from campaigns import tables
 from helpers import assert_same_tables, count, field, images, run_command
 
 import paracount
-from paracount.api import counting, results
 from paracount.assays.leishmania.setup import Setup
 from paracount.engine.packing import pack, unpack
 from paracount.engine.running import start_engine
+from paracount.runs import counting, results
 from paracount.tiling import split
 from paracount_storage import table_streams
 from paracount_storage.claims import Shard, Workspace

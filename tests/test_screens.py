@@ -240,7 +240,7 @@ def count_plate(tmp_path):
 
 
 def test_the_map_is_checked_before_any_image_is_read(count_plate, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("paracount.api.infection.plan_fields", None)
+    monkeypatch.setattr("paracount.api.leishmania.assay.plan_fields", None)
     with pytest.raises(TypeError):
         count_plate("--plate-map", tmp_path / "map.csv")
     printed = capsys.readouterr().err

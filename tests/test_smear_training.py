@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import paracount
-from paracount.api import smear_training
-from paracount.api.resources import open_model
-from paracount.api.smear_marks import read_marks
+from paracount.api.malaria import training as smear_training
+from paracount.api.malaria.marks import read_marks
+from paracount.runs.resources import open_model
 from paracount.training.smears import courses, teaching
 from paracount_storage.annotations import Annotation
 from paracount_storage.boxes import meaning

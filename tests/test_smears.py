@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import paracount
-from paracount.api import resources
 from paracount.assays.malaria import analysis
 from paracount.learning.metrics import match_boxes
 from paracount.plates.smears import call_species
+from paracount.runs import resources
 from paracount.simulation.smears.field import simulate_smear
 from paracount.simulation.smears.scene import Smear
 

@@ -12,7 +12,6 @@ from skimage import color, feature, measure
 from sklearn.svm import SVC
 
 import paracount
-from paracount.api.resources import open_model
 from paracount.assays.malaria.published import features, method, texture
 from paracount.assays.malaria.published.geometry import GEOMETRY, Frame, geometry
 from paracount.assays.malaria.published.preparation import Grid, Prepared, sharpen
@@ -24,6 +23,7 @@ from paracount.learning.fitting import fit_support_vectors
 from paracount.learning.metrics import five_metrics
 from paracount.learning.search import SearchSchedule, hold_outs, improves, search
 from paracount.learning.svm import PlainSvm
+from paracount.runs.resources import open_model
 from paracount.simulation.smears.field import simulate_smear
 from paracount.simulation.smears.scene import Smear
 from paracount.training.smears.marks import MarkedSmear, Marks

@@ -1,1 +1,1 @@
-"""The public functions: arguments in, tables out."""
+"""The functions behind the commands. Each assay has a package here."""

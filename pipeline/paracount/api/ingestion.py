@@ -9,10 +9,10 @@ from typing import Any
 
 import pandas as pd
 
-from paracount.api.inputs import InputOptions
-from paracount.api.resources import PathLike, as_list
 from paracount.engine.progress import progress_bar
 from paracount.engine.running import Engine, start_engine
+from paracount.runs.inputs import InputOptions
+from paracount.runs.resources import PathLike, as_list
 from paracount_storage.errors import InputError
 from paracount_storage.layouts.folders import is_store
 from paracount_storage.sources import Window

@@ -8,8 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from paracount.api.inputs import InputOptions
-from paracount.api.resources import as_list
+from paracount.runs.inputs import InputOptions
+from paracount.runs.resources import as_list
 from paracount_storage.axes import unnamed_axes
 from paracount_storage.errors import InputError
 from paracount_storage.fields import COLOURS, Field

@@ -5,13 +5,13 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from paracount.api.merging import merged
-from paracount.api.resources import PathLike, as_list
-from paracount.api.results import Results, read_results
-from paracount.api.reviews import SCREEN_FILES, Review
-from paracount.api.shards import joined_shards
 from paracount.plates.infection import squared_loads
 from paracount.plates.time_points import physical_plates
+from paracount.runs.merging import merged
+from paracount.runs.resources import PathLike, as_list
+from paracount.runs.results import Results, read_results
+from paracount.runs.reviews import SCREEN_FILES, Review
+from paracount.runs.shards import joined_shards
 from paracount_storage.claims import Workspace
 from paracount_storage.errors import InputError
 from paracount_storage.results import COUNTED, REPORT, SHARDS, ResultsFolder

@@ -1,27 +1,38 @@
 """`paracount.train`."""
 
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from paracount.api.assays import for_assay
-from paracount.api.infection_training import train_infection
-from paracount.api.resources import PathLike
-from paracount.api.smear_training import train_smears
+from paracount.runs.inputs import InputOptions
+from paracount.runs.resources import PathLike, as_list
 from paracount_storage.errors import InputError
 from paracount_storage.results import replacing
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingOptions(InputOptions):
+    """Those of every assay. `model` is the one to start from."""
+
+    model: PathLike | None = None
+    device: str = "auto"
+    workers: int | None = None
+    progress: bool = False
 
 
 def train(assay: str, inputs: Any, output: PathLike, *, overwrite: bool = False, **options: Any) -> pd.DataFrame:
     """Teach a model on one's own images, save it, and return cross-validated figures.
 
-    `options` are the command's: see `train_infection` and `train_smears`.
+    The `options` are the command's, and `settings` is its `--set`.
     """
-    trainer, given = for_assay(assay, {"leishmania": train_infection, "malaria": train_smears}, options)
+    shared = {item.name: options.pop(item.name) for item in fields(TrainingOptions) if item.name in options}
+    trainer = for_assay(assay, "training", "train", options)
     if Path(output).is_dir() or (Path(output).exists() and not overwrite):
         raise InputError(f"{output} exists. Choose another file name, or pass --overwrite")
-    model, figures = trainer(inputs, **given)
+    model, figures = trainer(as_list(inputs), TrainingOptions(**shared))
     with replacing(Path(output)) as temporary, temporary.open("wb") as file:
         model.save(file)
     return figures

@@ -23,7 +23,7 @@ from paracount.cli.options import (
 from paracount_storage.results import REPORT
 
 if TYPE_CHECKING:
-    from paracount.api.results import Results
+    from paracount.runs.results import Results
 
 
 def _method_options(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from paracount.api.resources import PathLike
+from paracount.runs.resources import PathLike
 from paracount.training.smears.marks import Marks
 from paracount_storage.annotations import Annotation, by_field
 from paracount_storage.boxes import CORNERS, meaning, read_boxes

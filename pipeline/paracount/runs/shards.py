@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from paracount.api.gathering import gathered
-from paracount.api.results import Results, SavedTable
+from paracount.runs.gathering import gathered
+from paracount.runs.results import Results, SavedTable
 from paracount_storage.claims import Shard, Workspace
 from paracount_storage.errors import InputError
 from paracount_storage.results import SHARDS, ResultsFolder, is_results_folder

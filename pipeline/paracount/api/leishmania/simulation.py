@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import tifffile
 
-from paracount.api.resources import PathLike
 from paracount.api.truth import Truth, check_size, write_fields
+from paracount.runs.resources import PathLike
 from paracount.settings import configured
 from paracount.simulation.infection import SimulatedField, simulate_field
 from paracount.simulation.scene import Scene
@@ -19,7 +19,7 @@ from paracount_storage.wells import well_name
 _PLATE_COLUMNS = 24
 
 
-def simulate_plate(
+def simulate(
     output: PathLike,
     *,
     wells: int = 4,

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 
-from paracount.api.plans import Painter
 from paracount.assays.leishmania.calibration import ENOUGH_NUCLEI, calibrate, measure_nuclei
 from paracount.assays.leishmania.default_method import DefaultMethod
 from paracount.assays.leishmania.findings import Findings
@@ -17,13 +16,14 @@ from paracount.engine.graph import Failure
 from paracount.engine.running import Engine
 from paracount.learning.model import Model
 from paracount.reporting.infection_overlay import infection_overlay, parasite_radius_px
+from paracount.runs.planning import SURVEY_WINDOW_PX, Sampling, plan_in_groups
+from paracount.runs.plans import Painter
 from paracount.tiling import Analysis, Window, split, spread_order
 from paracount_kernels.backend import Array, Backend
 from paracount_storage.errors import InputError
 from paracount_storage.fields import COLOURS, GREY, Field
 
-_SURVEY_WINDOW_PX = 1536
-_SURVEY_BATCH, _SURVEY_BATCHES = 4, 16
+_SURVEYED_AT_ONCE, _MOST_SURVEYED = 4, 64
 
 
 @dataclass(frozen=True)
@@ -101,49 +101,32 @@ def plan_fields(
     engine: Engine,
 ) -> list[Planned | Failure]:
     """One entry per field. The fields of a plate share a calibration, unless their pixel sizes differ."""
-    plans: dict[int, Planned | Failure] = {}
-    groups: dict[tuple[str, float | None], list[int]] = defaultdict(list)
-    for number, field in enumerate(fields):
-        try:
-            field.shape(choice.of(field))
-            groups[field.plate, parameters.pixel_size_um or field.pixel_um(choice.of(field)[0])].append(number)
-        except InputError as error:
-            plans[number] = Failure(str(error))
 
-    def survey(window: tuple[Field, Window, float | None]) -> Array | Failure:
-        field, part, pixel_um = window
-        try:
-            return measure_nuclei(field.read(choice.of(field)[:1], part)[0], pixel_um, backend, model)
-        except InputError as error:
-            return Failure(str(error))
+    def group_of(field: Field) -> tuple[str, float | None]:
+        field.shape(choice.of(field))
+        return field.plate, parameters.pixel_size_um or field.pixel_um(choice.of(field)[0])
 
-    def plan_group(members: list[Field], pixel_um: float | None) -> list[Planned | Failure]:
-        """A field that the survey could not read fails even if it can be read later, so that a re-run is asked for."""
-        diameters: list[Array] = []
-        unread: dict[int, Failure] = {}
-        windows = ((field, window, pixel_um) for field, window in _survey_windows(members, choice))
-        for _turn in range(0 if pixel_um and parameters.nucleus_diameter_um else _SURVEY_BATCHES):
-            batch = list(islice(windows, _SURVEY_BATCH))
-            for (field, _, _), found in zip(batch, engine.map(survey, batch), strict=True):
-                if isinstance(found, Failure):
-                    unread.setdefault(id(field), found)
-                else:
-                    diameters.append(found)
-            if sum(map(len, diameters)) >= ENOUGH_NUCLEI:
-                break
-        setup = Setup(backend, model, parameters, choice.staining, calibrate(diameters, pixel_um, parameters))
-        return [unread.get(id(field)) or Planned(field, choice.of(field), setup) for field in members]
+    def plan_group(group: tuple[str, float | None], members: list[Field]) -> list[Planned | Failure]:
+        pixel_um = group[1]
 
-    for (_, pixel_um), numbers in groups.items():
-        plans |= zip(numbers, plan_group([fields[number] for number in numbers], pixel_um), strict=True)
-    return [plans[number] for number in range(len(fields))]
+        def diameters(field: Field, window: Window) -> Array:
+            return measure_nuclei(field.read(choice.of(field)[:1], window)[0], pixel_um, backend, model)
+
+        sampling = Sampling(engine, diameters)
+        if not (pixel_um and parameters.nucleus_diameter_um):
+            windows = islice(_survey_windows(members, choice), _MOST_SURVEYED)
+            sampling.go_on(windows, _SURVEYED_AT_ONCE, lambda seen: sum(map(len, seen)) >= ENOUGH_NUCLEI)
+        setup = Setup(backend, model, parameters, choice.staining, calibrate(sampling.seen, pixel_um, parameters))
+        return [sampling.failure(field) or Planned(field, choice.of(field), setup) for field in members]
+
+    return plan_in_groups(fields, group_of, plan_group)
 
 
 def _survey_windows(fields: list[Field], choice: ChannelChoice) -> Iterator[tuple[Field, Window]]:
     """Spread over the plate, then over each field."""
-    sampled = [fields[number] for number in spread_order(len(fields))[: _SURVEY_BATCH * _SURVEY_BATCHES]]
+    sampled = [fields[number] for number in spread_order(len(fields))[:_MOST_SURVEYED]]
     windows = []
     for place, field in enumerate(sampled):
-        tiles = split(field.shape(choice.of(field)), _SURVEY_WINDOW_PX)
+        tiles = split(field.shape(choice.of(field)), SURVEY_WINDOW_PX)
         windows += [(turn, place, tiles[number].core) for turn, number in enumerate(spread_order(len(tiles)))]
     return ((sampled[place], window) for _, place, window in sorted(windows, key=lambda entry: entry[:2]))

@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, fields
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from paracount.api.infection_plan import Planned
+from paracount.api.leishmania.plan import Planned
 from paracount.assays.leishmania.findings import ASSIGNED, HOST, Findings
 from paracount.assays.leishmania.parameters import Parameters
 from paracount.assays.leishmania.quality import FLAGS, Quality
 from paracount.engine.graph import Failure
 from paracount.plates.infection import COUNTS, FORMULAS, squared_loads, with_figures
-from paracount_kernels.backend import Array
-from paracount_kernels.grids import SUBPIXELS
+from paracount.runs.object_tables import object_table
 from paracount_storage.fields import Field
 
 _KEYS = ["plate", "well", "field"]
@@ -37,15 +37,9 @@ def infection_tables(
     rows = [_field_row(*entry, parameters) for entry in zip(found, plans, outcomes, strict=True)]
     table = with_figures(pd.DataFrame(rows, columns=list(_FIELD_TYPES)).astype(_FIELD_TYPES))
     counted = {number: outcome for number, outcome in enumerate(outcomes) if isinstance(outcome, Findings)}
+    objects = partial(object_table, table[_KEYS], counted)
 
-    def objects(parts: list[Array], dtype: np.dtype[np.void], name: str) -> tuple[Array, Array, pd.DataFrame]:
-        joined, sizes = np.concatenate([np.empty(0, dtype), *parts]), np.array([len(part) for part in parts], int)
-        owners = np.repeat(np.array(list(counted), int), sizes)
-        numbers = np.arange(len(joined)) - np.repeat(np.cumsum(sizes) - sizes, sizes) + 1
-        y, x = np.round(joined["centre"].T / SUBPIXELS, 2)
-        return joined, owners, table[_KEYS].take(owners).reset_index(drop=True).assign(**{name: numbers}, x=x, y=y)
-
-    cells, owners, hosts = objects([findings.hosts for findings in counted.values()], HOST, "host")
+    cells, owners, hosts = objects("hosts", HOST, "host")
     loads = np.concatenate([np.empty(0, np.int64), *(findings.loads for findings in counted.values())])
     hosts = hosts.assign(
         nuclei=cells["nuclei"],
@@ -54,7 +48,7 @@ def infection_tables(
         infected=loads >= parameters.min_parasites,
         at_border=cells["at_border"],
     )
-    spots, _, parasites = objects([findings.parasites for findings in counted.values()], ASSIGNED, "parasite")
+    spots, _, parasites = objects("parasites", ASSIGNED, "parasite")
     holders = pd.arrays.IntegerArray(spots["host"].copy(), spots["host"] == 0)
     parasites = parasites.assign(score=np.round(spots["score"], 3), host=holders)
     return {"fields": table.assign(squared_loads=squared_loads(table, hosts)), "hosts": hosts, "parasites": parasites}

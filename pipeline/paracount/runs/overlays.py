@@ -5,7 +5,7 @@ from typing import Any
 
 from PIL import Image
 
-from paracount.api.plans import Plan
+from paracount.runs.plans import Plan
 from paracount.tiling import Window
 from paracount_storage.results import replacing
 

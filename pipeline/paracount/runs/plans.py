@@ -5,10 +5,10 @@ from typing import Any, Protocol
 
 import pandas as pd
 
-from paracount.api.inputs import InputOptions
 from paracount.engine.graph import Failure
 from paracount.engine.running import Engine
 from paracount.learning.model import Model
+from paracount.runs.inputs import InputOptions
 from paracount.tiling import Analysis, Window
 from paracount_kernels.backend import Array, Backend
 from paracount_storage.fields import Field

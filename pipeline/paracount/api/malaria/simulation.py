@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from paracount.api.resources import PathLike
 from paracount.api.truth import Truth, check_size, write_fields
 from paracount.assays.malaria.findings import GAMETOCYTE
+from paracount.runs.resources import PathLike
 from paracount.settings import configured
 from paracount.simulation.smears.field import SimulatedSmear, simulate_smear
 from paracount.simulation.smears.film import CELL_RADIUS_UM
@@ -18,7 +18,7 @@ from paracount.simulation.smears.scene import Smear
 from paracount_storage.results import replacing
 
 
-def simulate_slides(
+def simulate(
     output: PathLike,
     *,
     slides: int = 2,

@@ -11,10 +11,9 @@ import numpy as np
 import pandas as pd
 
 from paracount import __version__
-from paracount.api.infection_plan import ChannelChoice, Planned, plan_fields
-from paracount.api.inputs import InputOptions
-from paracount.api.marks import marked_points, marker_types
-from paracount.api.resources import PathLike, as_list, open_backend, open_model
+from paracount.api.leishmania.marks import marked_points, marker_types
+from paracount.api.leishmania.plan import ChannelChoice, Planned, plan_fields
+from paracount.api.training import TrainingOptions
 from paracount.assays.leishmania.parameters import Parameters
 from paracount.assays.leishmania.setup import Setup
 from paracount.engine.graph import Failure, Job
@@ -23,6 +22,7 @@ from paracount.engine.running import Engine, start_engine
 from paracount.learning.fitting import Examples, Schedule, fit_svm
 from paracount.learning.model import Model
 from paracount.learning.svm import AnySvm
+from paracount.runs.resources import PathLike, as_list, open_backend, open_model
 from paracount.settings import configured
 from paracount.tiling import spread_order
 from paracount.training.lessons import Lesson, LessonAnalysis, examine
@@ -40,8 +40,9 @@ _MOST_FIELDS = 200
 _USER_WEIGHT, _ENOUGH_EXAMPLES = 3.0, 2000
 
 
-def train_infection(
-    inputs: Any,
+def train(
+    inputs: list[Any],
+    options: TrainingOptions,
     *,
     nuclei: str | None = None,
     parasites: str | None = None,
@@ -50,15 +51,8 @@ def train_infection(
     points: PathLike | None = None,
     parasite_type: str | None = None,
     pixel_size: float | None = None,
-    model: PathLike | None = None,
     config: PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
-    axes: str | None = None,
-    pattern: str | None = None,
-    z_plane: int | None = None,
-    device: str = "auto",
-    workers: int | None = None,
-    progress: bool = False,
 ) -> tuple[Model, pd.DataFrame]:
     """Teach the parasite SVM from a `teacher` stain, `uninfected` wells or marked `points`.
 
@@ -70,7 +64,7 @@ def train_infection(
         raise InputError("--teacher makes a model for the DNA alone: it takes another channel, and no --parasites")
     parameters = configured(Parameters(), config, settings, pixel_size_um=pixel_size)
     choice = ChannelChoice(nuclei, teacher or parasites)
-    fields = InputOptions(axes=axes, pattern=pattern, z_plane=z_plane).find_fields(as_list(inputs), choice.named)
+    fields = options.find_fields(inputs, choice.named)
     choice.check(fields)
     clean, marks = _uninfected_fields(fields, uninfected), _marked_fields(fields, choice, points, parasite_type)
     if both := [key for key in clean if len(marks.get(key, ()))]:
@@ -78,14 +72,14 @@ def train_infection(
     rest = [field for field in fields if _key(field) not in clean and (teacher or not marks or _key(field) in marks)]
     kinds = [field for field in fields if _key(field) in clean], rest
     fields = [kind[number] for kind in kinds for number in sorted(spread_order(len(kind))[:_MOST_FIELDS])]
-    start = open_model(model, "leishmania")
+    start = open_model(options.model, "leishmania")
 
-    with start_engine(workers) as engine:
-        plans = plan_fields(fields, choice, parameters, start, open_backend(device, engine.workers), engine)
+    with start_engine(options.workers) as engine:
+        plans = plan_fields(fields, choice, parameters, start, open_backend(options.device, engine.workers), engine)
         planned: list[Planned] = _unless_failed(fields, plans)
         analyses = [LessonAnalysis(plan.setup, bool(teacher)) for plan in planned]
         jobs = [Job(plan.field, plan.channels, analysis) for plan, analysis in zip(planned, analyses, strict=True)]
-        with progress_bar(len(jobs), shown=progress) as advance:
+        with progress_bar(len(jobs), shown=options.progress) as advance:
             lessons: list[Lesson] = _unless_failed(fields, engine.run(jobs, advance))
         for number, key in enumerate(map(_key, fields)):
             if key in clean or key in marks:

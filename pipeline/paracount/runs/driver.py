@@ -9,19 +9,19 @@ from pathlib import Path
 from typing import Any
 
 from paracount import __version__
-from paracount.api.counting import Counting
-from paracount.api.exports import ExportOptions
-from paracount.api.gathering import gathered
-from paracount.api.inputs import InputOptions
-from paracount.api.overlays import save_overlay
-from paracount.api.placement import PlacementOptions
-from paracount.api.plans import Assay
-from paracount.api.resources import PathLike, as_list, describe_inputs, open_model
-from paracount.api.results import Results
-from paracount.api.reviews import SCREEN_FILES, Review
-from paracount.api.shards import save_shard
 from paracount.engine.progress import progress_bar
 from paracount.engine.running import tile_size
+from paracount.runs.counting import Counting
+from paracount.runs.exports import ExportOptions
+from paracount.runs.gathering import gathered
+from paracount.runs.inputs import InputOptions
+from paracount.runs.overlays import save_overlay
+from paracount.runs.placement import PlacementOptions
+from paracount.runs.plans import Assay
+from paracount.runs.resources import PathLike, as_list, describe_inputs, open_model
+from paracount.runs.results import Results
+from paracount.runs.reviews import SCREEN_FILES, Review
+from paracount.runs.shards import save_shard
 from paracount_storage.claims import Shard, Workspace
 from paracount_storage.errors import InputError
 from paracount_storage.journal import open_journal

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from paracount.api.marks import marked_points, marker_types
-from paracount.api.resources import PathLike
-from paracount.api.results import Results
+from paracount.api.leishmania.marks import marked_points, marker_types
 from paracount.learning.metrics import match_points, measures_with_intervals
+from paracount.runs.resources import PathLike
+from paracount.runs.results import Results
 from paracount.training.examples import in_subpixels
 from paracount_kernels.backend import Array
 from paracount_kernels.grids import SUBPIXELS
@@ -21,7 +21,7 @@ Marks = dict[tuple[str, str], list[Annotation]]
 _BORDER_DIAMETERS = 3
 
 
-def evaluate_infection(
+def evaluate(
     results: Results,
     truth: PathLike,
     *,

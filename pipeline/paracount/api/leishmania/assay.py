@@ -6,19 +6,19 @@ from typing import Any
 
 import pandas as pd
 
-from paracount.api.infection_plan import ChannelChoice, Planned, plan_fields
-from paracount.api.infection_tables import infection_tables
-from paracount.api.inputs import InputOptions
-from paracount.api.resources import PathLike
-from paracount.api.results import Results
-from paracount.api.reviews import Review
-from paracount.api.runs import RunOptions, run_assay
+from paracount.api.leishmania.plan import ChannelChoice, Planned, plan_fields
+from paracount.api.leishmania.tables import infection_tables
 from paracount.assays.leishmania.findings import Findings
 from paracount.assays.leishmania.parameters import Parameters
 from paracount.engine.graph import Failure
 from paracount.engine.running import Engine
 from paracount.learning.model import Model
 from paracount.plates.infection import FORMULAS
+from paracount.runs.driver import RunOptions, run_assay
+from paracount.runs.inputs import InputOptions
+from paracount.runs.resources import PathLike
+from paracount.runs.results import Results
+from paracount.runs.reviews import Review
 from paracount.settings import configured
 from paracount_kernels.backend import Backend
 from paracount_storage.fields import Field

@@ -3,17 +3,17 @@
 import numpy as np
 import pandas as pd
 
-from paracount.api.resources import PathLike
-from paracount.api.results import Results
-from paracount.api.smear_marks import Key, read_marks
+from paracount.api.malaria.marks import Key, read_marks
 from paracount.assays.malaria.stains import RED_CELL_UM
+from paracount.runs.resources import PathLike
+from paracount.runs.results import Results
 from paracount.training.smears.marks import agreement_figures
 from paracount_storage.errors import InputError
 
 _KEYS = ["slide", "field"]
 
 
-def evaluate_smears(results: Results, truth: PathLike) -> pd.DataFrame:
+def evaluate(results: Results, truth: PathLike) -> pd.DataFrame:
     """A field that was taken for no smear counts with all its parasites missed."""
     fields, rows_of = results.fields.set_index(_KEYS), results.parasites.groupby(_KEYS).indices
     shapes = {key: (row.height_px, row.width_px) for key, row in fields[fields["status"] == "ok"].iterrows()}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from paracount.api.plans import Plan
+from paracount.runs.plans import Plan
 from paracount_storage.results import GEOJSON, LABELS
 
 Saver = Callable[[Path, Plan, Any], None]

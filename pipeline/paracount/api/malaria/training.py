@@ -8,10 +8,9 @@ from typing import Any, TypeVar
 import pandas as pd
 
 from paracount import __version__
-from paracount.api.inputs import InputOptions
-from paracount.api.resources import PathLike, as_list, open_backend, open_model
-from paracount.api.smear_marks import Key, read_marks
-from paracount.api.smear_plan import PlannedSmear, plan_smears
+from paracount.api.malaria.marks import Key, read_marks
+from paracount.api.malaria.plan import PlannedSmear, plan_smears
+from paracount.api.training import TrainingOptions
 from paracount.assays.malaria.analysis import LARGEST_PICTURE_PX
 from paracount.assays.malaria.parameters import Parameters
 from paracount.assays.malaria.setup import PUBLISHED, SPECIES
@@ -21,6 +20,7 @@ from paracount.engine.progress import progress_bar
 from paracount.engine.running import Engine, start_engine
 from paracount.learning.model import Model
 from paracount.learning.search import SCHEDULES
+from paracount.runs.resources import PathLike, open_backend, open_model
 from paracount.settings import configured
 from paracount.tiling import spread_order
 from paracount.training.smears.courses import learn_default, learn_published
@@ -35,22 +35,16 @@ Studied = TypeVar("Studied")
 _MOST_FIELDS, _LESSONS_WANTED, _MOST_COPIES = 1500, 400, 8
 
 
-def train_smears(
-    inputs: Any,
+def train(
+    inputs: list[Any],
+    options: TrainingOptions,
     *,
     boxes: PathLike | None = None,
     method: str | None = None,
     schedule: str | None = None,
     pixel_size: float | None = None,
-    model: PathLike | None = None,
     config: PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
-    axes: str | None = None,
-    pattern: str | None = None,
-    z_plane: int | None = None,
-    device: str = "auto",
-    workers: int | None = None,
-    progress: bool = False,
 ) -> tuple[Model, pd.DataFrame]:
     """Learn from the fields that `boxes` names. Each folder is a patient, and is never split when testing."""
     parameters = configured(Parameters(), config, settings, pixel_size_um=pixel_size, method=method)
@@ -58,24 +52,27 @@ def train_smears(
         raise InputError("give the parasites' boxes with --boxes: a CSV file, a COCO file or a folder of YOLO files")
     if schedule and (schedule not in SCHEDULES or parameters.method != "published"):
         raise InputError("--schedule is quick or full, and goes with --method published")
-    found = InputOptions(axes=axes, pattern=pattern, z_plane=z_plane).find_fields(as_list(inputs), smears=True)
+    found = options.find_fields(inputs, smears=True)
     by_key = {(field.plate, field.name): field for field in found}
     marks = read_marks(boxes, by_key, lambda key: by_key[key].shape(COLOURS))
     if not any(len(own.boxes) for own in marks.values()):
         raise InputError(f"{boxes} marks no parasite")
     keys = [key for key in by_key if key in marks]
     keys = [keys[number] for number in sorted(spread_order(len(keys))[:_MOST_FIELDS])]
-    patients, start = pd.factorize(pd.Series([slide for slide, _ in keys]))[0].tolist(), open_model(model, "malaria")
+    patients, start = (
+        pd.factorize(pd.Series([slide for slide, _ in keys]))[0].tolist(),
+        open_model(options.model, "malaria"),
+    )
 
-    with start_engine(workers) as engine:
-        backend = open_backend(device, engine.workers)
+    with start_engine(options.workers) as engine:
+        backend = open_backend(options.device, engine.workers)
         plans = plan_smears([by_key[key] for key in keys], parameters, start, backend, engine)
         if parameters.method == "published":
-            staged = _study(published_lesson, plans, keys, marks, engine, progress)
+            staged = _study(published_lesson, plans, keys, marks, engine, options.progress)
             svms, figures = learn_published(staged, patients, SCHEDULES[schedule or "quick"], engine.map, backend.name)
         else:
             lessons_of = partial(real_lessons, copies=min(_LESSONS_WANTED // len(keys), _MOST_COPIES))
-            lessons = _study(lessons_of, plans, keys, marks, engine, progress)
+            lessons = _study(lessons_of, plans, keys, marks, engine, options.progress)
             setup = next(plan.setup for plan in plans if isinstance(plan, PlannedSmear))
             svms, figures = learn_default(lessons, patients, setup, engine.map)
 

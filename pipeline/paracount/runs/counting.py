@@ -10,13 +10,13 @@ from typing import Any
 
 import pandas as pd
 
-from paracount.api.exports import Saver
-from paracount.api.plans import Assay, Plan
-from paracount.api.previews import preview_side_px, preview_table, preview_windows, previewing_job
 from paracount.engine.graph import Failure, FieldRun
 from paracount.engine.packing import pack, unpack
 from paracount.engine.progress import Advance
 from paracount.plates.time_points import with_times
+from paracount.runs.exports import Saver
+from paracount.runs.plans import Assay, Plan
+from paracount.runs.previews import preview_side_px, preview_table, preview_windows, previewing_job
 from paracount.tiling import Window
 from paracount_storage.errors import InputError
 from paracount_storage.fields import Field

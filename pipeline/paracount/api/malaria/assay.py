@@ -6,18 +6,18 @@ from typing import Any
 
 import pandas as pd
 
-from paracount.api.inputs import InputOptions
-from paracount.api.resources import PathLike
-from paracount.api.results import Results
-from paracount.api.runs import RunOptions, run_assay
-from paracount.api.smear_plan import PlannedSmear, plan_smears
-from paracount.api.smear_tables import smear_tables
+from paracount.api.malaria.plan import PlannedSmear, plan_smears
+from paracount.api.malaria.tables import smear_tables
 from paracount.assays.malaria.findings import Findings
 from paracount.assays.malaria.parameters import Parameters
 from paracount.engine.graph import Failure
 from paracount.engine.running import Engine
 from paracount.learning.model import Model
 from paracount.plates.smears import FORMULAS
+from paracount.runs.driver import RunOptions, run_assay
+from paracount.runs.inputs import InputOptions
+from paracount.runs.resources import PathLike
+from paracount.runs.results import Results
 from paracount.settings import configured
 from paracount_kernels.backend import Backend
 from paracount_storage.fields import Field

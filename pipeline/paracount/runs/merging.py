@@ -9,9 +9,9 @@ from typing import Any
 
 import pandas as pd
 
-from paracount.api.inputs import InputOptions
-from paracount.api.results import Results, Tables
 from paracount.plates.exclusions import specimen_column
+from paracount.runs.inputs import InputOptions
+from paracount.runs.results import Results, Tables
 from paracount_storage.doses import comparable
 from paracount_storage.errors import InputError
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from paracount.api.resources import WORKERS_A_GPU_BEATS, PathLike, check_device, gpu_count, open_backend
 from paracount.engine.running import Engine, start_engine, tile_size, worker_count
+from paracount.runs.resources import WORKERS_A_GPU_BEATS, PathLike, check_device, gpu_count, open_backend
 from paracount_kernels.backend import Backend
 from paracount_kernels.cpu import CpuBackend
 from paracount_storage.errors import InputError

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from paracount.api.overlays import middle_window
-from paracount.api.plans import Plan
 from paracount.engine.graph import Failure, Job
+from paracount.runs.overlays import middle_window
+from paracount.runs.plans import Plan
 from paracount.tiling import Pass, Tile, Window
 from paracount_kernels.backend import Array
 from paracount_storage.fields import Field

@@ -2,20 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, fields
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from paracount.api.smear_plan import PlannedSmear
+from paracount.api.malaria.plan import PlannedSmear
 from paracount.assays.malaria.cells import CELL
 from paracount.assays.malaria.findings import COUNTS, PARASITE, PORTRAIT, Findings
-from paracount.assays.malaria.gallery import chosen
 from paracount.assays.malaria.quality import FLAGS, Quality
 from paracount.assays.malaria.rims import diameters
 from paracount.assays.malaria.stains import RED_CELL_UM
 from paracount.engine.graph import Failure
-from paracount_kernels.backend import Array
-from paracount_kernels.grids import SUBPIXELS
+from paracount.reporting.gallery import cap_gallery
+from paracount.runs.object_tables import object_table
 from paracount_storage.fields import Field
 
 _KEYS = ["slide", "field"]
@@ -30,7 +30,6 @@ _FIELD_TYPES = {
     "pixel_um": "float64",
     **dict.fromkeys(_SIZES, "Int64"),
 }
-_MOST_SHOWN, _MOST_DOUBTFUL_SHOWN = 120, 40
 
 
 def smear_tables(
@@ -39,14 +38,7 @@ def smear_tables(
     rows = [_field_row(*entry) for entry in zip(found, plans, outcomes, strict=True)]
     table = pd.DataFrame(rows, columns=list(_FIELD_TYPES)).astype(_FIELD_TYPES)
     done = {number: outcome for number, outcome in enumerate(outcomes) if isinstance(outcome, Findings)}
-
-    def objects(part: str, dtype: np.dtype[np.void], name: str) -> tuple[Array, Array, pd.DataFrame]:
-        parts = [getattr(findings, part) for findings in done.values()]
-        joined, sizes = np.concatenate([np.empty(0, dtype), *parts]), np.array([len(part) for part in parts], int)
-        owners = np.repeat(np.array(list(done), int), sizes)
-        numbers = np.arange(len(joined)) - np.repeat(np.cumsum(sizes) - sizes, sizes) + 1
-        y, x = np.round(joined["centre"].T / SUBPIXELS, 2)
-        return joined, owners, table[_KEYS].take(owners).reset_index(drop=True).assign(**{name: numbers}, x=x, y=y)
+    objects = partial(object_table, table[_KEYS], done)
 
     discs, owners, cells = objects("cells", CELL, "red_cell")
     cells = cells.assign(
@@ -69,15 +61,6 @@ def smear_tables(
         jpeg=shown["jpeg"],
     )
     return {"fields": table, "cells": cells, "parasites": parasites, "gallery": cap_gallery(gallery)}
-
-
-def cap_gallery(gallery: pd.DataFrame) -> pd.DataFrame:
-    """Keep a sample of each slide. Capping parts and then their union keeps the same rows."""
-    centres = np.rint(100 * gallery[["y", "x"]].to_numpy()).astype(np.int64)
-    scores = np.where(gallery["doubtful"], np.minimum(gallery["score"], 0), 1)
-    slides = gallery.groupby("slide", sort=False).indices.values()
-    kept = [rows[chosen(centres[rows], scores[rows], _MOST_SHOWN, _MOST_DOUBTFUL_SHOWN)] for rows in slides]
-    return gallery.take(np.sort(np.concatenate([np.empty(0, int), *kept]))).reset_index(drop=True)
 
 
 def _field_row(field: Field, plan: PlannedSmear | Failure, outcome: Findings | Failure) -> dict[str, object]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from paracount.api.results import SavedTable, Tables
+from paracount.runs.results import SavedTable, Tables
 from paracount_storage.table_streams import appending
 
 _OBJECT_TABLES = ("hosts", "cells", "parasites")
@@ -27,7 +27,7 @@ def gathered(batches: Iterable[Mapping[str, pd.DataFrame]], folder: Path | None)
                 else:
                     parts[name].append(part)
             if "gallery" in batch:
-                from paracount.api.smear_tables import cap_gallery
+                from paracount.reporting.gallery import cap_gallery  # Late, so that `report` loads no assay.
 
                 # Only the last slide can go on into a further batch.
                 earlier, latest = parts["gallery"][:-2], parts["gallery"][-2:]

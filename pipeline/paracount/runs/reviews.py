@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from paracount.api.resources import PathLike
-from paracount.api.results import Results, Tables
 from paracount.plates.criteria import Criteria
 from paracount.plates.exclusions import named_fields, rows_among, specimen_column
 from paracount.plates.infection import pool_wells
 from paracount.plates.smears import pool_slides
 from paracount.reporting.plate_findings import unmatched_wells
+from paracount.runs.resources import PathLike
+from paracount.runs.results import Results, Tables
 from paracount.settings import updated
 from paracount_storage.errors import InputError
 from paracount_storage.results import REPORT, ResultsFolder, table_files

@@ -1,0 +1,1 @@
+"""A run of any assay, from the fields that were found to the results folder."""
