@@ -95,6 +95,8 @@ SAME = {
     "grids side by side": "\n".join(
         map(",,".join, zip(*(grid.splitlines() for grid in GRIDS.split("\n\n")), strict=True))
     ),
+    "doses beside the names": "well,role,compound\nA1,infected,\nA2,,007 300 nM\nA3,,1E5 (1250µM)\n"
+    'B1,uninfected,\nB2,,"2,5 uM NA"\nB3,drug,AmB_1uM',
     "grids with empty rows": GRIDS.replace("\n", "\n\n"),
 }
 
@@ -135,6 +137,34 @@ def test_merged_cells_and_padded_numbers_read_as_excel_shows_them(tmp_path):
 def test_controls_named_in_place_of_a_compound(read):
     roles = read(",1,2,3,4\nA,DMSO,Uninfected,drug,empty\n")["role"].tolist()
     assert roles == ["infected control", "uninfected control", "sample", "empty"]
+
+
+@pytest.mark.parametrize(
+    ("typed", "role"),
+    [
+        *((typed, "infected") for typed in ("DMSO 0.5%", "0.5 % DMSO", "Infected + DMSO", "No drug", "Vehicle only")),
+        *((typed, "uninfected") for typed in ("Uninfected cells", "non-infected + 1% DMSO", "Macrophages only")),
+    ],
+)
+def test_controls_in_a_biologists_words(read, typed, role):
+    for heading in ("compound", "role"):
+        assert read(f"well,{heading}\nA1,{typed}")["role"].tolist() == [f"{role} control"]
+
+
+@pytest.mark.parametrize(
+    ("typed", "name", "dose"),
+    [
+        ("Cpd 17 30 µM", "Cpd 17", 30),
+        ("(R)-PZQ (5 ug/ml)", "(R)-PZQ", 5),
+        ("AmB 1 uM + Milt 2 uM", "AmB 1 uM + Milt 2 uM", 0),
+        ("AmB 1 uM washout", "AmB 1 uM washout", 0),
+        ("Cpd 12m", "Cpd 12m", 0),
+        ("GSK-3nM", "GSK-3nM", 0),
+    ],
+)
+def test_a_dose_is_taken_from_a_name_only_where_it_is_plain(read, typed, name, dose):
+    well = read(f"well,compound\nA1,{typed}").fillna({"concentration": 0}).iloc[0]
+    assert (well["role"], well["compound"], well["concentration"]) == ("sample", name, dose)
 
 
 @pytest.mark.parametrize(
@@ -198,6 +228,10 @@ def test_the_ways_to_give_each_plate_its_own_map(read, tmp_path):
         (CLEAN.replace("drug control", "positive control"), "cell B7 is 'positive control', which laboratories use"),
         (CLEAN.replace("unit", "Compound"), "cell E1 is a second column"),
         ("plate,well,compound\nP1,A1,x\n,A2,y", "cell A3 names no plate"),
+        (",1,2\nA,x,Positive ctrl", "cell C2 is 'Positive ctrl', which laboratories use for opposite things"),
+        (",1,2\nA,x,Uninfected + AmB", "cell C2 is 'Uninfected . AmB', which would pass for a cure"),
+        (",1,2\nA,DMSO 0.5%,DMSO 5%", "cell B2 and .*cell C2 hold the vehicle at different strengths"),
+        ("well,compound,Strain\nA1,DMSO,LV9\nA2,x,Dd8", r"more than one Strain \(LV9, Dd8\)"),
         ("well,exclude\nA1,perhaps", "cell B2 is 'perhaps'"),
         (GRIDS.replace("B,,NA", "C,,NA"), "cell A7 is 'C' where row B is due"),
         (GRIDS.replace("B,,NA", ",,NA"), "cell A7 is empty where row B is due"),

@@ -20,6 +20,8 @@ _SPELLINGS = {unit.casefold(): unit for unit in _UNITS} | {
     **{"g/l": "mg/mL", "ug/ul": "mg/mL", "mg/l": "ug/mL", "ng/ul": "ug/mL", "ug/l": "ng/mL"},
 }
 _REWRITES = (("μ|micro|mc(?=g)", "u"), ("milli", "m"), ("nano", "n"), ("pico", "p"), (r"molar|mol/l|\bmol", "m"))
+# A unit has two letters or more here, since `12m` is as likely a compound's number.
+_DOSE_IN_NAME = re.compile(r"(?:^|(?<=[ _(\[@]))([0-9][0-9.,]*(?:[eE]-?[0-9]+)?) ?(%|[^\W\d_]{2,}(?:/[^\W\d_]+)?)")
 
 
 def _known_unit(text: str) -> str | None:
@@ -47,6 +49,19 @@ def split_dose(text: str) -> tuple[str, str]:
     """The number and the unit of `10 nM`. Text that ends in no known unit is all number."""
     match = re.fullmatch(r"(.*[0-9.]) ?([^0-9]+)", text)
     return (match[1], match[2]) if match and (is_unit(match[2]) or match[2] == "%") else (text, "")
+
+
+def split_compound(text: str) -> tuple[str, str]:
+    """The name and the dose of `AmB 1 µM`, `AmB (1 µM)` or `1 µM AmB`. A mixture with two doses is all name."""
+    found = [match for match in _DOSE_IN_NAME.finditer(text) if is_unit(match[2]) or match[2] == "%"]
+    if len(found) != 1:
+        return text, ""
+    before, after = (part.strip(" _,@:()[]") for part in (text[: found[0].start()], text[found[0].end() :]))
+    if bool(before) == bool(after):
+        return text, ""
+    # Only the dose's own brackets go, so that (R)-PZQ keeps its.
+    name = text.replace(found[0][0], "", 1)
+    return re.sub(r"\(\)|\[\]", "", name).strip(" _,@:"), f"{found[0][1]} {found[0][2]}"
 
 
 def decimal_marks(doses: Iterable[str]) -> str:

@@ -16,6 +16,7 @@ from paracount_storage.map_words import (
     ROLES,
     SAMPLE,
     UNINFECTED,
+    doubt_about,
     role_named,
     split_heading,
     standard_headings,
@@ -34,6 +35,7 @@ def wells_table(entries: Sequence[Entry]) -> pd.DataFrame:
     """A row per entry: `MAP_COLUMNS`, then the map's other columns as text. `plate` and `layout` may be among those."""
     reader = _Reader(entries)
     rows = [reader.row(entry) for entry in entries]
+    reader.check_vehicles(rows)
     reader.settle_units(rows)
     table = pd.DataFrame(rows, columns=list(dict.fromkeys([*MAP_COLUMNS, *reader.passed_through.values()])))
     return table.astype(dict.fromkeys(table, "string") | {"concentration": float, "exclude": bool})
@@ -53,7 +55,8 @@ class _Reader:
         self.passed_through = {
             heading: names.get(heading, heading) for heading in headings if names.get(heading) not in MAP_COLUMNS
         }
-        self.decimal_marks = doses.decimal_marks(self._texts(self.headings.get("concentration")))
+        in_names = (doses.split_compound(name)[1] for name in self._texts(self.headings.get("compound")))
+        self.decimal_marks = doses.decimal_marks([*self._texts(self.headings.get("concentration")), *in_names])
         self.names_infected = INFECTED in map(role_named, self._texts(self.headings.get("role")))
         self.heading_unit = split_heading(self.headings.get("concentration", ""))[1]
         self.spellings: dict[str, str] = {}
@@ -66,12 +69,21 @@ class _Reader:
         cell = entry.cells.get(self.headings.get(name, ""))
         return cell if cell and cell.text else None
 
-    def row(self, entry: Entry) -> dict[str, Any]:
+    def _compound_and_dose(self, entry: Entry) -> tuple[Cell | None, Cell | None]:
+        """A single grid has both in one cell."""
         named, dosed = self._cell(entry, "compound"), self._cell(entry, "concentration")
+        if named and (dosed is None or is_blank(dosed.text)) and not self._cell(entry, "unit"):
+            name, dose = doses.split_compound(named.text)
+            if dose:
+                return named._replace(text=name), named._replace(text=dose)
+        return named, dosed
+
+    def row(self, entry: Entry) -> dict[str, Any]:
+        named, dosed = self._compound_and_dose(entry)
         if named and named.text in _SPREADSHEET_ERRORS:
             raise InputError(f"{named.place} holds the spreadsheet error {named.text} in place of a compound")
         compound = self.spellings.setdefault(named.text.casefold(), named.text) if named else None
-        role = self._role(self._cell(entry, "role"), compound)
+        role = self._role(self._cell(entry, "role"), named)
         concentration, unit = self._dose(dosed, self._cell(entry, "unit")) if dosed else (math.nan, None)
         # A grid of doses is often filled for wells that are not in use.
         if dosed and concentration > 0 and role == SAMPLE and not (compound or entry.in_grid):
@@ -85,7 +97,7 @@ class _Reader:
             "exclude": _is_yes(self._cell(entry, "exclude")),
         } | {name: entry.cells[key].text or None for key, name in self.passed_through.items() if key in entry.cells}
 
-    def _role(self, cell: Cell | None, compound: str | None) -> str:
+    def _role(self, cell: Cell | None, named: Cell | None) -> str:
         if cell and not is_blank(cell.text):
             if role := role_named(cell.text):
                 return role
@@ -93,10 +105,14 @@ class _Reader:
             reason = "which laboratories use for opposite things" if signed else "which is not a role"
             raise InputError(f"{cell.place} is {cell.text!r}, {reason}. Write one of: {', '.join(ROLES)}")
         # A map with no roles names its controls in place of a compound.
-        implied = role_named(compound or "")
+        if named is None:
+            return SAMPLE
+        implied = role_named(named.text)
         if implied in (UNINFECTED, EMPTY) or (implied == INFECTED and not self.names_infected):
             return implied
-        return DRUG if implied == DRUG and "control" in str(compound).casefold() else SAMPLE
+        if not implied and (doubt := doubt_about(named.text)):
+            raise InputError(f"{named.place} is {named.text!r}, {doubt}. Give the well a role: {', '.join(ROLES)}")
+        return DRUG if implied == DRUG and "control" in named.text.casefold() else SAMPLE
 
     def _dose(self, cell: Cell, unit_cell: Cell | None) -> tuple[float, str | None]:
         key = cell.text, unit_cell.text if unit_cell else ""
@@ -107,6 +123,20 @@ class _Reader:
                 raise InputError(f"{cell.place} is in {own}, but its unit is given as {beside}")
             self.doses[key] = value, (own or beside or doses.unit_named(self.heading_unit)) if value > 0 else None
         return self.doses[key]
+
+    def check_vehicles(self, rows: list[dict[str, Any]]) -> None:
+        """`DMSO 5%` beside `DMSO 0.5%` tests the solvent, and would lower the controls' mean."""
+        strengths: dict[float, Cell] = {}
+        for entry, row in zip(self.entries, rows, strict=True):
+            implied = row["role"] == INFECTED and not self._cell(entry, "role")
+            if implied and row["unit"] == "%" and (cell := self._cell(entry, "compound")):
+                strengths.setdefault(row["concentration"], cell)
+        if len(strengths) > 1:
+            first, second, *_ = strengths.values()
+            raise InputError(
+                f"{first.place} and {second.place} hold the vehicle at different strengths. "
+                f"Give the role '{INFECTED}' to the wells that the compounds are to be compared with"
+            )
 
     def settle_units(self, rows: list[dict[str, Any]]) -> None:
         """A dose with no unit takes the map's only unit. A compound's doses must all be comparable."""

@@ -31,12 +31,15 @@ _HEADINGS = {
     "exclude": "exclude, excluded, omit",
 }
 _ROLE_WORDS = {
-    INFECTED: "infected, infection, infected untreated, untreated infected, vehicle, untreated, dmso",
-    UNINFECTED: "uninfected, non infected, not infected, no infection, mock, mock infected, no parasites, cells only",
+    INFECTED: "infected, infection, vehicle, solvent, untreated, non treated, not treated, no treatment, no drug, dmso",
+    UNINFECTED: "uninfected, non infected, not infected, no infection, mock, mock infected, no parasites, cells only, "
+    "cells alone, macrophages only, macrophages alone",
     DRUG: "drug, reference, reference drug, reference compound",
     SAMPLE: "sample, samples, test, compound, test compound, treated, treatment",
     EMPTY: "empty, blank, unused, no cells",
 }
+# Wells that differ in one of these are different experiments.
+_CONDITIONS = "strain, parasite strain, isolate, species, parasite, cell line, cell type, host, host cell, moi"
 
 
 def _key(text: str) -> str:
@@ -47,6 +50,12 @@ _MEANINGS = {
     _key(word): (name, rank) for name, words in _HEADINGS.items() for rank, word in enumerate(words.split(","))
 }
 _ROLES = {_key(word): role for role, words in _ROLE_WORDS.items() for word in words.split(",")}
+_UNINFECTED, _INFECTED = (
+    re.compile("|".join(key for key in _ROLES if _ROLES[key] == role)) for role in (UNINFECTED, INFECTED)
+)
+_CONTROL = f"(?:{_UNINFECTED.pattern}|{_INFECTED.pattern})"
+_UNTREATED = re.compile(f"{_CONTROL}(?:{_CONTROL}|cells|macrophages|only|alone|with|and)*")
+_STRENGTH = re.compile(r"[0-9][0-9.,]* ?%")
 
 
 def split_heading(heading: str) -> tuple[str, str]:
@@ -70,10 +79,28 @@ def standard_headings(headings: Iterable[str]) -> dict[str, str]:
     return {name: heading for (name, _), heading in reversed(ranked)}
 
 
+def conditions_among(headings: Iterable[str]) -> list[str]:
+    known = set(map(_key, _CONDITIONS.split(",")))
+    return [heading for heading in headings if _key(heading).removeprefix("metadata") in known]
+
+
 def same_meaning(first: str, second: str) -> bool:
     return first.casefold() == second.casefold() or (bool(_meaning(first)) and _meaning(first) == _meaning(second))
 
 
 @lru_cache(maxsize=4096)
 def role_named(text: str) -> str | None:
-    return _ROLES.get(re.sub("controls?|ctrl|wells?$", "", _key(text)))
+    """Also of a phrase such as `uninfected cells + 0.5% DMSO`, if it says nothing but that."""
+    key = re.sub("controls?|ctrl|wells?$", "", _key(_STRENGTH.sub("", text)))
+    if _UNTREATED.fullmatch(key):
+        return UNINFECTED if _UNINFECTED.search(key) else INFECTED
+    return _ROLES.get(key)
+
+
+def doubt_about(compound: str) -> str | None:
+    """Why a name in place of a compound, which gives no role, cannot be taken for a sample either."""
+    if re.fullmatch(r"(pos|neg)((itive|ative)(controls?|ctrl)?|controls?|ctrl)|controls?|ctrl", _key(compound)):
+        return "which laboratories use for opposite things"
+    if re.search(r"(?i)\b(un|non|not)[ -]?infected", compound):
+        return "which would pass for a cure if it were a sample"
+    return None

@@ -11,7 +11,7 @@ from paracount_storage.doses import comparable
 from paracount_storage.errors import InputError
 from paracount_storage.map_shapes import Entry, holds_a_map, read_entries
 from paracount_storage.map_wells import wells_table
-from paracount_storage.map_words import standard_headings
+from paracount_storage.map_words import DRUG, INFECTED, SAMPLE, conditions_among, standard_headings
 from paracount_storage.phrases import some
 from paracount_storage.sheets import WORKBOOK_SUFFIXES, Cell, Sheet, read_sheets
 
@@ -55,7 +55,20 @@ class PlateMap:
                 else ("wells", table["well"].tolist(), [well for _, well in wells if well])
             )
             raise InputError(f"{self.name} is for {kind} {some(mapped)}, but the images are of {kind} {some(found)}")
+        self._check_conditions(table)
         return comparable(table.astype({"plate": "string"}))
+
+    def _check_conditions(self, table: pd.DataFrame) -> None:
+        """A plate has one set of controls, which cannot stand for two strains."""
+        controlled = table["plate"].isin(table["plate"][table["role"] == INFECTED])
+        infected = table[controlled & table["role"].isin([INFECTED, SAMPLE, DRUG]) & ~table["exclude"]]
+        for heading in conditions_among(table.columns):
+            for plate, values in infected.dropna(subset=heading).groupby("plate")[heading]:
+                if values.str.casefold().nunique() > 1:
+                    raise InputError(
+                        f"{self.name} gives plate {plate} more than one {heading} ({some(values)}), and their controls "
+                        "cannot be pooled. Make a map of each one's wells, and a report from each map"
+                    )
 
 
 def _own_name(plate: str, physical: str, names: Mapping[str, str]) -> str | None:
