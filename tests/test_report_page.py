@@ -16,6 +16,7 @@ from playwright.sync_api import expect
 from screens import dose_plate, noise_jpeg, save_run, save_screen
 
 import paracount
+from paracount.reporting.slide_findings import slide_verdict
 from paracount.reporting.summary import run_summary
 from paracount_storage.results import ResultsFolder
 
@@ -158,6 +159,7 @@ def smears(tmp_path):
     slides = pd.DataFrame({"slide": names, "species": ["falciparum", None, None]}, dtype="string").assign(
         **counts,
         fields=[1, 1, 0],
+        flagged_fields=0,
         uncounted_parasites=0,
         parasitaemia=[2, 0, None],
         parasitaemia_low=[1.47, 0, None],
@@ -192,6 +194,24 @@ def test_clicking_through_the_slide_report(browser, smears, tmp_path):
         with page.expect_download() as download:
             page.click("#stages ~ .toolbar >> text=SVG")
         assert b"gametocyte" in download.value.path().read_bytes()
+
+
+@pytest.mark.parametrize(("infected", "uneven"), [([9, 14, 6, 11], False), ([0, 1, 40, 9], True), ([0] * 4, False)])
+def test_a_folder_of_several_patients_is_noticed(smears, infected, uneven):
+    fields = smears.fields.iloc[[0] * 4].assign(red_cells=250, infected_red_cells=infected).reset_index(drop=True)
+    assert ("several patients" in run_summary({"fields": fields, "slides": smears.slides}, smears.run)) == uneven
+
+
+def test_a_count_that_debris_can_give_is_not_stated_as_an_infection(smears):
+    def said(parasitaemia):
+        slides = smears.slides.head(1).assign(parasitaemia=parasitaemia, too_few_cells=True)
+        verdict = slide_verdict({"fields": smears.fields.head(1), "slides": slides}, smears.run)
+        return verdict.headline, " ".join(notice.text for notice in verdict.notices)
+
+    headline, notices = said(0.4)
+    assert "Debris" in headline
+    assert "Add fields" in notices
+    assert said(3.125) == ("Parasitaemia 3.13%, and 2 gametocytes.", "")
 
 
 def test_the_summary_of_slides(smears):

@@ -126,6 +126,7 @@ def test_a_dilution_series_is_not_drift(judge):
             "roles",
         ),
         ({"infected control": "empty"}, "unchecked", False, "no well with the role 'infected control'"),
+        ({"infected control": "sample"}, "unchecked", False, "Write `infected` in the untreated wells"),
         ({"uninfected control": "empty"}, "unchecked", True, "Z' needs two"),
         ({"uninfected control": "drug control"}, "good", True, "separate well"),
     ],
@@ -156,6 +157,30 @@ def test_a_well_that_lost_fields_is_not_toxic(judge):
     partial, absent = (wells.set_index("well").loc[well] for well in ("A02", "A03"))
     assert (partial["fields"], partial["percent_viability"]) == (1, pytest.approx(100, abs=15))
     assert absent[["hosts", "percent_viability", "toxic", "hit"]].isna().all()
+
+
+def test_blur_is_no_cure(tmp_path):
+    wells = single_dose_plate()
+    tables = drawn_counts(wells, fields_each=2)
+    fields = tables["fields"].assign(out_of_focus=tables["fields"]["field"].isin(["C05_s1", "C05_s2", "C06_s1"]))
+    fields.loc[fields["out_of_focus"], ["infected_hosts", "parasites", "parasites_in_infected", "squared_loads"]] = 0
+    plate_map = save_map(wells, tmp_path / "map.csv")
+    results = paracount.report(save_run(tmp_path / "some", tables | {"fields": fields}), plate_map=plate_map)
+    whole, half = (results.wells.set_index("well").loc[well] for well in ("C05", "C06"))
+    assert whole[["parasites", "percent_inhibition", "hit"]].isna().all()
+    assert whole["percent_viability"] == pytest.approx(100, abs=15)
+    assert (half["fields"], half["blurred_fields"], half["percent_inhibition"]) == (1, 1, pytest.approx(0, abs=20))
+    assert pd.isna(calls(results)["CC05"])
+    assert "2 wells whose blurred fields are left out" in said(results)
+    evenly = tables | {"fields": tables["fields"].assign(out_of_focus=True)}
+    assert (paracount.report(save_run(tmp_path / "all", evenly)).wells["fields"] == 2).all()
+
+
+def test_two_strains_do_not_share_a_curve(judge):
+    sensitive = dose_plate("P1", {"x": (0.2, math.inf), "y": (1, math.inf)}).assign(Strain="LV9")
+    resistant = dose_plate("P2", {"x": (4, math.inf)}, rows_each=3).assign(Strain="R40")
+    ec50s = judge(pd.concat([sensitive, resistant], ignore_index=True)).compounds.set_index("compound")["ec50"]
+    assert ec50s.to_dict() == pytest.approx({"x (LV9)": 0.2, "y": 1, "x (R40)": 4}, rel=0.3)
 
 
 def test_names_stay_text_in_the_tables(judge, tmp_path):

@@ -83,5 +83,6 @@ def normalised(wells: pd.DataFrame, plates: pd.DataFrame, criteria: Criteria) ->
     viability = (100 * wells["hosts_per_field"] / control_hosts).where((control_hosts > 0) & holds_cells)
     toxic = (viability < criteria.min_viability).astype("boolean").where(viability.notna())
     judged = (wells["role"] == SAMPLE).fillna(False) & (plate["quality"] != FAILED) & viability.notna()
+    judged &= inhibition.notna() | toxic.fillna(False)
     hit = ((inhibition >= criteria.min_inhibition) & ~toxic).where(judged)
     return wells.assign(percent_inhibition=inhibition, percent_viability=viability, toxic=toxic, hit=hit)

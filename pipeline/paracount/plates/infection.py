@@ -49,19 +49,30 @@ def squared_loads(fields: pd.DataFrame, hosts: pd.DataFrame) -> pd.Series:
     return totals.fillna(0).astype("Int64").where(fields["status"] == "ok")
 
 
+def _blurred(fields: pd.DataFrame) -> pd.Series:
+    """Blur hides parasites long before hosts, which looks like a cure. A plate with no sharp field is even, though."""
+    if "out_of_focus" not in fields:
+        return pd.Series(False, fields.index)
+    kept, flag = ~fields["excluded"], fields["out_of_focus"].astype("boolean")
+    sharp = kept & ~flag.fillna(True)
+    return (kept & flag.fillna(False) & sharp.groupby(fields["plate"]).transform("any")).astype(bool)
+
+
 def pool_wells(fields: pd.DataFrame) -> pd.DataFrame:
     """Counts are pooled before dividing. A plate's fields without a well make one row."""
     keys, sums = ["plate", "well"], [*COUNTS, "squared_loads"]
-    kept, counted = ~fields["excluded"], fields["status"] == "ok"
+    kept, counted, blurred = ~fields["excluded"], fields["status"] == "ok", _blurred(fields)
     tallies = {
-        "fields": kept & counted,
+        "fields": kept & counted & ~blurred,
         "failed_fields": kept & ~counted,
         "excluded_fields": ~kept,
         "flagged_fields": kept & fields["flags"].notna(),
+        "blurred_fields": blurred,
+        "hosts_seen": fields["hosts"].astype("Int64").where(kept),
     }
-    parts = pd.concat([fields[keys], pd.DataFrame(tallies), fields.loc[kept, sums].astype("Int64")], axis=1)
+    parts = pd.concat([fields[keys], pd.DataFrame(tallies), fields.loc[kept & ~blurred, sums].astype("Int64")], axis=1)
     wells = with_figures(parts.groupby(keys, sort=False, dropna=False).sum(min_count=1).reset_index())
-    squares = _values(wells.pop("squared_loads"))
+    squares, seen = _values(wells.pop("squared_loads")), wells.pop("hosts_seen")
     cells = _values(wells["hosts"])
     shares = wilson(_values(wells["infected_hosts"]), cells)
     indices = mean_count(_values(wells["parasites_in_infected"]), squares, cells)
@@ -71,6 +82,8 @@ def pool_wells(fields: pd.DataFrame) -> pd.DataFrame:
         percent_infected_high=100 * shares[1],
         infection_index_low=100 * indices[0],
         infection_index_high=100 * indices[1],
+        # Per field, so that a well which lost one does not look toxic. Dying cells blur, so those fields count here.
+        hosts_per_field=_values(seen / (wells["fields"] + wells["blurred_fields"])),
         too_few_cells=wells["hosts"] < FEW_HOSTS_IN_A_WELL,
         **times,
     )

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pandas as pd
+from scipy.special import chdtri
 
 from paracount.plates.intervals import wilson
 
@@ -12,11 +13,13 @@ FORMULAS = {
     "parasitaemia": "100 x infected_red_cells / red_cells",
     "parasites_per_ul": "5,000,000 x (parasites - gametocytes) / red_cells",
 }
-_RED_CELLS_PER_UL, _FEW_CELLS = 5_000_000, 2000
+_RED_CELLS_PER_UL, FEW_CELLS = 5_000_000, 2000
 _FALCIPARUM, _OTHER = "falciparum", "non-falciparum"
 # A slide's parasites share its stain and its faults, so n of them count as the square root of n witnesses.
 _ENOUGH_EVIDENCE = 0.6
 _FEWEST_OF_EACH, _LEAST_SHARE_OF_EACH, _CLEAR_EVIDENCE = 5, 0.3, 1.0
+# In multiples of the binomial variance, which the fields of one film exceed a little.
+_UNEVEN_VARIANCE, _UNLIKELY = 4, 0.001
 
 
 def pool_slides(fields: pd.DataFrame, parasites: pd.DataFrame) -> pd.DataFrame:
@@ -40,11 +43,24 @@ def pool_slides(fields: pd.DataFrame, parasites: pd.DataFrame) -> pd.DataFrame:
         parasitaemia=100 * infected / cells,
         parasitaemia_low=100 * low,
         parasitaemia_high=100 * high,
-        parasites_per_ul=np.round(_RED_CELLS_PER_UL * (found - sexual) / cells),
+        parasites_per_ul=pd.array(np.round(_RED_CELLS_PER_UL * (found - sexual) / cells), "Int64"),
         species=pd.array([calls.get(slide) for slide in slides.index], "string"),
-        too_few_cells=~(cells >= _FEW_CELLS),
+        too_few_cells=~(cells >= FEW_CELLS),
     )
     return slides.reset_index()
+
+
+def uneven_slides(fields: pd.DataFrame) -> list[str]:
+    """Slides whose fields differ in parasitaemia more than one film's do, as when a folder holds several patients."""
+    uneven = []
+    for slide, own in fields[fields["counted"].isin([True]) & ~fields["excluded"]].groupby("slide", sort=False):
+        cells, infected = own[["red_cells", "infected_red_cells"]].to_numpy(float).T
+        expected, degrees = cells * infected.sum() / cells.sum(), len(own) - 1
+        if degrees and 0 < infected.sum() < cells.sum():
+            pearson = ((infected - expected) ** 2 / (expected * (1 - expected / cells))).sum()
+            if pearson > max(_UNEVEN_VARIANCE * degrees, chdtri(degrees, _UNLIKELY)):
+                uneven.append(slide)
+    return uneven
 
 
 def call_species(parasites: pd.DataFrame) -> str:

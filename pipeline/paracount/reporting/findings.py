@@ -13,6 +13,16 @@ Level = Literal["good", "note", "warning", "problem"]
 Tables = Mapping[str, pd.DataFrame]
 Run = Mapping[str, Any]
 _MOST_SPECIMENS = 3
+_FLAG_WORDS = {
+    "out_of_focus": "out of focus",
+    "saturated": "overexposed",
+    "debris": "with bright debris",
+    "clumps": "with clumps of nuclei that could not be counted",
+    "low_resolution": "with pixels too coarse to show parasites well",
+    "too_few_cells": "with hardly any cells",
+    "too_thick": "too thick to count",
+    "not_a_smear": "not recognised as a thin smear",
+}
 
 
 @dataclass(frozen=True)
@@ -37,8 +47,8 @@ def by_gravity(notices: list[Notice]) -> list[Notice]:
 
 
 def figure(value: float, digits: int = 3) -> str:
-    """To significant digits, with no exponent for everyday sizes."""
-    return "-" if pd.isna(value) else f"{float(f'{value:.{digits}g}'):,.10g}"
+    """To significant digits, with no exponent for everyday sizes. Halves round up, as in the page's script."""
+    return "-" if pd.isna(value) else f"{float(f'{value * (1 + 1e-12):.{digits}g}'):,.10g}"
 
 
 def places(table: pd.DataFrame, column: str = "well") -> str:
@@ -53,8 +63,14 @@ def places(table: pd.DataFrame, column: str = "well") -> str:
     return "; ".join(listed + ([f"and more in {counted(others, f'other {key}')}"] if others > 0 else []))
 
 
-def field_notices(fields: pd.DataFrame, run: Run, sized_by: str) -> list[Notice]:
-    """`sized_by` names the objects from which a pixel size is estimated."""
+def pixel_sizes(run: Run, *, estimated: bool = False) -> str:
+    """Their range, of all plates or of those where it was `estimated`."""
+    entries = [entry for entry in run["calibration"] if entry["pixel_size_from"] == "estimate" or not estimated]
+    sizes = sorted(entry["pixel_um"] for entry in entries)
+    return " to ".join(dict.fromkeys(map(figure, sizes[:1] + sizes[-1:])))
+
+
+def field_notices(fields: pd.DataFrame) -> list[Notice]:
     notices = []
     kept = fields[~fields["excluded"]]
     if len(failed := kept[kept["status"] != "ok"]):
@@ -63,9 +79,6 @@ def field_notices(fields: pd.DataFrame, run: Run, sized_by: str) -> list[Notice]
     flagged = kept.dropna(subset="flags")
     for flag in sorted({flag for flags in flagged["flags"].unique() for flag in flags.split()}):
         own = flagged[flagged["flags"].str.contains(rf"\b{flag}\b")]
-        text = f"Flagged {flag}: {len(own):,} of {counted(len(kept), 'field')} ({places(own, 'field')})."
+        text = f"{len(own):,} of {counted(len(kept), 'field')} {_FLAG_WORDS.get(flag, flag)} ({places(own, 'field')})."
         notices.append(Notice("warning", text))
-    if sizes := [f"{entry['pixel_um']:.2g}" for entry in run["calibration"] if entry["pixel_size_from"] == "estimate"]:
-        text = f"Pixel size estimated from the {sized_by}: {some(sizes, 5)} um. If you know it, give --pixel-size."
-        notices.append(Notice("note", text))
     return notices

@@ -1,14 +1,13 @@
 """A paragraph for a paper, saying what this run did."""
 
-from paracount.reporting.findings import Run, Tables
-from paracount_storage.phrases import counted, some
+from paracount.reporting.findings import Run, Tables, pixel_sizes
+from paracount_storage.phrases import counted
 
 _MEASURES = {"infection_index": "infection index", "percent_infected": "percentage of infected cells"}
 
 
 def _opening(run: Run, method: str) -> str:
-    sizes = some((f"{entry['pixel_um']:.3g}" for entry in run["calibration"]), 4)
-    estimated = any(entry["pixel_size_from"] == "estimate" for entry in run["calibration"])
+    sizes, estimated = pixel_sizes(run), pixel_sizes(run, estimated=True)
     scale = f" ({sizes} µm per pixel{', estimated from the cells' if estimated else ''})" if sizes else ""
     return f"Images{scale} were analysed with paracount {run['paracount_version']}, using {method}."
 
@@ -24,6 +23,7 @@ def plate_methods(tables: Tables, run: Run) -> str:
     published = "the method of Neves et al. (Cytometry A, 2014, doi:10.1002/cyto.a.22465)"
     border = "left out with their parasites" if settings["border"] == "drop" else "kept"
     excluded = (wells["excluded_fields"] > 0).sum()
+    blurred = wells["blurred_fields"].sum()
     sentences = [
         _opening(run, published if settings["method"] == "published" else _default_method(run)),
         f"Host cells were found from their nuclei{' and a cell stain' if channels['cytoplasm'] else ''}, "
@@ -33,6 +33,7 @@ def plate_methods(tables: Tables, run: Run) -> str:
         f"Counts from {counted(wells['fields'].sum(), 'field')} were pooled by well. The infection index is the "
         "percentage of infected cells multiplied by the mean number of parasites per infected cell.",
         f"Fields of {counted(excluded, 'well')} were excluded by the user." if excluded else "",
+        f"For being out of focus, {counted(blurred, 'field')} counted towards viability only." if blurred else "",
     ]
     return " ".join(filter(None, sentences + (_screen_methods(tables, run) if "plates" in tables else [])))
 
@@ -71,12 +72,14 @@ def _screen_methods(tables: Tables, run: Run) -> list[str]:
 
 def slide_methods(tables: Tables, run: Run) -> str:
     slides, excluded = tables["slides"], tables["fields"]["excluded"].sum()
+    flagged = slides["flagged_fields"].sum()
     published = "the method of Rosado et al. (Sensors, 2017), as trained on other images"
     method = published if run["settings"]["method"] == "published" else None
     sentences = [
         _opening(run, method or _default_method(run)),
         f"In all, {int(slides['red_cells'].sum()):,} red cells were counted on {counted(len(slides), 'thin film')}.",
         f"The user excluded {counted(excluded, 'field')}." if excluded else "",
+        f"Quality checks rejected {counted(flagged, 'field')}." if flagged else "",
         "Parasitaemia is the percentage of red cells holding an asexual parasite, pooled over a slide's fields, with "
         "Wilson's 95% interval. A cell with several parasites counts once, and gametocytes are reported apart. Stages "
         "and species were assigned automatically. Parasites per microlitre assume 5 million red cells per microlitre.",

@@ -44,7 +44,7 @@ def report_page(tables: Tables, run: Run) -> str:
         methods=methods,
         research_only=RESEARCH_ONLY,
         mapped="plates" in tables,
-        has_compounds="compounds" in tables and len(tables["compounds"]),
+        has_compounds="compounds" in tables and tables["compounds"]["wells"].any(),
         has_series="compounds" in tables and (tables["compounds"]["doses"] > 1).any(),
         pictures_left_out=0 if pictures is None else len(pictures) - len(shown["jpeg"]),
         tables_json=tables_json,

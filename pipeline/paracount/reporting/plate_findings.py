@@ -7,7 +7,18 @@ import pandas as pd
 
 from paracount.plates.exclusions import rows_among
 from paracount.plates.infection import FEW_HOSTS_IN_A_WELL
-from paracount.reporting.findings import Level, Notice, Run, Tables, Verdict, by_gravity, field_notices, figure, places
+from paracount.reporting.findings import (
+    Level,
+    Notice,
+    Run,
+    Tables,
+    Verdict,
+    by_gravity,
+    field_notices,
+    figure,
+    pixel_sizes,
+    places,
+)
 from paracount_storage.map_words import EMPTY, INFECTED, SAMPLE, UNINFECTED
 from paracount_storage.phrases import counted, some
 
@@ -22,11 +33,14 @@ _PATTERNS = {
 
 def plate_verdict(tables: Tables, run: Run) -> Verdict:
     wells = tables["wells"]
-    notices = field_notices(tables["fields"], run, "nuclei") + _well_notices(wells)
+    notices = field_notices(tables["fields"]) + _well_notices(wells)
+    if sizes := pixel_sizes(run, estimated=True):
+        text = f"The files give no pixel size, so it was estimated from the nuclei as {sizes} um"
+        notices.append(Notice("warning", f"{text}. The search for parasites depends on it: give --pixel-size."))
     if "plates" not in tables:
         return _counts_verdict(wells, by_gravity(notices))
     plates, compounds = tables["plates"], tables["compounds"]
-    notices += [*unmatched_wells(wells, tables["layout"]), *_plate_notices(plates, run), *_pattern_notices(plates)]
+    notices += [*map_notices(wells, tables["layout"]), *_plate_notices(plates, run), *_pattern_notices(plates)]
     if compounds.empty:
         others = some(
             tables["layout"].columns.difference([*_KEYS, "role", "compound", "concentration", "unit", "exclude"])
@@ -38,7 +52,7 @@ def plate_verdict(tables: Tables, run: Run) -> Verdict:
     z_primes = plates["z_prime"].dropna()
     figures = {
         "Z'" if len(plates) == 1 else "median Z'": f"{z_primes.median():.2f}" if len(z_primes) else "-",
-        **{call: f"{calls.get(call, 0):,}" for call in ("hit", "toxic", "inactive") if len(compounds)},
+        **{call: f"{calls.get(call, 0):,}" for call in ("hit", "toxic", "inactive") if len(calls)},
         "wells counted": f"{plates['wells'].sum():,}",
         "host cells": f"{wells['hosts'].sum():,}",
     }
@@ -111,15 +125,20 @@ def _best_hits(compounds: pd.DataFrame) -> str:
     return " ".join(sentences)
 
 
-def unmatched_wells(imaged: pd.DataFrame, layout: pd.DataFrame) -> list[Notice]:
+def map_notices(imaged: pd.DataFrame, layout: pd.DataFrame) -> list[Notice]:
+    """What is wrong with a map, as far as is known before anything is counted."""
     imaged = imaged[_KEYS].astype("string")
     unmapped = imaged[~rows_among(imaged, layout, _KEYS)]
     unseen = layout[~rows_among(layout, imaged, _KEYS) & (layout["role"] != EMPTY) & ~layout["exclude"]]
-    return [
+    notices = [
         Notice("warning", f"{counted(len(wells), 'well')} {text} ({places(wells)}).")
         for wells, text in ((unmapped, "imaged but not in the plate map"), (unseen, "in the plate map but not imaged"))
         if len(wells)
     ]
+    if INFECTED not in layout["role"].to_numpy() and layout["compound"].notna().any():
+        advice = "Write `infected` in the untreated wells, then run `paracount report` with --plate-map"
+        notices.append(Notice("problem", f"The plate map names no {INFECTED}. {advice}."))
+    return notices
 
 
 def _well_notices(wells: pd.DataFrame) -> list[Notice]:
@@ -128,6 +147,7 @@ def _well_notices(wells: pd.DataFrame) -> list[Notice]:
         sparse &= ~wells["role"].isin([EMPTY]) & ~(wells["toxic"].fillna(False) & wells["compound"].notna())
     cases: list[tuple[Level, pd.Series, str]] = [
         ("warning", sparse, f"with under {FEW_HOSTS_IN_A_WELL} hosts, which makes the figures noisy"),
+        ("warning", wells["blurred_fields"] > 0, "whose blurred fields are left out, since blur hides parasites"),
         ("note", wells["excluded_fields"] > 0, "excluded in whole or in part"),
     ]
     return [

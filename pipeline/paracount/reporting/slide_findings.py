@@ -4,6 +4,7 @@ from typing import Any
 
 import pandas as pd
 
+from paracount.plates.smears import FEW_CELLS, uneven_slides
 from paracount.reporting.findings import Notice, Run, Tables, Verdict, by_gravity, field_notices, figure, places
 from paracount_storage.phrases import counted, some
 
@@ -21,13 +22,15 @@ def slide_verdict(tables: Tables, run: Run) -> Verdict:
     elif len(slides) == 1:
         headline, detail = _one_slide(next(read.itertuples()))
     else:
-        headline = f"Parasites found on {len(positive):,} of {counted(len(read), 'slide')} counted."
+        light = (positive["parasitaemia"] < _LIGHT_PERCENT).sum()
+        doubt = f", on {light:,} of them no more than debris can give" if light else ""
+        headline = f"Parasites found on {len(positive):,} of {counted(len(read), 'slide')} counted{doubt}."
         highest = positive.nlargest(3, "parasitaemia")
         listed = ", ".join(f"{slide.slide} ({figure(slide.parasitaemia)}%)" for slide in highest.itertuples())
         detail = listed and f"Highest parasitaemia: {listed}."
     totals = {"fields": "fields", "red_cells": "red cells", "infected_red_cells": "infected", "parasites": "parasites"}
     figures = {caption: f"{int(slides[column].sum()):,}" for column, caption in totals.items()}
-    notices = field_notices(fields, run, "red cells") + _slide_notices(slides, fields)
+    notices = field_notices(fields) + _slide_notices(slides, fields)
     return Verdict("problem" if read.empty else "note", headline, detail, figures, by_gravity(notices))
 
 
@@ -37,9 +40,10 @@ def _one_slide(slide: Any) -> tuple[str, str]:
         return f"No parasite found in {counted(cells, 'red cell')}.", f"That shows only a parasitaemia below {high}%."
     sexual = f", and {counted(int(slide.gametocytes), 'gametocyte')}" if slide.gametocytes else ""
     species = "" if pd.isna(slide.species) else f" Species: {slide.species}."
+    doubt = " Debris alone can give so few." if slide.parasitaemia < _LIGHT_PERCENT else ""
     return (
-        f"Parasitaemia {figure(slide.parasitaemia)}%{sexual}.",
-        f"95% interval {low} to {high}%, in {cells:,} red cells.{species}",
+        f"Parasitaemia {figure(slide.parasitaemia)}%{sexual}.{doubt}",
+        f"95% interval {low} to {high}%, in {cells:,} red cells of {counted(slide.fields, 'field')}.{species}",
     )
 
 
@@ -58,10 +62,12 @@ def _slide_notices(slides: pd.DataFrame, fields: pd.DataFrame) -> list[Notice]:
     if (light := ((slides["parasites"] > 0) & (slides["parasitaemia"] < _LIGHT_PERCENT)).isin([True])).any():
         advice = "Debris alone can give so few, so check them in the gallery."
         notices.append(Notice("warning", f"Under {_LIGHT_PERCENT}% infected: {some(slides['slide'][light])}. {advice}"))
-    if (sparse := slides["too_few_cells"].isin([True]) & ~unread).any():
-        notices.append(
-            Notice("warning", f"Too few red cells to show a light infection on {some(slides['slide'][sparse])}.")
-        )
+    if (sparse := (slides["too_few_cells"] & (slides["parasitaemia"] < _LIGHT_PERCENT)).isin([True])).any():
+        text = f"Too few red cells to measure a light infection on {some(slides['slide'][sparse])}"
+        notices.append(Notice("warning", f"{text}. Add fields until there are {FEW_CELLS:,}."))
+    if uneven := uneven_slides(fields):
+        text = f"The fields of {some(uneven)} differ too much to be of one film, and are pooled as one"
+        notices.append(Notice("problem", f"{text}. If they are of several patients, give each a folder."))
     left_out = (fields["status"] == "ok") & ~fields["counted"].isin([True]) & ~fields["excluded"]
     for chosen, cause in ((left_out, "left out of the counts because of a flag"), (fields["excluded"], "excluded")):
         if chosen.any():

@@ -52,7 +52,9 @@ def _compounds_text(compounds: pd.DataFrame) -> str:
             "selectivity": table["selectivity_index"].combine(table["selectivity_relation"], bounded),
         }
     return as_text(
-        pd.DataFrame(shown | {"% inhibition": table["max_inhibition"], "% viability": table["min_viability"]})
+        pd.DataFrame(
+            shown | {"best % inhibition": table["max_inhibition"], "least % viability": table["min_viability"]}
+        )
     )
 
 

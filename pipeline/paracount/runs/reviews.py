@@ -11,7 +11,7 @@ from paracount.plates.criteria import Criteria
 from paracount.plates.exclusions import named_fields, rows_among, specimen_column
 from paracount.plates.infection import pool_wells
 from paracount.plates.smears import pool_slides
-from paracount.reporting.plate_findings import unmatched_wells
+from paracount.reporting.plate_findings import map_notices
 from paracount.runs.resources import PathLike
 from paracount.runs.results import Results, Tables
 from paracount.settings import updated
@@ -59,7 +59,7 @@ class Review:
             return {}
         wells = list(dict.fromkeys(imaged))
         layout = self.plate_map.laid_over(wells, physical)
-        for notice in unmatched_wells(pd.DataFrame(wells, columns=["plate", "well"]), layout) if announce else []:
+        for notice in map_notices(pd.DataFrame(wells, columns=["plate", "well"]), layout) if announce else []:
             print(notice.text, file=sys.stderr)
         return {"layout": layout}
 

@@ -101,4 +101,4 @@ function drawCompounds() {
   choose(COMPOUNDS[0]);
 }
 
-if (COMPOUNDS.length) drawCompounds();
+if (byId("compounds")) drawCompounds();

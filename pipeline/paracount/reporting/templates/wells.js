@@ -22,7 +22,7 @@ let shownWell = null, wellTable = null;
 
 const unitOf = row => (row.unit ?? "").replace(/^u(?=M$|g\/mL$)/, "µ");
 const doseOf = well => (well.concentration > 0 ? `${figure(well.concentration)} ${unitOf(well)}`.trim() : null);
-const isExcluded = well => well.excluded_fields > 0 && well.fields + well.failed_fields === 0;
+const isExcluded = well => well.excluded_fields > 0 && well.fields + well.failed_fields + well.blurred_fields === 0;
 const contentOf = well => [well.role !== "sample" && well.role, well.compound, doseOf(well)].filter(Boolean).join(", ");
 const describe = well => [`${well.plate} ${well.well ?? ""}`, contentOf(well)].filter(Boolean).map(plain).join("<br>");
 const positionOf = well => [ROW_NAMES.indexOf(well.well.slice(0, -2)), Number(well.well.slice(-2)) - 1];
@@ -95,7 +95,7 @@ function drawWellTable() {
 
 function drawWellPanel(well) {
   const [preview] = PREVIEWS.get(placeOf(well)) ?? [], overlays = OVERLAYS.get(placeOf(well)) ?? [];
-  const others = ["failed", "flagged", "excluded"].filter(kind => well[`${kind}_fields`]).map(kind => `${well[`${kind}_fields`]} ${kind}`);
+  const others = ["failed", "flagged", "blurred", "excluded"].filter(kind => well[`${kind}_fields`]).map(kind => `${well[`${kind}_fields`]} ${kind}`);
   const facts = [
     ["Hosts", `${whole(well.hosts)} in ${well.fields} ${well.fields === 1 ? "field" : "fields"}${others.map(text => `, ${text}`).join("")}`],
     ["Infected", well.percent_infected == null ? null : `${fixed(well.percent_infected)}%, index ${fixed(well.infection_index)}`],
