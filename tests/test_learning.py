@@ -15,6 +15,7 @@ from paracount.api.leishmania import training
 from paracount.learning.fitting import Examples, Schedule, fit_svm
 from paracount.learning.metrics import match_points, measures_with_intervals
 from paracount.learning.model import Model
+from paracount.reporting.scores import evaluation_text, training_text
 from paracount.runs.resources import open_model
 from paracount_storage.annotations import read_annotations
 
@@ -93,6 +94,28 @@ def test_evaluating_against_counts(drawn, tmp_path):
     assert figures["bias"].to_dict() == pytest.approx({"hosts": -25, "infected_hosts": 0, "percent_infected": 50 / 3})
 
 
+@pytest.mark.parametrize(("manual", "advised"), [(3, True), (2, False)])
+def test_counts_that_include_the_edge_are_not_taken_for_misses(tmp_path, manual, advised):
+    images = Drawing().cell(60, 60).cell(61, 140, 1).cell(130, 8).images()
+    (tmp_path / "counts.csv").write_text(f"field,hosts\narray1,{manual}\n")
+    figures = paracount.evaluate(count(images, border="drop"), tmp_path / "counts.csv")
+    assert figures["found"].to_dict() == {"hosts": 2, "hosts_with_border": 3}
+    assert ("--border keep" in evaluation_text(figures)) == advised
+
+
+@pytest.mark.parametrize(
+    ("name", "after", "verdict"),
+    [
+        ("f_measure", 95, "is better"),
+        ("f_measure", 91, "Keep the starting model"),
+        ("false_per_100_uninfected_hosts", 91, "is better"),
+        ("f_measure", np.nan, "too little to test"),
+    ],
+)
+def test_training_says_which_model_to_use(name, after, verdict):
+    assert verdict in training_text(pd.DataFrame({"starting model": 93.0, "new": after}, [name]))
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -152,6 +175,14 @@ def test_training_finds_parasites_too_faint_for_the_bundled_model(tmp_path, quic
     assert after > max(before + 5, 85)
     card = open_model(tmp_path / "m.npz", "leishmania").card["retrained"][0]
     assert card["figures"]["new model, cross-validated"]["f_measure"] > 80
+    assert "taught_fields" not in scores[1]
+    if source == "points":
+        both = paracount.leishmania([tmp_path / "train", tmp_path / "test"], nuclei="ch1", model=tmp_path / "m.npz")
+        plates = both.fields["plate"].unique()
+        marks = [pd.read_csv(tmp_path / plate.split("/")[0] / "truth.csv").assign(plate=plate) for plate in plates]
+        pd.concat(marks).to_csv(tmp_path / "both.csv", index=False)
+        fair = paracount.evaluate(both, tmp_path / "both.csv").loc["parasites"]
+        assert fair[["fields", "taught_fields_left_out", "f_measure"]].tolist() == [4, 4, after]
 
 
 def test_uninfected_wells_teach_away_false_parasites(tmp_path, quick_training):

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import paracount
 from paracount.api.malaria import training as smear_training
 from paracount.api.malaria.marks import read_marks
+from paracount.reporting.scores import evaluation_text
 from paracount.runs.resources import open_model
 from paracount.training.smears import courses, teaching
 from paracount_storage.annotations import Annotation
@@ -97,7 +98,8 @@ def slides(tmp_path_factory):
     return folder
 
 
-def test_the_default_method_learns_the_species_that_the_boxes_hold(monkeypatch, slides, tmp_path):
+@pytest.fixture
+def quick_training(monkeypatch):
     monkeypatch.setattr(courses, "_SIMULATED_FIELDS", 12)
     monkeypatch.setattr(smear_training, "_MOST_COPIES", 1)
     for module, name in [
@@ -105,10 +107,21 @@ def test_the_default_method_learns_the_species_that_the_boxes_hold(monkeypatch, 
         *((teaching, n) for n in ("_FIRST_PASS", "_STAGES", "_SPECIES")),
     ]:
         monkeypatch.setattr(module, name, replace(getattr(module, name), steps=250, vectors=32))
+
+
+def test_one_folder_is_tested_by_field(quick_training, tmp_path):
+    scene = {"height_px": 400, "width_px": 400, "pixel_um": 0.16, "parasitaemia": 25}
+    paracount.simulate("malaria", tmp_path / "one", slides=1, fields=2, settings=scene)
+    figures = paracount.train("malaria", tmp_path / "one", tmp_path / "m.npz", boxes=tmp_path / "one/truth.csv")
+    assert figures.loc["fields", "new model, on other fields of the one folder"] == 2
+
+
+def test_the_default_method_learns_the_species_that_the_boxes_hold(quick_training, slides, tmp_path):
     figures = paracount.train("malaria", slides, tmp_path / "model.npz", boxes=slides / "boxes.csv")
     assert (figures.loc["f1"] > 70).all()
-    calls = paracount.malaria(slides, model=tmp_path / "model.npz").slides["species"]
-    assert calls.tolist() == ["falciparum", "falciparum", "ovale", "ovale"]
+    results = paracount.malaria(slides, model=tmp_path / "model.npz")
+    assert results.slides["species"].tolist() == ["falciparum", "falciparum", "ovale", "ovale"]
+    assert "flatters" in evaluation_text(paracount.evaluate(results, slides / "boxes.csv"))
 
 
 def test_the_published_method_learns_one_svm_per_species_and_stage(slides, tmp_path):

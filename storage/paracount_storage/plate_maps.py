@@ -96,7 +96,7 @@ def _entries_by_sheet(path: Path) -> dict[Sheet, list[Entry]]:
     if not by_sheet:
         raise InputError(
             f"{path.name} lists no wells. A plate map is a table with a column 'well' and others such as "
-            "'compound', or grids with 1, 2, 3... along the top and A, B, C... down the side"
+            "'compound', or grids with 1, 2, 3... along the top and A, B, C... down the side, with none left out"
         )
     headings = [{heading for entry in entries for heading in entry.cells} for entries in by_sheet.values()]
     every = set().union(*headings)

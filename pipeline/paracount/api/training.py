@@ -1,5 +1,6 @@
 """`paracount.train`."""
 
+import sys
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,10 @@ class TrainingOptions(InputOptions):
     device: str = "auto"
     workers: int | None = None
     progress: bool = False
+
+    def announce_fitting(self) -> None:
+        if self.progress:
+            print("Fitting and cross-validating the model, which takes minutes.", file=sys.stderr)
 
 
 def train(assay: str, inputs: Any, output: PathLike, *, overwrite: bool = False, **options: Any) -> pd.DataFrame:

@@ -47,7 +47,7 @@ def inspect(
     as_json: Annotated[bool, typer.Option("--json", help="List every field, for a script.")] = False,
     **options: Any,
 ) -> None:
-    """Show the plates, wells, fields, channels and gaps that an input has."""
+    """List the plates, wells, channels and gaps of an input."""
     summary = paracount.inspect(inputs, **options).summary
     print(json.dumps(summary) if as_json else inventory(summary))
     if not any(field["shape"] for field in summary["fields"]):

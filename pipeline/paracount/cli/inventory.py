@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from paracount_storage.errors import some_of
+from paracount_storage.phrases import counted
 
 _MOST_PLATES, _MOST_PROBLEMS = 12, 12
 
@@ -27,7 +28,7 @@ def problem_lines(gaps: Sequence[str], causes: Sequence[tuple[str, str, str]]) -
     """`causes` has a plate, a field and what is wrong with it."""
     lines = [f"Missing: {gap}" for gap in gaps]
     if causes:
-        lines.append(f"{_counted(len(causes), 'field')} cannot be read in full:")
+        lines.append(f"{counted(len(causes), 'field')} cannot be read in full:")
         lines += [f"  {plate} {field}: {cause}" for plate, field, cause in causes[:_MOST_PROBLEMS]]
     if len(causes) > _MOST_PROBLEMS:
         lines.append(f"  ... and {len(causes) - _MOST_PROBLEMS} more; `paracount inspect --json` lists them")
@@ -47,13 +48,9 @@ def _plate_lines(name: str, fields: list[Mapping[str, Any]]) -> list[str]:
             dict.fromkeys(f"{field['pixel_um']:.4g} um" if field["pixel_um"] else "unknown" for field in known), 3
         ),
     }
-    return [f"{name}: {_counted(len(fields), 'field')}", *(f"  {key:16}{text}" for key, text in facts.items() if text)]
+    return [f"{name}: {counted(len(fields), 'field')}", *(f"  {key:16}{text}" for key, text in facts.items() if text)]
 
 
 def _span(numbers: Iterable[int]) -> str:
     ordered = sorted(set(numbers))
     return " to ".join(map(str, dict.fromkeys(ordered[:1] + ordered[-1:])))
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"

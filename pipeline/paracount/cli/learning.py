@@ -28,7 +28,7 @@ from paracount.cli.options import (
 def train(
     assay: Annotated[str, typer.Argument(metavar="leishmania|malaria")],
     inputs: Inputs,
-    output: Output,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The file to write, as model.npz.")],
     nuclei: Nuclei = None,
     parasites: Parasites = None,
     teacher: Annotated[
@@ -61,9 +61,15 @@ def train(
     overwrite: Overwrite = False,
     **options: Any,
 ) -> None:
-    """Teach a model on your own images, and report cross-validated figures."""
+    """Teach a model on your own images.
+
+    For leishmania give --teacher, --uninfected or --points; for malaria, --boxes. It says whether the new model is
+    better, by cross-validation.
+    """
     figures = paracount.train(**arguments(locals()), progress=True)
-    print(f"{figures.round(1).astype(object).fillna('-').to_string()}\nModel: {output}")
+    from paracount.reporting.scores import training_text
+
+    print(f"{training_text(figures)}\nModel: {output}")
 
 
 def evaluate(
@@ -82,7 +88,9 @@ def evaluate(
 ) -> None:
     """Compare a run with marked points, boxes or manual counts."""
     figures = paracount.evaluate(**locals())
-    print(figures.round(2).astype(object).fillna("-").T.to_string())
+    from paracount.reporting.scores import evaluation_text
+
+    print(evaluation_text(figures))
 
 
 def simulate(
@@ -91,12 +99,15 @@ def simulate(
     wells: Annotated[int | None, typer.Option(help="For leishmania. [default: 4]")] = None,
     slides: Annotated[int | None, typer.Option(help="For malaria. [default: 2]")] = None,
     fields: Annotated[int, typer.Option(help="Fields per well or slide.")] = 1,
-    seed: int = 0,
+    seed: Annotated[int, typer.Option(help="The same seed gives the same images.")] = 0,
     config: Config = None,
     settings: Settings = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write images with known truth: smears, or a plate with ch1 DNA, ch2 cytoplasm and ch3 a parasite stain."""
+    """Write images with known truth.
+
+    A plate has ch1 DNA, ch2 cytoplasm and ch3 a parasite stain.
+    """
     counts = paracount.simulate(**arguments(locals())).counts
     print(f"{len(counts)} fields with {counts['parasites'].sum()} parasites: {output}")
 

@@ -15,9 +15,9 @@ BAD_INPUT, SOME_FIELDS_FAILED = 2, 3
 
 # Text, because a path would lose the second slash of a URL.
 Inputs = Annotated[
-    list[str], typer.Argument(metavar="INPUT...", help="Folders, image files, or OME-Zarr stores by path or URL.")
+    list[str], typer.Argument(metavar="INPUT", help="Folders, image files, or OME-Zarr stores by path or URL.")
 ]
-Output = Annotated[Path, typer.Option("--output", "-o", help="Where to write.")]
+Output = Annotated[Path, typer.Option("--output", "-o", metavar="OUT", help="The folder to write.")]
 Nuclei = Annotated[str | None, typer.Option(metavar="CH", help="The DNA channel. Not needed if there is one channel.")]
 Parasites = Annotated[
     str | None, typer.Option(metavar="CH", help="A parasite stain. Without it, parasites are found in the DNA channel.")

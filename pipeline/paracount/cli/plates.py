@@ -24,7 +24,8 @@ def _screen_options(
         float | None, typer.Option(metavar="PERCENT", help="What a hit must reach. [default: 50]")
     ] = None,
     min_viability: Annotated[
-        float | None, typer.Option(metavar="PERCENT", help="A well with fewer hosts is toxic. [default: 50]")
+        float | None,
+        typer.Option(metavar="PERCENT", help="Of the controls' hosts; less is toxic. [default: 50]"),
     ] = None,
     min_selectivity: Annotated[
         float | None, typer.Option(metavar="RATIO", help="A lower CC50 / EC50 is not a hit. [default: 5]")
@@ -38,7 +39,7 @@ def _screen_options(
 def demo(
     output: Output = Path("demo"), assay: Annotated[str, typer.Option(metavar="leishmania|malaria")] = "leishmania"
 ) -> None:
-    """Simulate a small drug plate or three smears, analyse them, and write the report."""
+    """Try it on a simulated drug plate, or on smears."""
     conclude(paracount.demo(output, assay=assay, progress=True), output)
     print(f"The simulated images and their truth: {output / 'images'}")
 
@@ -67,7 +68,7 @@ def leishmania(
 
 @with_options(_screen_options)
 def report(
-    results: Annotated[list[Path], typer.Argument(metavar="OUT...", help="Folders of results. Several are merged.")],
+    results: Annotated[list[Path], typer.Argument(metavar="OUT", help="Folders of results. Several are merged.")],
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Where to write. [default: OUT, or `merged` for several]")
     ] = None,
@@ -81,7 +82,10 @@ def report(
     overwrite: Overwrite = False,
     **options: Any,
 ) -> None:
-    """Make the summaries and the report again from saved tables, without reading images."""
+    """Report again, with another map or exclusions.
+
+    It works from the saved tables, without reading images.
+    """
     keywords = arguments(locals())
     from paracount.api.reports import destination, report
 

@@ -9,7 +9,10 @@ from paracount.cli.runs import assay_command, conclude
 
 @assay_command
 def malaria(inputs: Inputs, output: Output, **options: Any) -> None:
-    """Count red cells and parasites in thin smears, one folder a slide. For research, not diagnosis."""
+    """Give the parasitaemia of thin blood smears.
+
+    Put each slide's pictures in a folder of their own. For research, not diagnosis.
+    """
     conclude(paracount.malaria(**arguments(locals()), progress=True), output)
 
 

@@ -22,6 +22,7 @@ from paracount.runs.resources import PathLike, as_list, describe_inputs, open_mo
 from paracount.runs.results import Results
 from paracount.runs.reviews import SCREEN_FILES, Review
 from paracount.runs.shards import save_shard
+from paracount.training.taught import TAUGHT
 from paracount_storage.claims import Shard, Workspace
 from paracount_storage.errors import InputError
 from paracount_storage.journal import open_journal
@@ -80,6 +81,7 @@ def _counted(
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
         "files": [*assay.table_files, *(SCREEN_FILES if layout else ()), REPORT, *pictures],
         **({SHARDS: shard.count} if shard else {}),
+        **({TAUGHT: model.card[TAUGHT]} if TAUGHT in model.card else {}),
     }
     # Absolute, because a cluster's workers start in other folders.
     workspace = None if output is None else Workspace(ResultsFolder(Path(output).absolute()), shard)

@@ -11,6 +11,7 @@ from paracount.learning.metrics import match_points, measures_with_intervals
 from paracount.runs.resources import PathLike
 from paracount.runs.results import Results
 from paracount.training.examples import in_subpixels
+from paracount.training.taught import fair_fields
 from paracount_kernels.backend import Array
 from paracount_kernels.grids import SUBPIXELS
 from paracount_storage.annotations import COUNT_COLUMNS, Annotation, by_field, read_annotations
@@ -58,18 +59,20 @@ def _compare_points(
     table, fields = getattr(results, objects), results.fields.set_index(["plate", "field"])
     rows_of, points = table.groupby(["plate", "field"]).indices, in_subpixels(table[["y", "x"]].to_numpy())
     diameters_px = {entry["plate"]: entry["nucleus_diameter_px"] for entry in results.run["calibration"]}
+    shapes = {key: (int(fields.loc[key, "height_px"]), int(fields.loc[key, "width_px"])) for key in marks}
+    marked = {key: marked_points(own, kinds, shapes[key]) for key, own in marks.items()}
+    keys, taught = fair_fields(marked, results.run if objects == "parasites" else {})
     tallies = []
-    for key, own in marks.items():
-        field, diameter_px = fields.loc[key], diameters_px[key[0]]
-        shape = int(field["height_px"]), int(field["width_px"])
-        found, true = points[rows_of.get(key, [])], marked_points(own, kinds, shape)
+    for key in keys:
+        field, diameter_px, shape = fields.loc[key], diameters_px[key[0]], shapes[key]
+        found, true = points[rows_of.get(key, [])], marked[key]
         radius_px = radius_um / field["pixel_um"] if radius_um else diameter_px
         found_rows, true_rows = match_points(found, true, round(radius_px * SUBPIXELS))
         margin = _BORDER_DIAMETERS * diameter_px if results.run["settings"]["border"] == "drop" else -np.inf
         judged_found, judged_true = _interior(found, shape, margin), _interior(true, shape, margin)
         judged_found[found_rows] = judged_true[true_rows]
         tallies.append((judged_true[true_rows].sum(), judged_found.sum(), judged_true.sum()))
-    return {"fields": len(marks), **measures_with_intervals(np.array(tallies))}
+    return {"fields": len(keys), **measures_with_intervals(np.array(tallies)), **taught}
 
 
 def _interior(points: Array, shape: tuple[int, int], margin_px: float) -> Array:
@@ -82,9 +85,14 @@ def _compare_counts(fields: pd.DataFrame, marks: Marks) -> pd.DataFrame:
             raise InputError(f"{own[1].place} counts field {name} a second time")
     manual = pd.DataFrame([own[0].values for own in marks.values()], columns=COUNT_COLUMNS, dtype=float)
     manual["percent_infected"] = manual["percent_infected"].fillna(100 * manual["infected_hosts"] / manual["hosts"])
-    found = fields.loc[list(marks), list(COUNT_COLUMNS)].astype(float).reset_index(drop=True)
+    found = fields.loc[list(marks), [*COUNT_COLUMNS, "border_hosts", "border_parasites"]]
+    found = found.astype(float).reset_index(drop=True)
+    # Counts do not say what was done at the edge, and in a small field a third of the cells lie there.
+    for name in ("hosts", "parasites") if found["border_hosts"].any() else ():
+        manual[f"{name}_with_border"] = manual[name]
+        found[f"{name}_with_border"] = found[name] + found[f"border_{name}"]
     rows: dict[str, Any] = {}
-    for name in COUNT_COLUMNS:
+    for name in manual:
         known = manual[name].notna() & found[name].notna()
         if not known.any():
             continue

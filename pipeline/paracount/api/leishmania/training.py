@@ -27,6 +27,7 @@ from paracount.settings import configured
 from paracount.tiling import spread_order
 from paracount.training.lessons import Lesson, LessonAnalysis, examine
 from paracount.training.simulated import simulated_parasites
+from paracount.training.taught import card_after
 from paracount_kernels.backend import Array
 from paracount_storage.annotations import by_field, read_annotations
 from paracount_storage.errors import InputError
@@ -86,6 +87,7 @@ def train(
                 known = marks.get(key, np.empty((0, 2), np.int64))
                 lessons[number] = replace(lessons[number], parasites=known, doubtful=None, uninfected=key in clean)
         pupil = analyses[0].pupil
+        options.announce_fitting()
         svm, figures = _learn(lessons, _folds(fields), pupil, engine)
 
     sources = {"teacher": teacher, "uninfected_fields": len(clean), "marked_fields": len(marks), "fields": len(fields)}
@@ -95,7 +97,7 @@ def train(
         **sources,
         "figures": json.loads(figures.to_json()),
     }
-    card = {**start.card, "retrained": [*start.card.get("retrained", []), entry]}
+    card = card_after(start.card, entry, {key: marks[key] for key in map(_key, fields) if key in marks})
     return replace(start, svms={**start.svms, pupil.parasite_svm: svm}, card=card), figures
 
 

@@ -8,6 +8,7 @@ from paracount.assays.malaria.stains import RED_CELL_UM
 from paracount.runs.resources import PathLike
 from paracount.runs.results import Results
 from paracount.training.smears.marks import agreement_figures
+from paracount.training.taught import fair_fields
 from paracount_storage.errors import InputError
 
 _KEYS = ["slide", "field"]
@@ -28,4 +29,5 @@ def evaluate(results: Results, truth: PathLike) -> pd.DataFrame:
         )
         return marks[key].agreement(found[["y", "x"]].to_numpy(), found["stage"].tolist(), cells, cell_px / RED_CELL_UM)
 
-    return pd.DataFrame([agreement_figures(list(map(agreement, marks)))], index=["parasites"])
+    keys, taught = fair_fields({key: own.boxes for key, own in marks.items()}, results.run)
+    return pd.DataFrame([agreement_figures(list(map(agreement, keys))) | taught], index=["parasites"])

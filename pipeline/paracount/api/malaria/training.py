@@ -27,6 +27,7 @@ from paracount.training.smears.courses import learn_default, learn_published
 from paracount.training.smears.lessons import real_lessons
 from paracount.training.smears.marks import MarkedSmear, Marks
 from paracount.training.smears.published import published_lesson
+from paracount.training.taught import card_after
 from paracount_storage.errors import InputError
 from paracount_storage.fields import COLOURS
 from paracount_storage.sources import whole
@@ -59,21 +60,21 @@ def train(
         raise InputError(f"{boxes} marks no parasite")
     keys = [key for key in by_key if key in marks]
     keys = [keys[number] for number in sorted(spread_order(len(keys))[:_MOST_FIELDS])]
-    patients, start = (
-        pd.factorize(pd.Series([slide for slide, _ in keys]))[0].tolist(),
-        open_model(options.model, "malaria"),
-    )
+    patients = pd.factorize(pd.Series([slide for slide, _ in keys]))[0].tolist()
+    start = open_model(options.model, "malaria")
 
     with start_engine(options.workers) as engine:
         backend = open_backend(options.device, engine.workers)
         plans = plan_smears([by_key[key] for key in keys], parameters, start, backend, engine)
         if parameters.method == "published":
             staged = _study(published_lesson, plans, keys, marks, engine, options.progress)
+            options.announce_fitting()
             svms, figures = learn_published(staged, patients, SCHEDULES[schedule or "quick"], engine.map, backend.name)
         else:
             lessons_of = partial(real_lessons, copies=min(_LESSONS_WANTED // len(keys), _MOST_COPIES))
             lessons = _study(lessons_of, plans, keys, marks, engine, options.progress)
             setup = next(plan.setup for plan in plans if isinstance(plan, PlannedSmear))
+            options.announce_fitting()
             svms, figures = learn_default(lessons, patients, setup, engine.map)
 
     outdated = PUBLISHED if parameters.method == "published" else SPECIES
@@ -83,9 +84,10 @@ def train(
         "paracount_version": __version__,
         "fields": len(keys),
         "patients": len(set(patients)),
+        "figures": json.loads(figures.to_json()),
     }
-    history = [*start.card.get("retrained", []), entry | {"figures": json.loads(figures.to_json())}]
-    return Model("malaria", kept | svms, {**start.card, "retrained": history}), figures
+    card = card_after(start.card, entry, {key: marks[key].boxes for key in keys})
+    return Model("malaria", kept | svms, card), figures
 
 
 def _study(

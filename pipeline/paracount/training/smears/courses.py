@@ -32,7 +32,8 @@ def learn_default(
     own: list[list[Lesson]], patients: list[int], setup: Setup, mapper: Mapper
 ) -> tuple[dict[str, AnySvm], pd.DataFrame]:
     simulated = Source(list(chain(*mapper(partial(simulated_lessons, setup), range(_SIMULATED_FIELDS)))), 1)
-    folds, marks = np.array(patients) % _FOLDS, sum((lessons[0].marks for lessons in own), Marks())
+    by_patient, marks = len(set(patients)) > 1, sum((lessons[0].marks for lessons in own), Marks())
+    folds = np.array(patients if by_patient else range(len(own))) % _FOLDS
     held = [name for name in SPECIES_NAMES if marks.species.count(name) >= _ENOUGH_OF_A_SPECIES]
     species = held if len(held) > 1 else [SPECIES_NAMES[0], NON_FALCIPARUM]
     weight = _USER_WEIGHT * min(len(marks.boxes) / _ENOUGH_PARASITES, 1)
@@ -58,7 +59,8 @@ def learn_default(
 
     final, *held_out = mapper(fit, [None, *range(folds.max() + 1 if folds.any() else 0)])
     figures = {"starting model": examine(lambda fold: setup.model.svms)}
-    figures["new model, cross-validated"] = examine(held_out.__getitem__) if held_out else {}
+    heading = "new model, cross-validated" if by_patient else "new model, on other fields of the one folder"
+    figures[heading] = examine(held_out.__getitem__) if held_out else {}
     return final, pd.DataFrame(figures, dtype=float)
 
 
