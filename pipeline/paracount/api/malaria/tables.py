@@ -9,11 +9,12 @@ import pandas as pd
 
 from paracount.api.malaria.plan import PlannedSmear
 from paracount.assays.malaria.cells import CELL
-from paracount.assays.malaria.findings import COUNTS, PARASITE, PORTRAIT, Findings
+from paracount.assays.malaria.findings import PARASITE, PORTRAIT, Findings
 from paracount.assays.malaria.quality import FLAGS, Quality
 from paracount.assays.malaria.rims import diameters
 from paracount.assays.malaria.stains import RED_CELL_UM
 from paracount.engine.graph import Failure
+from paracount.plates.smears import COUNTS
 from paracount.reporting.gallery import cap_gallery
 from paracount.runs.object_tables import object_table
 from paracount_storage.fields import Field

@@ -14,7 +14,6 @@ from paracount_kernels.outlines import paint_ellipses
 STAGES = RING, TROPHOZOITE, SCHIZONT, GAMETOCYTE = "ring", "trophozoite", "schizont", "gametocyte"
 SPECIES_NAMES = ("falciparum", "vivax", "ovale", "malariae")
 NON_FALCIPARUM, MIXED, UNDETERMINED = "non-falciparum", "mixed", "undetermined"
-COUNTS = ("red_cells", "infected_red_cells", "parasites", *(f"{stage}s" for stage in STAGES))
 
 PARASITE = np.dtype(
     [
@@ -47,9 +46,9 @@ class Findings:
         return np.bincount(held["red_cell"], minlength=len(self.cells) + 1)[1:]
 
     def counts(self) -> dict[str, int]:
-        stages = [int((self.parasites["stage"] == stage).sum()) for stage in STAGES]
+        stages = {f"{stage}s": int((self.parasites["stage"] == stage).sum()) for stage in STAGES}
         infected = int(np.count_nonzero(self.loads(asexual=True)))
-        return dict(zip(COUNTS, (len(self.cells), infected, len(self.parasites), *stages), strict=True))
+        return {"red_cells": len(self.cells), "infected_red_cells": infected, "parasites": len(self.parasites)} | stages
 
     def cell_labels(self, window: Window) -> Array:
         labels, corner = _blank(window)
