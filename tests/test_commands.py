@@ -76,6 +76,15 @@ def test_a_bad_file_fails_its_own_field(plate, capsys, damage, cause, channel, t
     assert results.wells.loc[1, ["hosts", "parasites", "percent_infected", "infection_index_high"]].isna().all()
 
 
+def test_files_that_a_pattern_leaves_out_are_named(tmp_path, capsys):
+    paracount.simulate("malaria", tmp_path / "in", slides=1, settings={"height_px": 400, "width_px": 400})
+    picture = next(tmp_path.rglob("*.jpg"))
+    picture.with_name("P7_IMG_0412.jpg").write_bytes(picture.read_bytes())
+    assert run_command("malaria", tmp_path / "in", "-o", tmp_path / "out", "--pattern", "{plate}_IMG_{field}.jpg") == 0
+    assert paracount.load(tmp_path / "out").slides["slide"].tolist() == ["P7"]
+    assert f"leaves out {picture.name}" in capsys.readouterr().out
+
+
 def test_a_run_in_which_every_field_fails(tmp_path, capsys):
     (tmp_path / "a.tif").touch()
     assert run_command("leishmania", tmp_path, "-o", tmp_path / "out") == 2

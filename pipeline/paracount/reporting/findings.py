@@ -70,8 +70,8 @@ def pixel_sizes(run: Run, *, estimated: bool = False) -> str:
     return " to ".join(dict.fromkeys(map(figure, sizes[:1] + sizes[-1:])))
 
 
-def field_notices(fields: pd.DataFrame) -> list[Notice]:
-    notices = []
+def field_notices(fields: pd.DataFrame, run: Run) -> list[Notice]:
+    notices = [Notice("warning", f"Not counted: {gap}.") for gap in run.get("gaps", ())]
     kept = fields[~fields["excluded"]]
     if len(failed := kept[kept["status"] != "ok"]):
         text = f"{len(failed):,} of {counted(len(kept), 'field')} could not be counted ({places(failed, 'field')})"

@@ -33,7 +33,7 @@ _PATTERNS = {
 
 def plate_verdict(tables: Tables, run: Run) -> Verdict:
     wells = tables["wells"]
-    notices = field_notices(tables["fields"]) + _well_notices(wells)
+    notices = field_notices(tables["fields"], run) + _well_notices(wells)
     if sizes := pixel_sizes(run, estimated=True):
         text = f"The files give no pixel size, so it was estimated from the nuclei as {sizes} um"
         notices.append(Notice("warning", f"{text}. The search for parasites depends on it: give --pixel-size."))

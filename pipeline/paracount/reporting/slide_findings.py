@@ -30,7 +30,7 @@ def slide_verdict(tables: Tables, run: Run) -> Verdict:
         detail = listed and f"Highest parasitaemia: {listed}."
     totals = {"fields": "fields", "red_cells": "red cells", "infected_red_cells": "infected", "parasites": "parasites"}
     figures = {caption: f"{int(slides[column].sum()):,}" for column, caption in totals.items()}
-    notices = field_notices(fields) + _slide_notices(slides, fields)
+    notices = field_notices(fields, run) + _slide_notices(slides, fields)
     return Verdict("problem" if read.empty else "note", headline, detail, figures, by_gravity(notices))
 
 

@@ -61,7 +61,8 @@ def _counted(
     savers = options.exporters | ({OVERLAYS: save_overlay} if options.overlays else {})
     if output is None and (needs := [*savers, *(["shards"] if shard else [])]):
         raise InputError(f"{' and '.join(needs)} need an output folder")
-    found = assay.find_fields(sources, options)
+    surveyed = assay.find_fields(sources, options)
+    found = surveyed.fields
     physical = {field.plate: field.physical_plate for field in found}
     layout = review.layout_for([(field.plate, field.well) for field in found], physical, announce=options.progress)
     placement, model = options.place(found), open_model(options.model, assay.name)
@@ -76,6 +77,7 @@ def _counted(
     record: dict[str, Any] = {
         "paracount_version": __version__,
         "settings": settings,
+        "gaps": surveyed.gaps,
         "formulas": assay.formulas,
         "device": placement.backend.name,
         "started": datetime.now(UTC).isoformat(timespec="seconds"),

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from paracount_storage.discovery import survey
-from paracount_storage.fields import Field
 from paracount_storage.layouts.assembly import Found
 
 
@@ -26,5 +25,5 @@ class InputOptions:
     def survey(self, sources: list[Any], channels: Collection[str] = (), ignored: Path | None = None) -> Found:
         return survey(sources, channels=channels, ignored=ignored, **self.given)
 
-    def find_fields(self, sources: list[Any], channels: Collection[str] = (), *, smears: bool = False) -> list[Field]:
-        return survey(sources, channels=channels, smears=smears, **self.given).fields
+    def find_fields(self, sources: list[Any], channels: Collection[str] = (), *, smears: bool = False) -> Found:
+        return survey(sources, channels=channels, smears=smears, **self.given)

@@ -37,6 +37,7 @@ def merged(runs: Mapping[Path, Results], *, new_map: bool) -> Results:
     inputs = list(dict.fromkeys(item for record in records for item in record["settings"]["inputs"]))
     run = {name: value for record in reversed(records) for name, value in record.items()} | {
         "settings": records[0]["settings"] | {"inputs": inputs, "merged": list(map(str, runs))},
+        "gaps": list(dict.fromkeys(gap for record in records for gap in record.get("gaps", ()))),
         "calibration": [entry for record in records for entry in record["calibration"]],
         "files": list(dict.fromkeys(file for record in records for file in record["files"] if "/" not in file)),
         **{name: round(sum(record[name] for record in records), 2) for name in ("tiles", "seconds")},

@@ -12,6 +12,7 @@ from paracount.runs.inputs import InputOptions
 from paracount.tiling import Analysis, Window
 from paracount_kernels.backend import Array, Backend
 from paracount_storage.fields import Field
+from paracount_storage.layouts.assembly import Found
 
 Painter = Callable[[Window], Array]
 
@@ -61,7 +62,7 @@ class Assay(Protocol):
     def settings(self) -> dict[str, Any]:
         """Everything that decides the results, other than the images and the model."""
 
-    def find_fields(self, sources: list[Any], options: InputOptions) -> list[Field]:
+    def find_fields(self, sources: list[Any], options: InputOptions) -> Found:
         """Also refuses a call that cannot work, before any pixel is read."""
 
     def plan(self, fields: Sequence[Field], model: Model, backend: Backend, engine: Engine) -> Sequence[Any]:

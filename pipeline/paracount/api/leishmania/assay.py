@@ -22,6 +22,7 @@ from paracount.runs.reviews import Review
 from paracount.settings import configured
 from paracount_kernels.backend import Backend
 from paracount_storage.fields import Field
+from paracount_storage.layouts.assembly import Found
 
 
 def leishmania(
@@ -75,10 +76,10 @@ class _Infection:
         channels = {role: name and name.casefold() for role, name in asdict(self.choice).items()}
         return {"channels": channels, **asdict(self.parameters)}
 
-    def find_fields(self, sources: list[Any], options: InputOptions) -> list[Field]:
-        fields = options.find_fields(sources, self.choice.named)
-        self.choice.check(fields)
-        return fields
+    def find_fields(self, sources: list[Any], options: InputOptions) -> Found:
+        found = options.find_fields(sources, self.choice.named)
+        self.choice.check(found.fields)
+        return found
 
     def plan(self, fields: Sequence[Field], model: Model, backend: Backend, engine: Engine) -> list[Planned | Failure]:
         return plan_fields(fields, self.choice, self.parameters, model, backend, engine)

@@ -65,7 +65,7 @@ def train(
         raise InputError("--teacher makes a model for the DNA alone: it takes another channel, and no --parasites")
     parameters = configured(Parameters(), config, settings, pixel_size_um=pixel_size)
     choice = ChannelChoice(nuclei, teacher or parasites)
-    fields = options.find_fields(inputs, choice.named)
+    fields = options.find_fields(inputs, choice.named).fields
     choice.check(fields)
     clean, marks = _uninfected_fields(fields, uninfected), _marked_fields(fields, choice, points, parasite_type)
     if both := [key for key in clean if len(marks.get(key, ()))]:

@@ -21,6 +21,7 @@ from paracount.runs.results import Results
 from paracount.settings import configured
 from paracount_kernels.backend import Backend
 from paracount_storage.fields import Field
+from paracount_storage.layouts.assembly import Found
 
 
 def malaria(
@@ -58,7 +59,7 @@ class _Smears:
     def settings(self) -> dict[str, Any]:
         return asdict(self.parameters)
 
-    def find_fields(self, sources: list[Any], options: InputOptions) -> list[Field]:
+    def find_fields(self, sources: list[Any], options: InputOptions) -> Found:
         return options.find_fields(sources, smears=True)
 
     def plan(

@@ -53,7 +53,7 @@ def train(
         raise InputError("give the parasites' boxes with --boxes: a CSV file, a COCO file or a folder of YOLO files")
     if schedule and (schedule not in SCHEDULES or parameters.method != "published"):
         raise InputError("--schedule is quick or full, and goes with --method published")
-    found = options.find_fields(inputs, smears=True)
+    found = options.find_fields(inputs, smears=True).fields
     by_key = {(field.plate, field.name): field for field in found}
     marks = read_marks(boxes, by_key, lambda key: by_key[key].shape(COLOURS))
     if not any(len(own.boxes) for own in marks.values()):
