@@ -85,6 +85,19 @@ def test_files_that_a_pattern_leaves_out_are_named(tmp_path, capsys):
     assert f"leaves out {picture.name}" in capsys.readouterr().out
 
 
+def test_an_iphones_pictures_fail_until_they_are_converted(tmp_path, capsys):
+    paracount.simulate("malaria", tmp_path / "in", slides=1, settings={"height_px": 400, "width_px": 400})
+    picture = next(tmp_path.rglob("*.jpg"))
+    (tmp_path / "in/other").mkdir()
+    for path in (picture.with_suffix(".HEIC"), tmp_path / "in/other/IMG_0001.HEIC"):
+        path.write_bytes(b"\0\0\0\x18ftypheic")
+    assert run_command("malaria", tmp_path / "in", "-o", tmp_path / "out") == 3
+    assert "IMG_0001.HEIC is HEIC" in capsys.readouterr().err
+    slides = paracount.load(tmp_path / "out").slides.set_index("slide")
+    assert slides["failed_fields"].to_dict() == {"other": 1, picture.parent.name: 0}
+    assert slides["parasitaemia"].isna()["other"]
+
+
 def test_a_run_in_which_every_field_fails(tmp_path, capsys):
     (tmp_path / "a.tif").touch()
     assert run_command("leishmania", tmp_path, "-o", tmp_path / "out") == 2

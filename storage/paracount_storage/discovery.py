@@ -93,6 +93,9 @@ def _local_plates(
     labels = folder_labels(listing.roots)
     for path in listing.stores:
         yield _store_plates(Location.of(path), labels[path.parent], axes)
+    for path in dict.fromkeys(listing.heic):
+        problem = f"{path.name} is HEIC, which cannot be read. Save a JPEG of the same name beside it"
+        yield labels[path.parent], Found([Field(labels[path.parent], None, path.stem, {}, problem)])
     if pattern:
         yield from ((labels[folder], found) for folder, found in patterned_plates(listing, labels, pattern))
         return

@@ -26,6 +26,8 @@ class Listing:
     images: dict[Path, dict[str, ImageFile]] = field(default_factory=dict)
     stores: list[Path] = field(default_factory=list)
     indexes: list[Path] = field(default_factory=list)
+    # Phone pictures that no reader opens, and that have no converted copy beside them.
+    heic: list[Path] = field(default_factory=list)
     # By folder, the input that it was found under.
     roots: dict[Path, Path] = field(default_factory=dict)
 
@@ -66,6 +68,9 @@ class Listing:
                 images[name] = ImageFile(folder / name, axes)
             elif _INDEX.fullmatch(name):
                 self.indexes.append(folder / name)
+        if heic := [folder / name for name, _ in entries if name.lower().endswith((".heic", ".heif"))]:
+            converted = {file.stem.casefold() for file in images.values()}
+            self.heic += [path for path in heic if path.stem.casefold() not in converted]
 
     def named_indexes(self, pattern: str) -> Iterator[Path]:
         return (path for path in self.indexes if re.fullmatch(pattern, path.name, re.IGNORECASE))
