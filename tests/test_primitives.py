@@ -169,11 +169,10 @@ def test_histogram(backend, image, shift):
 
 
 @given(pictures(), st.floats(0.3, 0.9))
-def test_label_and_object_sums(backend, cpu, image, quantile):
+def test_label_and_object_sums(backend, image, quantile):
     mask = image > np.quantile(image, quantile)
     expected, count = ndimage.label(mask, np.ones((3, 3)))
-    # cuCIM labels on CUDA, so there is no kernel of ours to emulate.
-    labels, found = (cpu if backend.xp is np else backend).label(backend.upload(mask))
+    labels, found = backend.label(backend.upload(mask))
     assert found == count
     same(backend.download(labels), expected, np.int32)
     columns = np.ones_like(image), *np.indices(image.shape), image

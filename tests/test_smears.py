@@ -171,12 +171,10 @@ def test_empty_glass_on_a_scan_changes_nothing(monkeypatch, strip):
 
 
 @pytest.mark.parametrize("method", ["default", "published"])
-def test_tables_are_the_same_on_each_back_end(monkeypatch, cpu, backend, smear, method):
+def test_tables_are_the_same_on_each_back_end(monkeypatch, backend, smear, method):
     image = smear.image[:280, :330]
     expected = count(image, method=method)
     monkeypatch.setattr(resources, "select_backend", lambda *arguments: backend)
-    if backend.xp is np:  # cuCIM cannot be emulated.
-        monkeypatch.setattr(backend, "label", cpu.label)
     same_tables(expected, count(image, method=method))
 
 
