@@ -10,6 +10,7 @@ from typing import Any
 from paracount_storage.arrays import array_fields
 from paracount_storage.errors import InputError
 from paracount_storage.fields import Field
+from paracount_storage.formats import KINDS
 from paracount_storage.layouts import harmony, imagexpress, yokogawa
 from paracount_storage.layouts.assembly import Found
 from paracount_storage.layouts.folders import Listing, folder_labels
@@ -18,7 +19,6 @@ from paracount_storage.names import file_stem, natural_order
 from paracount_storage.stores.locations import Location, is_url
 from paracount_storage.stores.manifest import marks_beside, record_of
 from paracount_storage.stores.ome_zarr import store_fields
-from paracount_storage.suffixes import KINDS
 from paracount_storage.wells import well_position
 
 

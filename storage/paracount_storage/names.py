@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from paracount_storage.suffixes import IMAGE_SUFFIXES
+from paracount_storage.formats import IMAGE_SUFFIXES
 from paracount_storage.wells import parse_well
 
 _CHANNEL = re.compile(

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from paracount_storage.errors import InputError
 from paracount_storage.fields import Field
-from paracount_storage.suffixes import SLIDES
+from paracount_storage.formats import SLIDE_SUFFIXES
 
 # No camera's frame is longer than this, a phone's included.
 _LONGEST_FRAME_PX = 16384
@@ -15,7 +15,7 @@ def apart_if_slide(field: Field) -> Field:
     """A whole slide is a plate by itself, and nothing in its name is a well."""
     with suppress(InputError, StopIteration):
         source = next(iter(field.channels.values())).source
-        header, scanned = source.header, source.name.lower().endswith(SLIDES)
+        header, scanned = source.header, source.name.lower().endswith(SLIDE_SUFFIXES)
         large = max(header.shape) > _LONGEST_FRAME_PX
         if scanned or (header.colour and (header.tiled or large)) or (large and not field.well):
             return replace(field, plate=field.name.removesuffix(f"_t{field.time}"), well=None)

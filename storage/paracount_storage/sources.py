@@ -9,6 +9,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
 from paracount_storage.errors import InputError, reading
@@ -83,10 +84,24 @@ class Source(ABC):
     def files(self) -> Sequence[Path]:
         return ()
 
+    def within(self, path: Path) -> "Source":
+        """Only the planes that one of its files holds."""
+        return self
+
     def version(self) -> object:
         """Plain data that changes when the pixels do."""
         with reading(self.name):
             return [(str(path), *attrgetter("st_size", "st_mtime_ns")(path.stat())) for path in self.files()]
+
+
+class FileSource(Source):
+    """Pixels in one file. It keeps no handle, since it is sent to other processes."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.name = path, path.name
+
+    def files(self) -> Sequence[Path]:
+        return [self.path]
 
 
 @dataclass(frozen=True)
@@ -144,6 +159,16 @@ def believable(pixel_um: float | None) -> float | None:
 
 def whole(shape: tuple[int, int]) -> Window:
     return slice(0, shape[0]), slice(0, shape[1])
+
+
+def spans(parts: Iterable[slice], steps: Iterable[int]) -> list[range]:
+    """Along each axis, the numbers of the tiles or chunks that a selection touches."""
+    return [range(part.start // step, -(-part.stop // step)) for part, step in zip(parts, steps, strict=True)]
+
+
+def plane_number(sizes: Mapping[str, int], index: Index) -> int:
+    """Counted from 0, with the first of `sizes` as the slowest axis."""
+    return int(np.ravel_multi_index([index.get(axis, 0) for axis in sizes], list(sizes.values()))) if sizes else 0
 
 
 def check_piece(name: str, size_bytes: int) -> None:

@@ -3,22 +3,20 @@
 import math
 import struct
 import zlib
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from paracount_storage.errors import InputError, reading
 from paracount_storage.sources import (
+    FileSource,
     Header,
     Image,
     Index,
     Pixels,
-    Source,
     Window,
     believable,
     check_piece,
-    require_content,
 )
 
 # Width, height, bits a pixel and pixels a metre.
@@ -29,10 +27,9 @@ def images(path: Path) -> list[Image]:
     return [Image(CellomicsSource(path))]
 
 
-class CellomicsSource(Source):
+class CellomicsSource(FileSource):
     def __init__(self, path: Path) -> None:
-        self.path, self.name = path, path.name
-        require_content(path)
+        super().__init__(path)
         width, height, bits, per_metre = _HEADER.unpack(self._start(_HEADER.size))
         if bits != 16:
             raise InputError(f"{self.name} is not an ArrayScan image: it has {bits} bits a pixel, not 16")
@@ -53,6 +50,3 @@ class CellomicsSource(Source):
     def read(self, index: Index, window: Window) -> Pixels:
         data = self._start(_HEADER.size + 2 * math.prod(self.header.shape))
         return np.frombuffer(data, "<u2", offset=_HEADER.size).reshape(self.header.shape)[window].astype(np.uint16)
-
-    def files(self) -> Sequence[Path]:
-        return [self.path]

@@ -1,7 +1,6 @@
 """LIF files, through liffile. Each image, and each tile of a scan, is a field."""
 
 import math
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from paracount_storage.errors import InputError, reading
 from paracount_storage.sources import (
     SPECTRAL,
     Absent,
+    FileSource,
     Header,
     Image,
     Index,
@@ -57,9 +57,10 @@ def _header(image: Any, name: str) -> Header:
     return array_header(name, sizes, sizes.values(), pixel_um=believable(metres * 1e6), dtype=image.dtype.name)
 
 
-class LifSource(Source):
+class LifSource(FileSource):
     def __init__(self, path: Path, header: Header, number: int, tile: int) -> None:
-        self.path, self.name, self.header, self.number, self.tile = path, path.name, header, number, tile
+        super().__init__(path)
+        self.header, self.number, self.tile = header, number, tile
 
     def read(self, index: Index, window: Window) -> Pixels:
         with reading(self.name), LifFile(self.path) as file:
@@ -69,6 +70,3 @@ class LifSource(Source):
             steps = {**index, _TILE: self.tile}
             frame = image.frame(**{axis: steps.get(_axis(axis, image.sizes), 0) for axis in image.frames.dims})
         return np.array(frame[window])
-
-    def files(self) -> Sequence[Path]:
-        return [self.path]

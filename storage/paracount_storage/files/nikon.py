@@ -1,14 +1,24 @@
 """ND2 files, position by position, through nd2."""
 
 import math
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from nd2 import ND2File
 
 from paracount_storage.errors import InputError, reading
-from paracount_storage.sources import Header, Image, Index, Pixels, Source, Window, array_header, believable, numbered
+from paracount_storage.sources import (
+    FileSource,
+    Header,
+    Image,
+    Index,
+    Pixels,
+    Window,
+    array_header,
+    believable,
+    numbered,
+    plane_number,
+)
 from paracount_storage.wells import parse_well
 
 _POSITION = "P"
@@ -32,15 +42,14 @@ def images(path: Path) -> list[Image]:
     return numbered([Nd2Source(path, header, sizes, number) for number in range(count)], wells if on_plate else ())
 
 
-class Nd2Source(Source):
+class Nd2Source(FileSource):
     def __init__(self, path: Path, header: Header, sizes: dict[str, int], position: int) -> None:
-        self.path, self.name, self.header, self.position = path, path.name, header, position
+        super().__init__(path)
+        self.header, self.position = header, position
         self.loops = {axis: size for axis, size in sizes.items() if axis not in "CYXS"}
 
     def read(self, index: Index, window: Window) -> Pixels:
-        number = 0
-        for axis, size in self.loops.items():
-            number = number * size + (self.position if axis == _POSITION else index.get(axis, 0))
+        number = plane_number(self.loops, {**index, _POSITION: self.position})
         with reading(self.name), ND2File(self.path) as file:
             frame = file.read_frame(number).reshape(self.header.sizes.get("C", 1), *self.header.shape, -1)
             # For a frame that the file lacks, nd2 makes up new zeros. A recorded one is a read-only view.
@@ -51,6 +60,3 @@ class Nd2Source(Source):
             frames = math.prod(self.loops.values())
             raise InputError(f"{self.name} is incomplete: frame {number + 1} of {frames} is absent")
         return pixels[..., ::-1] if self.header.colour else pixels[..., 0]  # Blue is stored first.
-
-    def files(self) -> Sequence[Path]:
-        return [self.path]

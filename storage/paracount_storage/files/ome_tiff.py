@@ -14,11 +14,12 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from paracount_storage.errors import InputError, reading
+from paracount_storage.errors import InputError
 from paracount_storage.files.tiff_pages import Page, open_tiff
 from paracount_storage.indexes import inner_path, parse_xml
 from paracount_storage.sources import (
     SPECTRAL,
+    FileSource,
     Header,
     Image,
     Index,
@@ -28,6 +29,7 @@ from paracount_storage.sources import (
     believable,
     micrometres,
     numbered,
+    plane_number,
 )
 from paracount_storage.wells import well_name
 
@@ -43,9 +45,9 @@ class _Run(NamedTuple):
     page: int
 
 
-def companion_images(path: Path) -> list[Image]:
-    with reading(path.name):
-        return ome_images(parse_xml(path, path.name), path, None)
+def images(path: Path) -> list[Image]:
+    """Of a companion file, which holds only the XML."""
+    return ome_images(parse_xml(path, path.name), path, None)
 
 
 def ome_images(root: Element, path: Path, first_page: Page | None) -> list[Image]:
@@ -107,11 +109,8 @@ class OmeSource(Source):
         entries = pixels.findall("{*}TiffData") or [Element("TiffData")]
         self.runs = sorted(self._run(entry, path, uuid) for entry in entries)
 
-    def _number(self, index: Index) -> int:
-        return int(np.ravel_multi_index([index.get(axis, 0) for axis in self.counts], list(self.counts.values())))
-
     def _run(self, entry: Element, path: Path, own_uuid: str | None) -> _Run:
-        first = self._number({axis: int(entry.get(f"First{axis}", 0)) for axis in self.counts})
+        first = plane_number(self.counts, {axis: int(entry.get(f"First{axis}", 0)) for axis in self.counts})
         rest = math.prod(self.counts.values()) - first
         length = int(entry.get("PlaneCount", 1 if "IFD" in entry.attrib else rest)) or rest
         uuid = entry.find("{*}UUID")
@@ -122,7 +121,7 @@ class OmeSource(Source):
 
     def _page(self, index: Index) -> Page:
         steps = {axis: index.get(self.folded.get(axis, axis), 0) for axis in self.counts}
-        number = self._number({**steps, "C": steps["C"] // self.channels_a_page})
+        number = plane_number(self.counts, {**steps, "C": steps["C"] // self.channels_a_page})
         run = self.runs[bisect_right(self.runs, number, key=lambda run: run.first) - 1]
         if not run.first <= number < run.first + run.length:
             raise InputError(f"{self.name} lists a plane that is absent")
@@ -150,13 +149,13 @@ class OmeSource(Source):
         return list(dict.fromkeys(run.path for run in self.runs))
 
     def within(self, path: Path) -> Source:
-        """Only the planes that one file of a set holds."""
         return self if self.files() == [path] else _Part(self, path)
 
 
-class _Part(Source):
+class _Part(FileSource):
     def __init__(self, image: OmeSource, path: Path) -> None:
-        self.image, self.path, self.name = image, path, path.name
+        super().__init__(path)
+        self.image = image
         numbers = np.concatenate([np.arange(run.length) + run.first for run in image.runs if run.path == path])
         steps = np.unravel_index(numbers, list(image.counts.values()))
         self.steps = {axis: np.unique(found).tolist() for axis, found in zip(image.header.sizes, steps, strict=True)}
@@ -175,9 +174,6 @@ class _Part(Source):
 
     def read(self, index: Index, window: Window) -> Pixels:
         return self.image.read(self._whole(index), window)
-
-    def files(self) -> Sequence[Path]:
-        return [self.path]
 
 
 @lru_cache(maxsize=64)

@@ -7,10 +7,9 @@ from pathlib import Path
 
 from paracount_storage.axes import with_axes
 from paracount_storage.errors import InputError, reading
-from paracount_storage.files.ome_tiff import OmeSource, companion_images
+from paracount_storage.formats import format_of
 from paracount_storage.names import file_stem
 from paracount_storage.sources import Image, Source, require_content
-from paracount_storage.suffixes import COMPANION, EXTRA_READERS, PLAIN_READERS, READERS
 
 
 @dataclass(frozen=True)
@@ -26,24 +25,20 @@ class ImageFile:
 
     @property
     def is_container(self) -> bool:
-        """Whether its kind always holds whole fields, so that its name cannot make it a channel or a depth."""
-        return self.path.suffix.lower() not in PLAIN_READERS
+        return format_of(self.path.name).container
 
     @cached_property
     def _stated(self) -> list[Image]:
-        name, suffix = self.path.name, self.path.suffix.lower()
+        name, kind = self.path.name, format_of(self.path.name)
         require_content(self.path)
-        if name.lower().endswith(COMPANION):
-            found = companion_images(self.path)
-        else:
-            try:
-                reader = import_module(f"{__package__}.{READERS[suffix]}")
-            except ModuleNotFoundError as error:
-                if suffix not in EXTRA_READERS:
-                    raise
-                raise InputError(f"{name} needs a further reader: pip install 'paracount[formats]'") from error
-            with reading(name):
-                found = reader.images(self.path)
+        try:
+            reader = import_module(f"{__package__}.{kind.reader}")
+        except ModuleNotFoundError as error:
+            if not kind.extra:
+                raise
+            raise InputError(f"{name} needs a further reader: pip install 'paracount[{kind.extra}]'") from error
+        with reading(name):
+            found: list[Image] = reader.images(self.path)
         if not found:
             raise InputError(f"{name} holds no image")
         return found
@@ -58,4 +53,4 @@ class ImageFile:
         own = [image.source for image in self._stated if self.path in image.source.files()]
         if len(own) != 1:
             raise InputError(f"{self.path.name} holds {len(own)} images, where one was expected")
-        return with_axes(own[0].within(self.path) if isinstance(own[0], OmeSource) else own[0], self.axes)
+        return with_axes(own[0].within(self.path), self.axes)

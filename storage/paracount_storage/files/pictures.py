@@ -1,6 +1,5 @@
 """PNG and JPEG files, turned upright by their EXIF tag."""
 
-from collections.abc import Sequence
 from functools import cache, lru_cache, partial
 from io import BytesIO
 from pathlib import Path
@@ -13,7 +12,7 @@ import PIL.ImageFile
 from PIL import ExifTags
 
 from paracount_storage.errors import InputError, reading
-from paracount_storage.sources import Header, Image, Index, Pixels, Source, Window, require_content, whole
+from paracount_storage.sources import FileSource, Header, Image, Index, Pixels, Window, whole
 
 _GREY_TYPES = {"1": "bool", "L": "uint8", "LA": "uint8", "I": "int32", "I;16": "uint16", "F": "float32"}
 # By EXIF orientation: whether rows and columns swap, and then the step along each.
@@ -27,10 +26,9 @@ def images(path: Path) -> list[Image]:
     return [Image(PictureSource(path))]
 
 
-class PictureSource(Source):
+class PictureSource(FileSource):
     def __init__(self, path: Path) -> None:
-        self.path, self.name = path, path.name
-        require_content(path)
+        super().__init__(path)
         with reading(self.name), PIL.Image.open(path) as picture:
             width, height = picture.size
             shape = (width, height) if _turn(picture)[0] else (height, width)
@@ -46,9 +44,6 @@ class PictureSource(Source):
             part = _shared_decoding(self.path, self.path.stat().st_mtime_ns).pixels()[window]
         # Colours are copied in any case, when they are split.
         return part if self.header.colour else part.copy()
-
-    def files(self) -> Sequence[Path]:
-        return [self.path]
 
 
 def _turn(picture: PIL.Image.Image) -> tuple[int, int, int]:

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Sequence
 from html import unescape
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,17 @@ from paracount_storage.errors import InputError
 from paracount_storage.files.ome_tiff import ome_images
 from paracount_storage.files.tiff_pages import Page, open_tiff
 from paracount_storage.indexes import parse_xml
-from paracount_storage.sources import Header, Image, Index, Pixels, Source, Window, believable, micrometres
+from paracount_storage.sources import (
+    FileSource,
+    Header,
+    Image,
+    Index,
+    Pixels,
+    Window,
+    believable,
+    micrometres,
+    plane_number,
+)
 
 _RESOLUTION_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "um"}
 _METASERIES_PROPERTY = re.compile(
@@ -28,9 +37,9 @@ def images(path: Path) -> list[Image]:
         return [Image(TiffSource(path, tiff))]
 
 
-class TiffSource(Source):
+class TiffSource(FileSource):
     def __init__(self, path: Path, tiff: Any) -> None:
-        self.path, self.name = path, path.name
+        super().__init__(path)
         first = Page(path, tiff.pages.first)
         series = tiff.series[0]
         if tiff.pages.first.hash != series.keyframe.hash:
@@ -52,9 +61,7 @@ class TiffSource(Source):
         self.pages = [first] if contiguous else [page and Page(path, page) for page in series.pages]
 
     def _locate(self, index: Index) -> tuple[Page, int]:
-        number = 0
-        for axis, size in self.outer.items():
-            number = number * size + index.get(axis, 0)
+        number = plane_number(self.outer, index)
         if len(self.pages) == 1 and (self.pages[0].raw_bytes or not number):
             return self.pages[0], number
         if number >= len(self.pages) or self.pages[number] is None:
@@ -68,9 +75,6 @@ class TiffSource(Source):
     def read(self, index: Index, window: Window) -> Pixels:
         page, number = self._locate(index)
         return page.read(window, number)[..., slice(3) if self.header.colour else index.get(self.sample_axis or "", 0)]
-
-    def files(self) -> Sequence[Path]:
-        return [self.path]
 
 
 def metaseries_properties(path: Path) -> dict[str, str]:

@@ -16,7 +16,7 @@ import numpy as np
 import tifffile
 
 from paracount_storage.errors import InputError, reading
-from paracount_storage.sources import Header, Pixels, Window, check_piece, require_content
+from paracount_storage.sources import Header, Pixels, Window, check_piece, require_content, spans
 
 _SIGNS_OF_TRUNCATION = re.compile(r"invalid (page|value) offset|corrupted|invalid offset to first page")
 _complaints: ContextVar[list[str] | None] = ContextVar("complaints", default=None)
@@ -124,11 +124,8 @@ class Page:
         return out.astype(self.dtype.newbyteorder("="), copy=False)
 
     def _read_segments(self, file: Any, window: Window, out: Pixels) -> Pixels:
-        spans = [
-            range(part.start // step, -(-part.stop // step)) for part, step in zip(window, self.steps, strict=True)
-        ]
         decode = _decoder(self.coding)
-        for plane, down, across in product(range(self.planes), *spans):
+        for plane, down, across in product(range(self.planes), *spans(window, self.steps)):
             number = (plane * self.grid[0] + down) * self.grid[1] + across
             offset, length = int(self.offsets[number]), int(self.lengths[number])
             if not offset or not length:

@@ -1,7 +1,6 @@
 """CZI files, scene by scene, through pylibCZIrw."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element
@@ -11,7 +10,17 @@ from pylibCZIrw.czi import open_czi  # type: ignore[import-untyped]
 
 from paracount_storage.errors import InputError, reading
 from paracount_storage.indexes import parse_xml
-from paracount_storage.sources import Header, Image, Index, Pixels, Source, Window, believable, check_piece, numbered
+from paracount_storage.sources import (
+    FileSource,
+    Header,
+    Image,
+    Index,
+    Pixels,
+    Window,
+    believable,
+    check_piece,
+    numbered,
+)
 from paracount_storage.wells import parse_well
 
 _DIMENSIONS = ".//Information/Image/Dimensions"
@@ -41,9 +50,10 @@ def images(path: Path) -> list[Image]:
     return numbered(sources, [wells.get(scene or 0) for scene in order])
 
 
-class CziSource(Source):
+class CziSource(FileSource):
     def __init__(self, path: Path, scene: int | None, tiles: list[Tile], metadata: Element, types: set[str]) -> None:
-        self.path, self.name, self.scene = path, path.name, scene
+        super().__init__(path)
+        self.scene = scene
         boxes = np.array([box for _, box in tiles])
         self.corner = boxes[:, :2].min(axis=0)
         height, width = (boxes[:, 2:].max(axis=0) - self.corner).tolist()
@@ -82,9 +92,6 @@ class CziSource(Source):
         if self.header.colour != (pixels.shape[2] == 3):
             raise InputError(f"{self.name} mixes colour and grey channels")
         return pixels[..., ::-1] if self.header.colour else pixels[..., 0]
-
-    def files(self) -> Sequence[Path]:
-        return [self.path]
 
 
 def _covered(boxes: Pixels, height: int, width: int) -> bool:

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from paracount_storage.errors import InputError, reading
 from paracount_storage.files.opening import ImageFile
+from paracount_storage.formats import KINDS, is_image
 from paracount_storage.indexes import inner_path
 from paracount_storage.results import LABELS, OVERLAYS, is_results_folder
-from paracount_storage.suffixes import KINDS, is_image
 
 _INDEX = re.compile(r"index(\.idx)?\.xml|measurement(data\.mlf|detail\.mrf)|.*\.(htd|mes)", re.IGNORECASE)
 _THUMBNAIL = re.compile(r"_thumb|^thumbnail", re.IGNORECASE)

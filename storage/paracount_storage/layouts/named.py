@@ -8,13 +8,13 @@ from pathlib import Path
 from paracount_storage.errors import InputError, some_of
 from paracount_storage.fields import COLOURS, Field
 from paracount_storage.files.opening import ImageFile
+from paracount_storage.formats import COMPANION
 from paracount_storage.layouts.assembly import Found, PlaneFile, Site, assemble, file_fields
 from paracount_storage.layouts.folders import Listing
 from paracount_storage.layouts.schemes import INSTRUMENTS, user_scheme
 from paracount_storage.layouts.stacks import Stated
 from paracount_storage.names import is_channel, plate_and_well, split_last_token, split_step
 from paracount_storage.slides import apart_if_slide
-from paracount_storage.suffixes import COMPANION
 
 
 def patterned_plates(listing: Listing, labels: dict[Path, str], pattern: str) -> Iterator[tuple[Path, Found]]:

@@ -10,7 +10,7 @@ from zarr.abc.store import RangeByteRequest, SuffixByteRequest
 from zarr.core.sync import sync
 
 from paracount_storage.errors import InputError
-from paracount_storage.sources import check_piece
+from paracount_storage.sources import check_piece, spans
 from paracount_storage.stores.shards import ABSENT_CHUNK
 
 
@@ -18,7 +18,7 @@ def require_chunks(array: Any, selection: Sequence[int | slice], name: str) -> N
     check_piece(name, math.prod(array.chunks) * array.dtype.itemsize)
     parts = [part if isinstance(part, slice) else slice(part, part + 1) for part in selection]
     parts = [slice(part.start, min(part.stop, size)) for part, size in zip(parts, array.shape, strict=True)]
-    for position in product(*_spans(parts, array.shards or array.chunks)):
+    for position in product(*spans(parts, array.shards or array.chunks)):
         key = array.metadata.encode_chunk_key(position)
         file = array.store_path / key
         try:
@@ -29,10 +29,6 @@ def require_chunks(array: Any, selection: Sequence[int | slice], name: str) -> N
             _require_in_shard(array, file, size_bytes, position, parts, f"{name} is incomplete: shard {key}")
         elif size_bytes < _least_bytes(array, file):
             raise InputError(f"{name} is incomplete: chunk {key} is truncated")
-
-
-def _spans(parts: Sequence[slice], steps: Sequence[int]) -> list[range]:
-    return [range(part.start // step, -(-part.stop // step)) for part, step in zip(parts, steps, strict=True)]
 
 
 def _least_bytes(array: Any, file: Any) -> int:
@@ -55,7 +51,7 @@ def _require_in_shard(
     raw = sync(file.get(byte_range=SuffixByteRequest(index_bytes) if at_end else RangeByteRequest(0, index_bytes)))
     wanted = tuple(
         slice(max(span.start - step * count, 0), span.stop - step * count)
-        for span, step, count in zip(_spans(parts, array.chunks), position, counts, strict=True)
+        for span, step, count in zip(spans(parts, array.chunks), position, counts, strict=True)
     )
     table = np.frombuffer(raw.to_bytes()[:table_bytes], "<u8").reshape(*counts, 2)
     absent = np.asarray((table == ABSENT_CHUNK).all(axis=-1))

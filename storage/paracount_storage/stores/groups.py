@@ -10,10 +10,8 @@ from paracount_storage.fields import Field
 from paracount_storage.results import replacing
 from paracount_storage.stores.copies import Copy
 from paracount_storage.stores.shards import write_group
-from paracount_storage.wells import parse_well, well_name, well_position
+from paracount_storage.wells import parse_well, plate_shape, row_name, well_position
 
-# Rows and columns of plates with 6 to 1536 wells.
-_PLATE_SHAPES = ((2, 3), (3, 4), (4, 6), (6, 8), (8, 12), (16, 24), (32, 48))
 _OME_TYPES = {"float32": "float", "float64": "double"}
 
 
@@ -37,13 +35,9 @@ def _position(field: Field) -> tuple[int, int]:
     return well_position(field.well or "") or (0, 0)
 
 
-def _row_name(row: int) -> str:
-    return str(well_name(row, 1))[:-2]
-
-
 def _well_path(field: Field) -> str:
     row, column = _position(field)
-    return f"{_row_name(row)}/{column}"
+    return f"{row_name(row)}/{column}"
 
 
 def describe_plate(folder: Path, copies: Sequence[Copy]) -> dict[str, Any]:
@@ -53,17 +47,17 @@ def describe_plate(folder: Path, copies: Sequence[Copy]) -> dict[str, Any]:
         wells[_position(copy.field)].append(copy)
     times = sorted({copy.field.time or 0 for copy in copies})
     for row in {row for row, _ in wells}:
-        write_group(folder / _row_name(row))
+        write_group(folder / row_name(row))
     for members in wells.values():
         images = [
             {"path": copy.path.rpartition("/")[2]} | ({"acquisition": copy.field.time or 0} if len(times) > 1 else {})
             for copy in members
         ]
         write_group(folder / _well_path(members[0].field), {"well": {"images": images}})
-    rows, columns = next(shape for shape in _PLATE_SHAPES if all(r <= shape[0] and c <= shape[1] for r, c in wells))
+    rows, columns = plate_shape(*map(max, zip(*wells, strict=True)))
     plate = {
         "name": copies[0].field.physical_plate,
-        "rows": [{"name": _row_name(row)} for row in range(1, rows + 1)],
+        "rows": [{"name": row_name(row)} for row in range(1, rows + 1)],
         "columns": [{"name": str(column)} for column in range(1, columns + 1)],
         "wells": [
             {"path": _well_path(members[0].field), "rowIndex": row - 1, "columnIndex": column - 1}

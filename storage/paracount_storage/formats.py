@@ -1,0 +1,44 @@
+"""The kinds of image file that paracount reads. Each is a line here and a module of `files`."""
+
+from typing import NamedTuple
+
+
+class Format(NamedTuple):
+    """`reader` is the module of `files` whose `images(path)` opens it. It is imported only when needed."""
+
+    name: str
+    suffixes: tuple[str, ...]
+    reader: str
+    # Whether it always holds whole fields, so that its name cannot make it a channel or a depth.
+    container: bool = False
+    slide: bool = False
+    # The extra that installs its reader's library.
+    extra: str | None = None
+
+
+COMPANION = ".companion.ome"
+FORMATS = (
+    Format("TIFF", (".tif", ".tiff", ".btf", ".tf8"), "tiff"),
+    Format("TIFF", (COMPANION,), "ome_tiff", container=True),
+    Format("SVS", (".svs",), "tiff", container=True, slide=True),
+    Format("NDPI", (".ndpi",), "tiff", container=True, slide=True),
+    Format("PNG", (".png",), "pictures"),
+    Format("JPEG", (".jpg", ".jpeg"), "pictures"),
+    Format("C01", (".c01",), "cellomics"),
+    Format("DIB", (".dib",), "cellomics"),
+    Format("CZI", (".czi",), "zeiss", container=True, extra="formats"),
+    Format("ND2", (".nd2",), "nikon", container=True, extra="formats"),
+    Format("LIF", (".lif",), "leica", container=True, extra="formats"),
+)
+KINDS = ", ".join(dict.fromkeys(kind.name for kind in FORMATS)) + " and OME-Zarr"
+IMAGE_SUFFIXES = tuple(suffix for kind in FORMATS for suffix in kind.suffixes)
+SLIDE_SUFFIXES = tuple(suffix for kind in FORMATS if kind.slide for suffix in kind.suffixes)
+
+
+def is_image(name: str) -> bool:
+    return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def format_of(name: str) -> Format:
+    """Of a name that `is_image`."""
+    return next(kind for kind in FORMATS if name.lower().endswith(kind.suffixes))
