@@ -2,8 +2,11 @@ import json
 import struct
 import sys
 import zlib
+from functools import partial
+from io import BytesIO
 from itertools import product
 
+import dask.array as da
 import imagecodecs
 import numpy as np
 import pandas as pd
@@ -12,8 +15,9 @@ import tifffile
 import zarr
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, TiffImagePlugin
 from pylibCZIrw.czi import create_czi
+from zarr.codecs import ShardingCodec, TransposeCodec
 
 from paracount_storage.discovery import find_fields
 from paracount_storage.errors import InputError
@@ -21,17 +25,18 @@ from paracount_storage.fields import COLOURS, GREY
 from paracount_storage.names import plate_and_well
 from paracount_storage.results import ResultsFolder
 from paracount_storage.sources import whole
+from paracount_storage.stores.locations import Location
 from paracount_storage.wells import parse_well, well_name, wells_in
 
 PLANES = np.random.default_rng(0).integers(1, 65536, (3, 70, 90)).astype(np.uint16)
 RGB = np.moveaxis(PLANES, 0, 2)
 
 
-def write_store(path, planes=PLANES, version=3, **options):
+def write_store(path, planes=PLANES, version=3, name="", **options):
     axes = [{"name": "c", "type": "channel"}, *({"name": n, "type": "space", "unit": "micrometer"} for n in "yx")]
     datasets = [{"path": "0", "coordinateTransformations": [{"type": "scale", "scale": [1, 0.4, 0.4]}]}]
     channels = [{"label": name} for name in ("DAPI", "GFP", "Cy5")]
-    metadata = {"multiscales": [{"axes": axes, "datasets": datasets}], "omero": {"channels": channels}}
+    metadata = {"multiscales": [{"name": name, "axes": axes, "datasets": datasets}], "omero": {"channels": channels}}
     group = zarr.create_group(path, zarr_format=version, attributes={"ome": metadata} if version == 3 else metadata)
     group.create_array("0", data=planes, chunks=(1, 32, 32), **options)
 
@@ -127,6 +132,69 @@ def test_absent_chunks_and_tiles_are_not_zeros(tmp_path):
             read_all(field)
 
 
+def test_a_strip_that_was_never_written_is_not_read_from_the_files_start(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", PLANES[0])
+    with tifffile.TiffFile(tmp_path / "a.tif", mode="r+") as file:
+        for tag in ("StripOffsets", "StripByteCounts"):
+            file.pages.first.tags[tag].overwrite(0)
+    with pytest.raises(InputError, match="lacks some"):
+        read_all(*find_fields([tmp_path]))
+
+
+@pytest.mark.filterwarnings("ignore:Combining a `sharding_indexed` codec")
+@pytest.mark.parametrize("nested", [False, True])
+def test_shards_that_zarr_does_not_report_cannot_hide_absent_chunks(nested):
+    inner = ShardingCodec(chunk_shape=(16, 16))
+    options = {"shards": (64, 64)} if nested else {"filters": [TransposeCodec(order=(1, 0))]}
+    array = zarr.create_array({}, shape=(64, 64), dtype="u2", chunks=(32, 32), serializer=inner, **options)
+    with pytest.raises(InputError, match="cannot be checked"):
+        read_all(*find_fields([array]))
+
+
+def test_dask_does_not_turn_absent_chunks_into_zeros(tmp_path):
+    write_store(tmp_path / "a.zarr")
+    (tmp_path / "a.zarr/0/c/1/1/2").unlink()
+    lazy = da.from_zarr(str(tmp_path / "a.zarr/0"))
+    np.testing.assert_array_equal(read_all(*find_fields([lazy[::2, ::-1]], axes="CYX")), PLANES[::2, ::-1])
+    for array in (lazy[1], lazy.max(axis=0), lazy[[0, 1]].sum(axis=0)):
+        with pytest.raises(InputError, match="chunk c/1/1/2 is absent"):
+            read_all(*find_fields([array]))
+
+
+@pytest.mark.parametrize("wrap", [np.ma.asarray, partial(da.from_array, asarray=False)])
+def test_masked_pixels_are_absent(wrap):
+    np.testing.assert_array_equal(read_all(*find_fields([wrap(np.ma.masked_equal(PLANES[0], 0))])), PLANES[:1])
+    with pytest.raises(InputError, match="masked"):
+        read_all(*find_fields([wrap(np.ma.masked_less(PLANES[0], 999))]))
+
+
+def test_a_series_store_gives_its_listed_images_but_no_label(tmp_path):
+    root = zarr.create_group(tmp_path / "a.zarr", attributes={"ome": {"bioformats2raw.layout": 3}})
+    for path, name in (("0", ""), ("1", "label image"), ("2", "macro image"), ("4", "second scan")):
+        write_store(tmp_path / "a.zarr" / path, name=name)
+    assert [field.name for field in find_fields([tmp_path])] == ["a_0"]
+    root.create_group("OME", attributes={"ome": {"series": list("01234")}})
+    fields = find_fields([tmp_path])
+    assert [(field.name, bool(field.problem)) for field in fields] == [("a_0", False), ("a_3", True), ("a_4", False)]
+
+
+def test_a_plates_rows_need_not_be_letters(tmp_path):
+    wells = [{"path": f"{row}/{column}", "rowIndex": row, "columnIndex": column} for row, column in ((1, 11), (11, 1))]
+    zarr.create_group(tmp_path / "a.zarr", attributes={"ome": {"plate": {"wells": wells}}})
+    for well in wells:
+        zarr.create_group(tmp_path / "a.zarr" / well["path"], attributes={"ome": {"well": {"images": [{"path": "0"}]}}})
+        write_store(tmp_path / "a.zarr" / well["path"] / "0")
+    assert [(field.well, field.problem) for field in find_fields([tmp_path])] == [("B12", None), ("L02", None)]
+
+
+@pytest.mark.parametrize("url", ["https://secret@host.invalid/a", "zip://a::ftp://me:secret@host.invalid/a.zip"])
+def test_no_part_of_a_url_may_hold_a_secret(monkeypatch, url):
+    monkeypatch.setattr("fsspec.url_to_fs", lambda url: pytest.fail("it would have connected"))
+    with pytest.raises(InputError, match="through the environment") as error:
+        Location.of(url)
+    assert "secret" not in str(error.value)
+
+
 def test_metadata_gives_names_and_pixel_sizes(tmp_path):
     write_store(tmp_path / "a.zarr")
     ome = {"axes": "CYX", "PhysicalSizeX": 325, "PhysicalSizeXUnit": "nm", "Channel": {"Name": ["DAPI", "GFP", "Cy5"]}}
@@ -155,6 +223,38 @@ def test_the_user_names_only_the_axes_that_a_file_does_not(tmp_path):
         np.testing.assert_array_equal(read_all(unnamed), expected)
         np.testing.assert_array_equal(read_all(named), PLANES)
     assert "does not fit" in find_fields([tmp_path], axes="CZYX")[0].problem
+
+
+@pytest.mark.parametrize("compression", [None, "zlib"])
+@pytest.mark.parametrize("writes", ["one", "each stack", "each plane"])
+def test_no_plane_of_a_tiff_is_passed_over(tmp_path, writes, compression):
+    """tifffile calls every unnamed axis Q, and makes a series of each write."""
+    stacks = np.stack([PLANES // 2, PLANES])
+    with tifffile.TiffWriter(tmp_path / "a.tif") as file:
+        for part in {"one": [stacks], "each stack": stacks, "each plane": stacks.reshape(6, 70, 90)}[writes]:
+            file.write(part, photometric="minisblack", compression=compression)
+        file.write(PLANES[0, ::4, ::4])
+    with pytest.raises(InputError, match="does not say"):
+        read_all(*find_fields([tmp_path]))
+    axes, expected = ("C", stacks.reshape(6, 70, 90)) if writes == "each plane" else ("ZC", PLANES)
+    np.testing.assert_array_equal(read_all(*find_fields([tmp_path], axes=axes)), expected)
+
+
+def test_a_second_image_is_not_taken_for_a_thumbnail(tmp_path):
+    for plane in (PLANES[0, :20, :20], PLANES[0]):
+        tifffile.imwrite(tmp_path / "a.tif", plane, append=True)
+    assert "images of several sizes or kinds" in find_fields([tmp_path])[0].problem
+
+
+def test_each_page_has_its_own_jpeg_tables(tmp_path):
+    plane = (PLANES[0] >> 8).astype(np.uint8)
+    with TiffImagePlugin.AppendingTiffWriter(written := BytesIO()) as file:
+        for quality in range(50, 95, 5):
+            Image.fromarray(plane).save(file, "TIFF", compression="jpeg", quality=quality)
+            file.newFrame()
+    (tmp_path / "a.tif").write_bytes(written.getvalue())
+    expected = [tifffile.imread(tmp_path / "a.tif", key=number) for number in range(9)]
+    np.testing.assert_array_equal(read_all(*find_fields([tmp_path], axes="C")), expected)
 
 
 def test_five_channels_are_not_a_stack(tmp_path):

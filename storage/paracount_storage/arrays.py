@@ -34,14 +34,34 @@ def read_array(array: Any, axes: str, parts: Mapping[str, int | slice], name: st
     """Rows, columns and then any other axis of which `parts` takes a slice."""
     selection = tuple(parts.get(axis, 0) for axis in axes)
     with reading(name):
-        if type(array).__module__.startswith("zarr"):
-            from paracount_storage.stores.chunks import require_chunks
-
-            require_chunks(array, selection, name)
-        part = array[selection]
+        part = _checked(array, name)[selection]
+        part = part.compute() if _is_from(part, "dask") else part
+        if isinstance(part, np.ma.MaskedArray) and np.any(part.mask):
+            raise InputError(f"{name} has masked pixels, which are absent")
         pixels = np.asarray(part.get() if hasattr(part, "__cuda_array_interface__") else part)
     kept = [axis for axis, part in zip(axes, selection, strict=True) if isinstance(part, slice)]
     return np.moveaxis(pixels.astype(pixels.dtype.newbyteorder("="), copy=False), list(map(kept.index, "YX")), [0, 1])
+
+
+def _is_from(value: object, package: str) -> bool:
+    return type(value).__module__.partition(".")[0] == package
+
+
+def _checked(array: Any, name: str) -> Any:
+    """The same array, unless Zarr would read it and take absent chunks for zeros."""
+    if _is_from(array, "zarr"):
+        from paracount_storage.stores.chunks import CheckedArray
+
+        return CheckedArray(array, name)
+    if not _is_from(array, "dask") or not hasattr(graph := array.dask, "layers"):
+        return array
+    # Dask keeps each array that it wraps under a key of its own.
+    wrapped = {key: layer[key] for key, layer in graph.layers.items() if key.startswith("original-")}
+    stores = {key: {key: _checked(value, name)} for key, value in wrapped.items() if _is_from(value, "zarr")}
+    if not stores:
+        return array
+    graph = type(graph)({**graph.layers, **stores}, graph.dependencies)
+    return type(array)(graph, array.name, array.chunks, array.dtype)
 
 
 def array_fields(image: Any, axes: str | None, name: str) -> list[Field]:

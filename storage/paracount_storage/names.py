@@ -67,6 +67,11 @@ def split_step(stem: str, letter: str) -> tuple[str, int | None]:
     return stem[: matches[-1].start()] + stem[matches[-1].end() :], int(matches[-1][1])
 
 
+def is_accessory(name: str) -> bool:
+    """Converters keep a slide's label and overview, which can identify a patient, as further images."""
+    return name.casefold().removesuffix(" image").rpartition(" - ")[2] in ("label", "macro", "thumbnail", "overview")
+
+
 def natural_order(text: str) -> list[tuple[int, str]]:
     """A key that puts s2 before s10."""
     return [(len(part), part) if k % 2 else (0, part) for k, part in enumerate(re.split("([0-9]+)", text))]

@@ -17,6 +17,7 @@ import numpy as np
 from paracount_storage.errors import InputError
 from paracount_storage.files.tiff_pages import Page, open_tiff
 from paracount_storage.indexes import inner_path, parse_xml
+from paracount_storage.names import is_accessory
 from paracount_storage.sources import (
     SPECTRAL,
     FileSource,
@@ -53,8 +54,7 @@ def images(path: Path) -> list[Image]:
 def ome_images(root: Element, path: Path, first_page: Page | None) -> list[Image]:
     """Every image that the XML describes, in whichever files. `first_page` is that of the file that holds the XML."""
     described = [image for image in root.findall("{*}Image") if image.find("{*}Pixels") is not None]
-    # Converters keep a slide's label and overview, which can identify a patient, as further images.
-    described = described[:1] + [image for image in described[1:] if not _is_accessory(image.get("Name", ""))]
+    described = described[:1] + [image for image in described[1:] if not is_accessory(image.get("Name", ""))]
     wells = {
         reference.get("ID"): well_name(int(well.get("Row", -1)) + 1, int(well.get("Column", -1)) + 1)
         for well in root.findall("{*}Plate/{*}Well")
@@ -69,10 +69,6 @@ def ome_images(root: Element, path: Path, first_page: Page | None) -> list[Image
         modulos = [along for link in image.findall("{*}AnnotationRef") for along in folded.get(link.get("ID"), [])]
         sources.append(OmeSource(image.findall("{*}Pixels")[0], modulos, path, root.get("UUID"), first_page))
     return numbered(sources, [wells.get(image.get("ID")) for image in described])
-
-
-def _is_accessory(name: str) -> bool:
-    return name.casefold().removesuffix(" image").rpartition(" - ")[2] in ("label", "macro", "thumbnail", "overview")
 
 
 class OmeSource(Source):
@@ -93,7 +89,7 @@ class OmeSource(Source):
         sizes = {**self.counts, "C": self.counts["C"] * self.channels_a_page}
         # Lifetimes, angles or wavelengths folded into an axis must not pass for depth or time.
         self.folded = {
-            along.tag[-1]: SPECTRAL if along.get("Type") == "lambda" else "Q"
+            along.tag[-1]: SPECTRAL if along.get("Type") == "lambda" else f"Q{along.tag[-1]}"
             for along in modulos
             if along.tag[-1] != "C" and (len(along) > 1 or along.get("Start") != along.get("End"))
         }

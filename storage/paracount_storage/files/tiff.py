@@ -3,6 +3,7 @@
 import math
 import re
 from html import unescape
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -23,13 +24,15 @@ from paracount_storage.sources import (
 )
 
 _RESOLUTION_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "um"}
+_SERIES_AXIS = "series"
+_SPLIT_IT = "Save each in a file of its own"
 _METASERIES_PROPERTY = re.compile(
     r'id="(spatial-calibration-[a-z]+|_IllumSetting_|Z Projection Method)" type="[^"]*" value="([^"]*)"'
 )
 
 
 def images(path: Path) -> list[Image]:
-    """Only OME-TIFF holds several; in other files, further series are thumbnails and labels, which are never read."""
+    """Only OME-TIFF holds several."""
     with open_tiff(path) as tiff:
         first = tiff.pages.first
         if first.is_ome and (found := ome_images(parse_xml(first.description, path.name), path, Page(path, first))):
@@ -41,13 +44,16 @@ class TiffSource(FileSource):
     def __init__(self, path: Path, tiff: Any) -> None:
         super().__init__(path)
         first = Page(path, tiff.pages.first)
-        series = tiff.series[0]
+        series, *further = _full_series(tiff, self.name)
         if tiff.pages.first.hash != series.keyframe.hash:
             first = Page(path, series.keyframe)
-        sizes = {axis: size for axis, size in zip(series.axes, series.shape, strict=True) if axis not in "YXS"}
+        # tifffile gives one letter to every axis that has no name.
+        axes = [axis if series.axes.count(axis) == 1 else f"{axis}{number}" for number, axis in enumerate(series.axes)]
+        sizes = {_SERIES_AXIS: 1 + len(further)} if further else {}
+        sizes |= {axis: size for axis, size in zip(axes, series.shape, strict=True) if axis not in "YXS"}
         self.sample_axis = None
         if first.samples > 1 and "S" not in series.axes:  # The description calls the samples something else.
-            self.sample_axis = series.axes[-1 if first.interleaved > 1 else -3]
+            self.sample_axis = axes[-1 if first.interleaved > 1 else -3]
         elif first.samples > 1 and not first.colour and not first.has_alpha:
             self.sample_axis = "S" if "C" in sizes else "C"
             sizes[self.sample_axis] = first.samples
@@ -57,8 +63,10 @@ class TiffSource(FileSource):
         count = math.prod(self.outer.values())
         if (stated := (tiff.imagej_metadata or {}).get("images", 1)) > count * first.samples:
             raise InputError(f"{self.name} is truncated: it should hold {stated} planes")
-        contiguous = count == 1 or (series.dataoffset is not None and first.raw_bytes)
-        self.pages = [first] if contiguous else [page and Page(path, page) for page in series.pages]
+        contiguous = count == 1 or (series.dataoffset is not None and first.raw_bytes and not further)
+        self.pages = [first] if contiguous else [page and Page(path, page) for page in chain(series, *further)]
+        if further and len(self.pages) != count:
+            raise InputError(f"{self.name} holds several stacks, not all of whose planes have pages. {_SPLIT_IT}")
 
     def _locate(self, index: Index) -> tuple[Page, int]:
         number = plane_number(self.outer, index)
@@ -75,6 +83,25 @@ class TiffSource(FileSource):
     def read(self, index: Index, window: Window) -> Pixels:
         page, number = self._locate(index)
         return page.read(window, number)[..., slice(3) if self.header.colour else index.get(self.sample_axis or "", 0)]
+
+
+def _full_series(tiff: Any, name: str) -> list[Any]:
+    """tifffile makes a series of each write, and of each kind of page. Thumbnails and labels are never read."""
+    first, *others = tiff.series
+    if first.kind not in ("shaped", "generic"):  # A maker's own format, whose first series is the image.
+        return [first]
+
+    def area(series: Any) -> int:
+        return int(series.keyframe.imagelength * series.keyframe.imagewidth)
+
+    further = [
+        series
+        for series in others
+        if not (series.keyframe.is_reduced or series.keyframe.is_mask) and 2 * area(series) > area(first)
+    ]
+    if any((series.axes, series.shape, series.dtype) != (first.axes, first.shape, first.dtype) for series in further):
+        raise InputError(f"{name} holds images of several sizes or kinds. {_SPLIT_IT}")
+    return [first, *further]
 
 
 def metaseries_properties(path: Path) -> dict[str, str]:

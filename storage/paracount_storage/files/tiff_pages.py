@@ -75,7 +75,8 @@ class Page:
         self.has_alpha = tifffile.EXTRASAMPLE.UNASSALPHA in key.extrasamples
         is_picture = key.compression in tifffile.TIFF.IMAGE_COMPRESSIONS
         self.ycbcr = key.photometric == tifffile.PHOTOMETRIC.YCBCR and (self.planes > 1 or not is_picture)
-        self.raw_bytes = key.nbytes if key.is_final else 0
+        # tifffile calls a lone strip final even if it was never written.
+        self.raw_bytes = key.nbytes if key.is_final and all(page.dataoffsets) else 0
         self.steps = (key.tilelength, key.tilewidth) if key.is_tiled else (min(key.rowsperstrip, height), width)
         self.grid = -(-height // self.steps[0]), -(-width // self.steps[1])
         kept = 1 if self.raw_bytes else None
@@ -86,7 +87,7 @@ class Page:
                 raise InputError(f"{path.name} is damaged: it lists too few strips or tiles for its size")
         self.end = max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=False)))
         self.file_bytes = page.parent.filehandle.size
-        self.tables = {"jpegtables": key.jpegtables, "jpegheader": key.jpegheader}
+        self.tables = {"jpegtables": page.jpegtables or key.jpegtables, "jpegheader": key.jpegheader}
         kind = key.hash, page.parent.byteorder, (path, self.file_bytes) if is_picture else None
         self.coding = _Coding(kind, path, key.index)
 

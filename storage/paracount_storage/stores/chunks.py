@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from itertools import product
+from itertools import product, zip_longest
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,32 @@ from paracount_storage.sources import check_piece, spans
 from paracount_storage.stores.shards import ABSENT_CHUNK
 
 
-def require_chunks(array: Any, selection: Sequence[int | slice], name: str) -> None:
+class CheckedArray:
+    """A Zarr array that refuses to read what is absent."""
+
+    def __init__(self, array: Any, name: str) -> None:
+        self.array, self.name = array, name
+        self.shape, self.dtype, self.ndim = array.shape, array.dtype, array.ndim
+        # Zarr reports shards only if they are the one codec, and only the outermost.
+        codecs = [codec.to_dict() for codec in getattr(array.metadata, "codecs", ())]
+        if str(codecs).count("sharding_indexed") > bool(array.shards):
+            raise InputError(f"{name} has shards within other codecs, so its chunks cannot be checked. Save it plainly")
+
+    def __getitem__(self, selection: tuple[Any, ...]) -> Any:
+        bounds = [_bounds(part, size) for part, size in zip_longest(selection, self.shape)]
+        _require_chunks(self.array, bounds, self.name)
+        return self.array[selection]
+
+
+def _bounds(part: object, size: int) -> slice:
+    """A range that holds all that it selects. Dask can pass any kind of index."""
+    if isinstance(part, slice) and (chosen := range(size)[part]):
+        return slice(min(chosen[0], chosen[-1]), max(chosen[0], chosen[-1]) + 1)
+    return slice(part % size, part % size + 1) if isinstance(part, int) else slice(0, size)
+
+
+def _require_chunks(array: Any, parts: Sequence[slice], name: str) -> None:
     check_piece(name, math.prod(array.chunks) * array.dtype.itemsize)
-    parts = [part if isinstance(part, slice) else slice(part, part + 1) for part in selection]
-    parts = [slice(part.start, min(part.stop, size)) for part, size in zip(parts, array.shape, strict=True)]
     for position in product(*spans(parts, array.shards or array.chunks)):
         key = array.metadata.encode_chunk_key(position)
         file = array.store_path / key

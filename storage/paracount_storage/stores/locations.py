@@ -29,9 +29,10 @@ class Location:
     def of(cls, store: str | os.PathLike[str]) -> "Location":
         if not is_url(store):
             return cls(Path(store))
-        url = urlsplit(str(store))
-        if url.password or url.query:  # Inputs are recorded in run.json and shown in messages.
-            raise InputError("a URL cannot hold a password or a query. Give credentials through the environment")
+        # Inputs are recorded in run.json and shown in messages. fsspec chains URLs with two colons.
+        url, *chained = map(urlsplit, re.split(r"::(?=[A-Za-z][A-Za-z0-9+]+://)", str(store)))
+        if any(part.password or part.query or (part.username and "http" in part.scheme) for part in (url, *chained)):
+            raise InputError("a URL cannot hold a password, token or query. Give credentials through the environment")
         location = cls(str(store).rstrip("/"))
         try:
             location._remote("")

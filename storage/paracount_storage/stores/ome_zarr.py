@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from itertools import count, takewhile
 from pathlib import Path
@@ -13,13 +14,13 @@ import numpy as np
 from paracount_storage.axes import with_axes
 from paracount_storage.errors import InputError, reading
 from paracount_storage.fields import COLOURS, Field, fields_of
-from paracount_storage.names import file_stem, plate_and_well
+from paracount_storage.names import file_stem, is_accessory, plate_and_well
 from paracount_storage.slides import apart_if_slide
 from paracount_storage.sources import Source, array_header, believable, micrometres
 from paracount_storage.stores.locations import Location
 from paracount_storage.stores.manifest import RECORD, recorded_fields
 from paracount_storage.stores.zarr_source import StoredArray, ZarrSource
-from paracount_storage.wells import parse_well
+from paracount_storage.wells import parse_well, well_name
 
 _REQUESTS_AT_ONCE = 16
 
@@ -40,13 +41,33 @@ def store_fields(store: Location, label: str, axes: str | None) -> list[Field]:
             if "multiscales" in metadata:
                 images = [(store, whole)]
             else:
-                series = takewhile(_is_group, (store / str(number) for number in count()))
-                images = [(image, replace(whole, name=f"{name}_{image.key}")) for image in series]
+                images = [(image, replace(whole, name=f"{name}_{image.key}")) for image in _series(store)]
             if not images:
                 raise InputError(f"{store} has no OME-Zarr image or plate metadata")
     except InputError as error:
         return [replace(whole, problem=str(error))]
     return [apart_if_slide(field) for image, like in images for field in _image_fields(image, like, axes)]
+
+
+def _series(store: Location) -> list[Location]:
+    """The images of bioformats2raw's layout: those that it lists, or else those numbered from 0."""
+    listed = (store / "OME").ome().get("series") if _is_group(store / "OME") else None
+    images = [store / path for path in listed or ()] or list(takewhile(_is_group, (store / str(n) for n in count())))
+    return images[:1] + [image for image in images[1:] if not is_accessory(_image_name(image))]
+
+
+def _image_name(image: Location) -> str:
+    with suppress(InputError, LookupError, TypeError):  # A damaged image fails later, as a field by itself.
+        return str(image.ome()["multiscales"][0]["name"])
+    return ""
+
+
+def _well_names(entries: list[dict[str, Any]]) -> dict[str, str]:
+    """By path. Rows and columns can have any names, such as numbers from 0; their places then say which they are."""
+    wells = [parse_well(entry["path"].replace("/", "")) for entry in entries]
+    if not all(wells):
+        wells = [well_name(entry.get("rowIndex", -1) + 1, entry.get("columnIndex", -1) + 1) for entry in entries]
+    return {entry["path"]: well or entry["path"].replace("/", "_") for entry, well in zip(entries, wells, strict=True)}
 
 
 def _is_group(location: Location) -> bool:
@@ -58,9 +79,7 @@ def _plate_fields(store: Location, plate: dict[str, Any], name: str, axes: str |
     runs = [run["id"] for run in plate.get("acquisitions", [])]
     times = {run: number for number, run in enumerate(runs, 1)} if len(runs) > 1 else {}
 
-    def well_fields(path: str) -> list[Field]:
-        label = path.replace("/", "")
-        well = parse_well(label) or label
+    def well_fields(path: str, well: str) -> list[Field]:
         try:
             with reading(f"well {well}"):
                 fields: list[Field] = []
@@ -71,9 +90,9 @@ def _plate_fields(store: Location, plate: dict[str, Any], name: str, axes: str |
         except InputError as error:
             return [Field(name, well, well, {}, str(error))]
 
-    paths = [entry["path"] for entry in plate["wells"]]
+    wells = _well_names(plate["wells"])
     with ThreadPoolExecutor(1 if isinstance(store.root, Path) else _REQUESTS_AT_ONCE) as pool:
-        return [field for fields in pool.map(well_fields, paths) for field in fields]
+        return [field for fields in pool.map(well_fields, wells, wells.values()) for field in fields]
 
 
 def _image_fields(image: Location, like: Field, axes: str | None) -> Iterator[Field]:
@@ -99,7 +118,8 @@ def _source(image: Location) -> Source:
         raise InputError(f"{location} is absent, though its image lists it")
     x = axes.index("X")
     transforms = finest["coordinateTransformations"] + scales.get("coordinateTransformations", [])
-    size = math.prod(step["scale"][x] for step in transforms if step["type"] == "scale")
+    # A scale may be kept in a file of its own, and then counts as unknown.
+    size = math.prod(step["scale"][x] if "scale" in step else 0 for step in transforms if step["type"] == "scale")
     header = array_header(
         str(image),
         axes,
