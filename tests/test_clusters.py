@@ -70,6 +70,12 @@ def test_arrays_stay_in_their_process(cluster):
         assert count(images(field()), workers=3).run["workers"] == 3
 
 
+def test_workers_with_another_version_are_refused(plates, cluster, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(clusters, "__version__", "0.0.1")
+    assert plates.run(tmp_path, "--scheduler", cluster.scheduler_address) == 2
+    assert "Install one version everywhere" in capsys.readouterr().err
+
+
 def test_it_is_the_workers_that_need_the_gpu(plates, cluster, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(resources, "select_backend", None)
     if not resources.gpu_count():

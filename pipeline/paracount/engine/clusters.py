@@ -23,6 +23,7 @@ import cloudpickle
 import dask
 from distributed import Client, KilledWorker
 
+from paracount import __version__
 from paracount.engine.processes import prepare_process
 from paracount.engine.running import Engine
 from paracount.engine.windows import Workers, WorkersDiedError
@@ -49,7 +50,7 @@ def cluster_engine(client: Any, tile_px: int) -> Engine:
     def submit(call: Callable[[], Any]) -> Future[Any]:
         with _reaching_scheduler():
             # As bytes, so that the scheduler neither searches the call for keys nor opens its device.
-            future: Future[Any] = executor.submit(paracount_task, cloudpickle.dumps(call))
+            future: Future[Any] = executor.submit(paracount_task, __version__, cloudpickle.dumps(call))
         return future
 
     @contextmanager
@@ -64,8 +65,10 @@ def cluster_engine(client: Any, tile_px: int) -> Engine:
     return Engine(Workers(submit, count, remote=True, result=_result), count(), tile_px)
 
 
-def paracount_task(pickled: bytes) -> Any:
+def paracount_task(version: str, pickled: bytes) -> Any:
     """Dask's dashboard shows tasks under this name."""
+    if version != __version__:  # Dask compares only the versions of its own packages.
+        raise InputError(f"a worker has paracount {__version__}, not {version}. Install one version everywhere")
     prepare_process()
     return pickle.loads(pickled)()
 
