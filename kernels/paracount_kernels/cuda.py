@@ -38,7 +38,7 @@ def open_device() -> "CudaBackend":
             f"no CUDA device can be used: {error.name or error} is not installed. "
             "Install paracount with its cuda12 or cuda13 extra, or use --device cpu"
         ) from error
-    except RuntimeError as error:
+    except Exception as error:  # CuPy's CompileException, as on a GPU too old for the toolkit, is no RuntimeError.
         raise DeviceError(f"no CUDA device can be used ({error}). Use --device cpu") from error
     kernel = cache(module.get_function)
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from paracount.learning.svm import FEATURE_LIMIT, POINT_LIMIT, Svm
 from paracount_kernels.backend import Array
+from paracount_storage.errors import InputError
 
 _SAMPLE_SIZE = 2000
 _BATCH_SIZE = 256
@@ -54,6 +55,7 @@ def fit_support_vectors(
     points: Array, accept: Array, device: str, gamma: float = 1.0, cost: float = 3.0
 ) -> tuple[Array, Array, float]:
     """Support vectors, weights and bias for exp(-gamma distance^2), from cuML on CUDA or else scikit-learn."""
+    _require_both_classes(accept)
     if device == "cuda" and find_spec("cuml"):
         from cuml.svm import SVC
 
@@ -62,11 +64,19 @@ def fit_support_vectors(
         from sklearn.svm import SVC
 
         machine = SVC(C=cost, gamma=gamma)
-    machine.fit(points, accept.astype(np.float32))
+    # Unlike scikit-learn, cuML keeps float32, in which the large weights that go with a small gamma do not cancel.
+    machine.fit(points.astype(np.float64), accept.astype(np.float32))
     return machine.support_vectors_, machine.dual_coef_[0], float(np.ravel(machine.intercept_)[0])
 
 
+def _require_both_classes(accept: Array) -> None:
+    if accept.all() or not accept.any():
+        lacking = "rejected" if accept.any() else "accepted"
+        raise InputError(f"the images give no example of a candidate that should be {lacking}. Add more images")
+
+
 def fit_svm(names: list[str], examples: Examples, schedule: Schedule, *, seed: int = 0, device: str = "cpu") -> Svm:
+    _require_both_classes(examples.accept)
     rng = np.random.default_rng(seed)
     odds = examples.weights / examples.weights.sum()
     means, deviations = examples.matrix.mean(axis=0), np.maximum(examples.matrix.std(axis=0), 1e-3)
