@@ -27,34 +27,44 @@ class _SeparateEntries:
         return IndexDataCacheFile(self.folder, f"{self.name}.{digest}", self.source_stamp)
 
     def load(self, key: object) -> Any:
-        return self._entry(key).load(key)
+        with suppress(Exception):  # A damaged file can raise almost anything. The code is then compiled again.
+            return self._entry(key).load(key)
 
     def save(self, key: object, data: object) -> None:
         with suppress(OSError):  # A full disk need not stop the count.
-            self._entry(key).save(key, data)
+            entry = self._entry(key)
+            entry.flush()  # Saving reads the index, which may be what was damaged.
+            entry.save(key, data)
 
 
 def keep_on_disk(dispatcher: Any, function: Callable[..., Any]) -> None:
-    """Beside the source, or else in the user's cache folder. If neither can be written, each run compiles."""
-    with suppress(RuntimeError):
+    """In the first that can be written: NUMBA_CACHE_DIR, the source's folder, or the user's cache folder."""
+    try:
         cache = dispatcher._cache = FunctionCache(function)
-        stamp = cache._impl.locator.get_source_stamp()
-        cache._cache_file = _SeparateEntries(cache.cache_path, cache._impl.filename_base, stamp)
+    except RuntimeError:
+        _NOTICE.when = "on every run, as it has nowhere to keep the code. Set NUMBA_CACHE_DIR to a writable folder"
+        return
+    # Numba watches only the function's own file, though imported numbers and the options are compiled in too.
+    numbers = {name: value for name, value in function.__globals__.items() if isinstance(value, int | float)}
+    stamp = cache._impl.locator.get_source_stamp(), sorted(numbers.items()), sorted(dispatcher.targetoptions.items())
+    cache._cache_file = _SeparateEntries(cache.cache_path, cache._impl.filename_base, repr(stamp))
 
 
 class _Notice(event.Listener):  # type: ignore[misc]
     compiled = 0
+    when = "the first time"
 
     def on_start(self, started: Any) -> None:
         if started.data["dispatcher"].py_func.__module__.startswith("paracount"):
             self.compiled += 1
             if self.compiled == _FUNCTIONS_WORTH_A_NOTICE:
                 logging.getLogger("paracount").warning(
-                    "paracount is compiling for this processor, which takes up to half a minute the first time."
+                    "paracount is compiling for this processor, which takes up to half a minute %s.", self.when
                 )
 
     def on_end(self, ended: Any) -> None:
         pass
 
 
-event.register("numba:compile", _Notice())
+_NOTICE = _Notice()
+event.register("numba:compile", _NOTICE)
