@@ -3,13 +3,19 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 # PARACOUNT_DATA names the folder of real images, and PEERS the one with CellProfiler's installer and pipeline.
 
-.PHONY: demo test gpu lint bench leishmania-model malaria-model
+.PHONY: demo test wheel gpu lint bench leishmania-model malaria-model
 
 demo: $(VENV)/.product
 	$(BIN)/paracount demo -o demo
 
 test: $(VENV)/.dev
 	$(BIN)/pytest
+
+# Builds dist/, then tries the wheel in a clean, read-only environment outside the checkout.
+wheel: $(VENV)/.dev
+	rm -rf dist
+	$(BIN)/python -m build --quiet
+	$(BIN)/python tests/check_install.py dist/*.whl --constraint constraints.txt
 
 # Fails if there is no GPU. GPU_PYTHON names an environment that already has everything, or CUDA=cuda12 another extra.
 CUDA ?= cuda13
