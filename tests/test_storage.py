@@ -16,7 +16,6 @@ import zarr
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps, TiffImagePlugin
-from pylibCZIrw.czi import create_czi
 from zarr.codecs import ShardingCodec, TransposeCodec
 
 from paracount_storage.discovery import find_fields
@@ -47,7 +46,7 @@ def write_cellomics(path, plane, height=70):
 
 
 def write_czi(path, boxes, planes=PLANES):
-    with create_czi(str(path)) as file:
+    with pytest.importorskip("pylibCZIrw.czi").create_czi(str(path)) as file:
         for (top, left, bottom, right), (number, plane) in product(boxes, enumerate(planes)):
             file.write(np.atleast_3d(plane[top:bottom, left:right]).copy(), (left, top), {"C": number})
 
