@@ -85,7 +85,7 @@ def test_an_ec50_outside_the_doses_is_a_bound(effects, value, relation):
 def test_ec90_and_the_absolute_ec50():
     partial = potency(TRIPLICATES, 0.75 * effect(0.5))
     assert (partial.ninety.value, partial.absolute) == pytest.approx((4.5, 1))
-    assert potency(TRIPLICATES, effect(10)).ninety == Estimate(30, ">")
+    np.testing.assert_equal(vars(potency(TRIPLICATES, effect(10)).ninety), vars(Estimate(30, ">")))
 
 
 @given(
