@@ -19,13 +19,15 @@ PACKAGES = "pipeline/paracount", "kernels/paracount_kernels", "storage/paracount
 UNPRIVILEGED = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
 IMPORT_EVERYTHING = """
 import importlib, pkgutil
-from paracount_storage.suffixes import EXTRA_READERS
 
-optional = {"__main__", *EXTRA_READERS.values()}
 for package in ("paracount", "paracount_kernels", "paracount_storage"):
     for module in pkgutil.walk_packages(importlib.import_module(package).__path__, package + "."):
-        if module.name.rpartition(".")[2] not in optional:
-            importlib.import_module(module.name)
+        try:
+            if module.name != "paracount.__main__":
+                importlib.import_module(module.name)
+        except ModuleNotFoundError as error:
+            if error.name not in ("liffile", "nd2", "pylibCZIrw"):  # The formats extra
+                raise
 """
 
 
