@@ -71,7 +71,7 @@ def check_use(prefix: Path, home: Path) -> None:
         first, second = home / f"{assay}-first", home / f"{assay}-second"
         count = [assay, assay, *options.split(), "--overlays", "-o"]
         assert "is compiling" in run("paracount", *count, first.name)
-        for column, tolerance in ((cells, 0.1), ("parasites", 0.25)):
+        for column, tolerance in ((cells, 0.15), ("parasites", 0.25)):  # Hosts at the border are dropped.
             found, true = total(first / "fields.csv", column), total(home / assay / "counts.csv", column)
             print(f"{assay}: {found} {column} found, {true} drawn")
             assert abs(found - true) < tolerance * true
