@@ -1,5 +1,7 @@
 """The default method on images with known answers, and the ways in which such tools are known to go wrong."""
 
+from itertools import product
+
 import cv2
 import numpy as np
 import pandas as pd
@@ -206,6 +208,16 @@ def test_a_parasite_goes_to_the_cell_that_holds_it_not_to_the_nearest_nucleus(me
 def test_two_nuclei_in_one_body_are_one_host(method):
     drawing = Drawing().body(80, 80, 30, 34).nucleus(80, 69).nucleus(80, 91).cell(160, 200).cell(160, 244)
     assert count(drawing.images(), method=method).hosts["nuclei"].tolist() == [2, 1, 1]
+
+
+def test_the_fringe_of_a_nest_goes_to_the_cell_that_holds_the_nest():
+    drawing = Drawing().body(120, 110, 40, 52).nucleus(120, 85).body(120, 185).nucleus(120, 180)
+    for y, x in [*product((104, 120, 136), (112, 126, 140)), (120, 156)]:
+        drawing.parasite(y, x)
+    off = {"cluster_gap_um": 0}
+    apart, united = (count(drawing.images(), settings=own).hosts.sort_values("x") for own in (off, {}))
+    assert apart["parasites"].min() > 0
+    assert united["parasites"].tolist() == [10, 0]
 
 
 def test_quality_flags():

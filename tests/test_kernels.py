@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from skimage.filters import threshold_local, threshold_otsu
 
+from paracount.learning.svm import Svm
 from paracount_kernels import filters, outlines, points, scale_space, thresholds
 from paracount_kernels.radial import Rings, circles
 
@@ -137,3 +138,16 @@ def test_tracing_recovers_an_ellipse(cpu, angle, stretch):
     move, fitted = outlines.fit_ellipses((edges + 1) / 8, rays.directions, start)
     np.testing.assert_allclose(move[0], (1, -2), atol=0.5)
     np.testing.assert_allclose(fitted[0], axes, atol=0.9)
+
+
+@pytest.mark.parametrize("largest", [300, 2**24])
+def test_an_svm_projects_in_exact_arithmetic(cpu, largest):
+    rng, ones = np.random.default_rng(0), np.ones(40, np.float32)
+    # Large terms that cancel, so that any rounding would show.
+    matrix, half = np.tile(rng.integers(-127, 128, (300, 20)), 2), rng.integers(-largest, largest, (20, 8))
+    projection = np.vstack([half, rng.integers(-400, 400, (20, 8)) - half]).astype(np.int32)
+    points = np.rint(matrix @ projection / 4096).clip(-127, 127).astype(np.int8)
+    for row in range(0, 300, 10):
+        svm = Svm(ones, 0 * ones, 24 * ones, projection, points[[row]], np.ones(1, np.int16), np.array(1), np.array(0))
+        scores = svm.score_matrix(cpu, matrix.astype(np.float32))
+        np.testing.assert_allclose(scores, np.exp(-(((points - 1.0 * points[row]) / 32) ** 2).sum(axis=1)), atol=0.0025)

@@ -1,5 +1,6 @@
 """The malaria assay on simulated smears."""
 
+import io
 from dataclasses import replace
 
 import cv2
@@ -11,7 +12,12 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import paracount
-from paracount.assays.malaria import analysis
+from paracount.assays.malaria import analysis, bodies
+from paracount.assays.malaria.cells import CELL
+from paracount.assays.malaria.findings import PARASITE
+from paracount.assays.malaria.gallery import portraits
+from paracount.assays.malaria.stains import Stains
+from paracount.assays.malaria.survey import survey_picture
 from paracount.learning.metrics import match_boxes
 from paracount.plates.smears import call_species
 from paracount.runs import resources
@@ -88,6 +94,7 @@ def test_gametocytes_are_apart_from_parasitaemia():
     assert slide["gametocytes"] == len(smear.stages) > 0
     assert slide["infected_red_cells"] <= slide["parasites"] - slide["gametocytes"]
     assert slide["species"] == "falciparum"
+    assert slide["parasites_per_ul"] == round(5e6 * (slide["parasites"] - slide["gametocytes"]) / slide["red_cells"])
 
 
 def test_platelets_leukocytes_and_deposit_seldom_pass_for_parasites():
@@ -102,6 +109,42 @@ def test_each_picture_has_its_own_zoom(smear):
     fields = count(smear.image, closer, smear.image).fields
     assert fields["red_cell_px"][1] == pytest.approx(1.9 * fields["red_cell_px"][0], rel=0.05)
     assert fields["red_cells"][1] == pytest.approx(fields["red_cells"][0], rel=0.04)
+
+
+def test_a_picture_from_farther_away_than_the_rest_of_its_slide(cpu, smear):
+    colours = list(np.moveaxis(smear.image, 2, 0))
+    alone = survey_picture(cpu, colours, 256)
+    for usual_px in (alone.diameter_px, 2.6 * alone.diameter_px):
+        assert survey_picture(cpu, colours, 256, usual_px) == alone
+
+
+def test_a_parasites_body_does_not_depend_on_the_others(cpu, smear):
+    colours = list(np.moveaxis(smear.image, 2, 0))
+    stains = Stains.of(cpu, colours, 256, survey_picture(cpu, colours, 256))
+    parasites, cells = np.zeros(len(smear.cells), PARASITE), np.zeros(0, CELL)
+    # Schizonts may fill their squares, and on rims they do.
+    parasites["centre"], parasites["stage"] = 256 * (smear.cells + 15).clip(0, 590), "schizont"
+    together = bodies.find_bodies(stains, parasites)
+    assert together[:, bodies.CYTOPLASM, [0, -1]].any()
+    measures = bodies.shape_features(stains, parasites, together, cells).matrix
+    outlines = bodies.outlines_of(together[:, bodies.CYTOPLASM], 4)
+    for row in range(len(parasites)):
+        alone = bodies.find_bodies(stains, parasites[row : row + 1])
+        assert (alone == together[row]).all()
+        assert (bodies.shape_features(stains, parasites[row : row + 1], alone, cells).matrix == measures[row]).all()
+        y, x = np.nonzero(alone[0, bodies.CYTOPLASM])
+        assert np.ptp(np.concatenate(outlines[row]), axis=0).tolist() == [np.ptp(y), np.ptp(x)]
+
+
+@pytest.mark.parametrize("cell_px", [30, 150])
+@pytest.mark.parametrize("place", [(200, 300), (3, 497)])
+def test_a_portrait_has_its_parasite_in_the_middle(cell_px, place):
+    picture, parasite = np.full((400, 500, 3), 200, np.uint8), np.zeros(1, PARASITE)
+    cv2.circle(picture, place[::-1], cell_px // 10, (200, 0, 0), -1)
+    parasite["centre"] = 256 * np.array(place)
+    jpeg = portraits(list(np.moveaxis(picture, 2, 0)), np.zeros(2, int), parasite, 256, cell_px)["jpeg"][0]
+    shown = np.asarray(Image.open(io.BytesIO(jpeg)))
+    np.testing.assert_allclose(shown[[48, 90], [47, 5]], [(200, 0, 0), (200, 200, 200)], atol=50)
 
 
 @pytest.mark.parametrize(

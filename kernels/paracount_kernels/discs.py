@@ -1,6 +1,5 @@
 """Bright discs by their rims. Unlike the LoG, this finds discs that are hollow, packed tight or overlapping."""
 
-import math
 from collections.abc import Sequence
 from functools import cache
 
@@ -22,10 +21,6 @@ def _rim_pairs(radius: float) -> Array:
     return np.asarray(
         np.rint(np.hstack([directions * radius * (1 - _RIM), directions * radius * (1 + _RIM)])), np.int32
     )
-
-
-def disc_reach_px(radius: float) -> int:
-    return math.ceil(radius * (1 + _RIM)) + 2
 
 
 def find_discs(
