@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtri
 
 from paracount.plates.intervals import wilson
 
@@ -57,6 +56,8 @@ def uneven_slides(fields: pd.DataFrame) -> list[str]:
         cells, infected = own[["red_cells", "infected_red_cells"]].to_numpy(float).T
         expected, degrees = cells * infected.sum() / cells.sum(), len(own) - 1
         if degrees and 0 < infected.sum() < cells.sum():
+            from scipy.special import chdtri  # Late, since every run imports this module.
+
             pearson = ((infected - expected) ** 2 / (expected * (1 - expected / cells))).sum()
             if pearson > max(_UNEVEN_VARIANCE * degrees, chdtri(degrees, _UNLIKELY)):
                 uneven.append(slide)
