@@ -163,6 +163,7 @@ def test_blur_is_no_cure(tmp_path):
     wells = single_dose_plate()
     tables = drawn_counts(wells, fields_each=2)
     fields = tables["fields"].assign(out_of_focus=tables["fields"]["field"].isin(["C05_s1", "C05_s2", "C06_s1"]))
+    fields["edge_width_um"] = 2.5 + 2 * fields["out_of_focus"]
     fields.loc[fields["out_of_focus"], ["infected_hosts", "parasites", "parasites_in_infected", "squared_loads"]] = 0
     plate_map = save_map(wells, tmp_path / "map.csv")
     results = paracount.report(save_run(tmp_path / "some", tables | {"fields": fields}), plate_map=plate_map)
@@ -172,8 +173,10 @@ def test_blur_is_no_cure(tmp_path):
     assert (half["fields"], half["blurred_fields"], half["percent_inhibition"]) == (1, 1, pytest.approx(0, abs=20))
     assert pd.isna(calls(results)["CC05"])
     assert "2 wells whose blurred fields are left out" in said(results)
-    evenly = tables | {"fields": tables["fields"].assign(out_of_focus=True)}
-    assert (paracount.report(save_run(tmp_path / "all", evenly)).wells["fields"] == 2).all()
+    for usual_um in (3.8, 5):  # Optics that put a whole plate near the flag's limit, or past it.
+        edges = usual_um + np.linspace(-0.4, 0.4, len(fields))
+        evenly = tables | {"fields": tables["fields"].assign(edge_width_um=edges, out_of_focus=edges > 3.8)}
+        assert (paracount.report(save_run(tmp_path / str(usual_um), evenly)).wells["fields"] == 2).all()
 
 
 def test_two_strains_do_not_share_a_curve(judge):

@@ -22,6 +22,8 @@ FORMULAS = {
     "infection_index": "percent_infected x parasites_per_infected",
 }
 FEW_HOSTS_IN_A_WELL = 100
+# Edges this many times as wide as those of a plate's sharp fields are more than its own scatter.
+_BLURRIER = 1.25
 
 
 def _values(column: pd.Series) -> Array:
@@ -50,12 +52,13 @@ def squared_loads(fields: pd.DataFrame, hosts: pd.DataFrame) -> pd.Series:
 
 
 def _blurred(fields: pd.DataFrame) -> pd.Series:
-    """Blur hides parasites long before hosts, which looks like a cure. A plate with no sharp field is even, though."""
+    """Blur hides parasites long before hosts, which looks like a cure. Dim or soft optics affect every well alike."""
     if "out_of_focus" not in fields:
         return pd.Series(False, fields.index)
-    kept, flag = ~fields["excluded"], fields["out_of_focus"].astype("boolean")
-    sharp = kept & ~flag.fillna(True)
-    return (kept & flag.fillna(False) & sharp.groupby(fields["plate"]).transform("any")).astype(bool)
+    kept, flagged = ~fields["excluded"], fields["out_of_focus"].astype("boolean").fillna(False)
+    edges = fields["edge_width_um"].astype(float)
+    usual = edges.where(kept & ~flagged).groupby(fields["plate"]).transform("median")
+    return (kept & flagged & (edges > _BLURRIER * usual)).astype(bool)
 
 
 def pool_wells(fields: pd.DataFrame) -> pd.DataFrame:
