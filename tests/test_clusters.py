@@ -25,7 +25,7 @@ from slurm import running_slurm
 import paracount
 from paracount.engine import clusters
 from paracount.engine.windows import Failure, Task, Workers, WorkersDiedError, feed
-from paracount.runs import placement, resources
+from paracount.runs import devices, placement
 from paracount_storage.fields import Field
 
 LOOPBACK = {"host": "127.0.0.1"}
@@ -77,8 +77,8 @@ def test_workers_with_another_version_are_refused(plates, cluster, tmp_path, mon
 
 
 def test_it_is_the_workers_that_need_the_gpu(plates, cluster, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(resources, "select_backend", None)
-    if not resources.gpu_count():
+    monkeypatch.setattr(devices, "select_backend", None)
+    if not devices.gpu_count():
         assert plates.run(tmp_path, "--scheduler", cluster.scheduler_address, "--device", "cuda") == 2
         assert "no CUDA device can be used" in capsys.readouterr().err
 
@@ -96,16 +96,16 @@ def test_each_of_several_gpus_gets_a_worker(plates, cpu, tmp_path, monkeypatch, 
     monkeypatch.setattr(placement, "gpu_count", lambda: 2)
     monkeypatch.setattr(placement, "open_backend", lambda *_: cpu)
     monkeypatch.setattr(type(cpu), "name", "cuda")
-    assert plates.run(tmp_path, "--workers", 2) == 0
+    assert plates.run(tmp_path, "--workers", 2, "--device", "cuda") == 0
     plates.assert_clean(tmp_path)
     assert [address.rpartition(":")[0] for address in addresses] == ["tls://127.0.0.1"] * 3
 
 
-@pytest.mark.parametrize(("gpus", "workers", "device"), [(0, 1, "cpu"), (1, 3, "cuda"), (1, 4, "cpu"), (4, 12, "cuda")])
-def test_auto_takes_the_gpus_unless_the_cores_are_quicker(monkeypatch, gpus, workers, device):
-    monkeypatch.setattr(resources, "gpu_count", lambda: gpus)
-    monkeypatch.setattr(resources, "select_backend", str)
-    assert resources.open_backend("auto", workers) == device
+@pytest.mark.parametrize(("gpus", "workers", "device"), [(0, 1, "cpu"), (1, 3, "cuda"), (1, 4, "cpu"), (4, 12, "cpu")])
+def test_auto_takes_a_gpu_unless_the_cores_are_quicker(monkeypatch, gpus, workers, device):
+    monkeypatch.setattr(devices, "gpu_count", lambda: gpus)
+    monkeypatch.setattr(devices, "select_backend", str)
+    assert devices.open_backend("auto", workers) == device
 
 
 class DiesOnce(WorkerPlugin):

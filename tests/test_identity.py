@@ -10,7 +10,7 @@ import paracount
 from paracount.assays.leishmania.default_method import DefaultMethod
 from paracount.assays.leishmania.setup import Setup
 from paracount.engine import running
-from paracount.runs import resources
+from paracount.runs import devices
 from paracount.tiling import split, spread_order
 
 
@@ -102,7 +102,7 @@ def test_cuda_gives_the_same_tables(request, monkeypatch, other, staining, metho
         {"staining": STAININGS[staining], "method": method, "tile_size": 300},
     )
     on_cpu = count(channels, **options)
-    monkeypatch.setattr(resources, "select_backend", lambda device: request.getfixturevalue(other))
+    monkeypatch.setattr(devices, "select_backend", lambda device: request.getfixturevalue(other))
     on_cuda = count(channels, **options)
     assert (on_cpu.run["device"], on_cuda.run["device"]) == ("cpu", "cuda")
     assert_same_tables(on_cpu, on_cuda)

@@ -20,7 +20,7 @@ from paracount.assays.malaria.stains import Stains
 from paracount.assays.malaria.survey import survey_picture
 from paracount.learning.metrics import match_boxes
 from paracount.plates.smears import call_species
-from paracount.runs import resources
+from paracount.runs import devices
 from paracount.simulation.smears.field import simulate_smear
 from paracount.simulation.smears.scene import Smear
 
@@ -217,7 +217,7 @@ def test_empty_glass_on_a_scan_changes_nothing(monkeypatch, strip):
 def test_tables_are_the_same_on_each_back_end(monkeypatch, backend, smear, method):
     image = smear.image[:280, :330]
     expected = count(image, method=method)
-    monkeypatch.setattr(resources, "select_backend", lambda *arguments: backend)
+    monkeypatch.setattr(devices, "select_backend", lambda *arguments: backend)
     same_tables(expected, count(image, method=method))
 
 

@@ -9,7 +9,8 @@ from functools import partial
 from typing import Any
 
 from paracount.engine.running import Engine, start_engine, tile_size, worker_count
-from paracount.runs.resources import WORKERS_A_GPU_BEATS, PathLike, check_device, gpu_count, open_backend
+from paracount.runs.devices import WORKERS_A_GPU_BEATS, check_device, gpu_count, open_backend
+from paracount.runs.resources import PathLike
 from paracount_kernels.backend import Backend
 from paracount_kernels.cpu import CpuBackend
 from paracount_storage.errors import InputError
@@ -45,7 +46,7 @@ class PlacementOptions:
         if not in_memory and (connect := self._named_cluster(workers)):
             return Placement(_WorkersBackend(self.device), partial(_on_cluster, connect, tile_px))
         backend = open_backend(self.device, workers)
-        if backend.name == "cuda" and not in_memory and (gpus := gpu_count()) > 1:
+        if self.device == "cuda" and not in_memory and (gpus := gpu_count()) > 1:
             from paracount.engine.clusters import gpu_cluster
 
             threads_each = max(min(workers // gpus, WORKERS_A_GPU_BEATS), 1)

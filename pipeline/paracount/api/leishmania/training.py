@@ -22,7 +22,8 @@ from paracount.engine.running import Engine, start_engine
 from paracount.learning.fitting import Examples, Schedule, fit_svm
 from paracount.learning.model import Model
 from paracount.learning.svm import AnySvm
-from paracount.runs.resources import PathLike, as_list, open_backend, open_model
+from paracount.runs.devices import open_backend
+from paracount.runs.resources import PathLike, as_list, open_model
 from paracount.settings import configured
 from paracount.tiling import spread_order
 from paracount.training.lessons import Lesson, LessonAnalysis, examine

@@ -20,7 +20,8 @@ from paracount.engine.progress import progress_bar
 from paracount.engine.running import Engine, start_engine
 from paracount.learning.model import Model
 from paracount.learning.search import SCHEDULES
-from paracount.runs.resources import PathLike, open_backend, open_model
+from paracount.runs.devices import open_backend
+from paracount.runs.resources import PathLike, open_model
 from paracount.settings import configured
 from paracount.tiling import spread_order
 from paracount.training.smears.courses import learn_default, learn_published
