@@ -317,7 +317,7 @@ def test_a_missing_reader_is_named_with_its_install_command(tmp_path, monkeypatc
     (tmp_path / "a.nd2").write_bytes(b"anything")
     monkeypatch.delitem(sys.modules, "paracount_storage.files.nikon", raising=False)
     monkeypatch.setitem(sys.modules, "nd2", None)
-    assert "pip install 'paracount[formats]'" in find_fields([tmp_path])[0].problem
+    assert "pip install nd2" in find_fields([tmp_path])[0].problem
 
 
 def test_absurd_sizes_are_refused_before_any_pixel_is_read(tmp_path):

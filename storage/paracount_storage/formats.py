@@ -12,8 +12,8 @@ class Format(NamedTuple):
     # Whether it always holds whole fields, so that its name cannot make it a channel or a depth.
     container: bool = False
     slide: bool = False
-    # The extra that installs its reader's library.
-    extra: str | None = None
+    # Its reader's library, if only the `formats` extra installs that.
+    package: str | None = None
 
 
 COMPANION = ".companion.ome"
@@ -26,9 +26,9 @@ FORMATS = (
     Format("JPEG", (".jpg", ".jpeg"), "pictures"),
     Format("C01", (".c01",), "cellomics"),
     Format("DIB", (".dib",), "cellomics"),
-    Format("CZI", (".czi",), "zeiss", container=True, extra="formats"),
-    Format("ND2", (".nd2",), "nikon", container=True, extra="formats"),
-    Format("LIF", (".lif",), "leica", container=True, extra="formats"),
+    Format("CZI", (".czi",), "zeiss", container=True, package="pylibCZIrw"),
+    Format("ND2", (".nd2",), "nikon", container=True, package="nd2"),
+    Format("LIF", (".lif",), "leica", container=True, package="liffile"),
 )
 KINDS = ", ".join(dict.fromkeys(kind.name for kind in FORMATS)) + " and OME-Zarr"
 IMAGE_SUFFIXES = tuple(suffix for kind in FORMATS for suffix in kind.suffixes)

@@ -134,7 +134,7 @@ def queued_cluster(queue: str, workers: int) -> Iterator[Any]:
     try:
         import dask_jobqueue
     except ModuleNotFoundError as error:
-        raise InputError("--cluster needs a further package: pip install 'paracount[hpc]'") from error
+        raise InputError("--cluster needs the hpc extra: pip install dask-jobqueue cryptography") from error
     kind, options = getattr(dask_jobqueue, f"{queue.upper()}Cluster"), queue_options(queue)
     if not shutil.which(kind.job_cls.submit_command):
         raise InputError(f"--cluster {queue} needs the command {kind.job_cls.submit_command}, which is not on the path")

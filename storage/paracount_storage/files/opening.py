@@ -34,9 +34,9 @@ class ImageFile:
         try:
             reader = import_module(f"{__package__}.{kind.reader}")
         except ModuleNotFoundError as error:
-            if not kind.extra:
+            if not kind.package:
                 raise
-            raise InputError(f"{name} needs a further reader: pip install 'paracount[{kind.extra}]'") from error
+            raise InputError(f"{name} needs a further reader: pip install {kind.package}") from error
         with reading(name):
             found: list[Image] = reader.images(self.path)
         if not found:

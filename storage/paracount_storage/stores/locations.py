@@ -37,7 +37,7 @@ class Location:
         try:
             location._remote("")
         except (ImportError, ValueError) as error:
-            remedy = "pip install 'paracount[s3]'" if url.scheme == "s3" else error
+            remedy = "pip install s3fs" if url.scheme == "s3" else error
             raise InputError(f"{url.scheme}:// needs a further package: {remedy}") from error
         return location
 
