@@ -6,9 +6,11 @@ import os
 import random
 import signal
 import socket
+import ssl
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -18,12 +20,13 @@ import dask_jobqueue  # noqa: F401  Its defaults must be in place before a test 
 import psutil
 import pytest
 from campaigns import TRIALS
-from distributed import Client, LocalCluster, WorkerPlugin
+from distributed import Client, LocalCluster, Security, WorkerPlugin
 from helpers import count, field, images, run_command
 from slurm import running_slurm
 
 import paracount
 from paracount.engine import clusters
+from paracount.engine.tls import separate_connections
 from paracount.engine.windows import Failure, Task, Workers, WorkersDiedError, feed
 from paracount.runs import devices, placement
 from paracount_storage.fields import Field
@@ -106,6 +109,31 @@ def test_auto_takes_a_gpu_unless_the_cores_are_quicker(monkeypatch, gpus, worker
     monkeypatch.setattr(devices, "gpu_count", lambda: gpus)
     monkeypatch.setattr(devices, "select_backend", str)
     assert devices.open_backend("auto", workers) == device
+
+
+def test_a_lost_tls_connection_leaves_the_others_alone():
+    """Only a Python with OpenSSL 3.6 has the fault."""
+    security = Security.temporary()
+
+    def connected():
+        contexts = security.get_listen_args("scheduler"), security.get_connection_args("client")
+        ends = [
+            own["ssl_context"].wrap_socket(end, server_side=own is contexts[0], do_handshake_on_connect=False)
+            for own, end in zip(contexts, socket.socketpair(), strict=True)
+        ]
+        for end in ends * 4:
+            end.setblocking(False)
+            with suppress(ssl.SSLWantReadError):
+                end.do_handshake()
+        return map(stack.enter_context, ends)
+
+    with separate_connections(), ExitStack() as stack:
+        (healthy, _), (lost, peer) = connected(), connected()
+        peer.close()
+        with pytest.raises(BrokenPipeError):
+            lost.send(b"x")
+        with pytest.raises(ssl.SSLWantReadError):
+            healthy.recv(1)
 
 
 class DiesOnce(WorkerPlugin):

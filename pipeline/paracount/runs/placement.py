@@ -77,8 +77,9 @@ class PlacementOptions:
 @contextmanager
 def _on_cluster(connect: Callable[[], AbstractContextManager[Any]], tile_px: int) -> Iterator[Engine]:
     from paracount.engine.clusters import cluster_engine
+    from paracount.engine.tls import separate_connections
 
-    with connect() as client:
+    with separate_connections(), connect() as client:
         yield cluster_engine(client, tile_px)
 
 
