@@ -14,7 +14,9 @@ from typing import Any
 def _forgetting_errors() -> Iterator[None]:
     try:
         yield
-    except ConnectionError:
+    except (ssl.SSLWantReadError, ssl.SSLWantWriteError):
+        raise
+    except OSError:
         with suppress(ssl.SSLError):  # Python empties the queue as it refuses this.
             ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).set_ciphers("none such")
         raise
@@ -24,6 +26,10 @@ class _Socket(ssl.SSLSocket):
     def send(self, *arguments: Any, **options: Any) -> int:
         with _forgetting_errors():
             return super().send(*arguments, **options)
+
+    def read(self, *arguments: Any, **options: Any) -> Any:
+        with _forgetting_errors():  # It may have to write an alert.
+            return super().read(*arguments, **options)
 
     def do_handshake(self, block: bool = False) -> None:
         with _forgetting_errors():

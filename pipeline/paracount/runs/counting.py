@@ -25,7 +25,7 @@ from paracount_storage.results import picture_name
 from paracount_storage.stores.manifest import digest
 
 # Of packed results. Tables take about twenty times as much.
-_BATCH_BYTES, _BATCH_FIELDS = 2_000_000, 500
+_BATCH_BYTES, _BATCH_FIELDS = 1_000_000, 500
 
 
 @dataclass
