@@ -14,7 +14,7 @@ from helpers import FILE_CHANNELS, assert_same_tables, count, field, images, run
 from PIL import Image
 
 import paracount
-from paracount.runs.resources import open_backend
+from paracount.runs.devices import open_backend
 
 TABLES = ("fields.csv", "wells.csv", "hosts.parquet", "parasites.parquet", "previews.parquet")
 
