@@ -130,7 +130,7 @@ def test_a_lost_tls_connection_leaves_the_others_alone():
     with separate_connections(), ExitStack() as stack:
         (healthy, _), (lost, peer) = connected(), connected()
         peer.close()
-        with pytest.raises(BrokenPipeError):
+        with pytest.raises((BrokenPipeError, ssl.SSLEOFError)):
             lost.send(b"x")
         with pytest.raises(ssl.SSLWantReadError):
             healthy.recv(1)
