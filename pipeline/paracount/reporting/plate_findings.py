@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from paracount.plates.exclusions import rows_among
 from paracount.plates.infection import FEW_HOSTS_IN_A_WELL
 from paracount.reporting.findings import (
     Level,
@@ -19,10 +18,10 @@ from paracount.reporting.findings import (
     pixel_sizes,
     places,
 )
+from paracount.reporting.map_findings import layout_notices
 from paracount_storage.map_words import EMPTY, INFECTED, SAMPLE, UNINFECTED
 from paracount_storage.phrases import counted, some
 
-_KEYS = ["plate", "well"]
 _HIGH_FALSE_INFECTION_PERCENT = 5
 _PATTERNS = {
     "edge": "an edge effect, as {subject} in the outer wells differs from that inside",
@@ -40,14 +39,7 @@ def plate_verdict(tables: Tables, run: Run) -> Verdict:
     if "plates" not in tables:
         return _counts_verdict(wells, by_gravity(notices))
     plates, compounds = tables["plates"], tables["compounds"]
-    notices += [*map_notices(wells, tables["layout"]), *_plate_notices(plates, run), *_pattern_notices(plates)]
-    if compounds.empty:
-        others = some(
-            tables["layout"].columns.difference([*_KEYS, "role", "compound", "concentration", "unit", "exclude"])
-        )
-        notices.append(
-            Notice("note", "No well has a compound." + (others and f" The map's other columns are {others}."))
-        )
+    notices += [*layout_notices(tables, run), *_plate_notices(plates, run), *_pattern_notices(plates)]
     calls = compounds["call"].value_counts()
     z_primes = plates["z_prime"].dropna()
     figures = {
@@ -123,22 +115,6 @@ def _best_hits(compounds: pd.DataFrame) -> str:
             facts.append(f"selectivity {bounded(hit.selectivity_index, hit.selectivity_relation)}")
         sentences.append(f"{hit.compound}: {', '.join(facts)}.")
     return " ".join(sentences)
-
-
-def map_notices(imaged: pd.DataFrame, layout: pd.DataFrame) -> list[Notice]:
-    """What is wrong with a map, as far as is known before anything is counted."""
-    imaged = imaged[_KEYS].astype("string")
-    unmapped = imaged[~rows_among(imaged, layout, _KEYS)]
-    unseen = layout[~rows_among(layout, imaged, _KEYS) & (layout["role"] != EMPTY) & ~layout["exclude"]]
-    notices = [
-        Notice("warning", f"{counted(len(wells), 'well')} {text} ({places(wells)}).")
-        for wells, text in ((unmapped, "imaged but not in the plate map"), (unseen, "in the plate map but not imaged"))
-        if len(wells)
-    ]
-    if INFECTED not in layout["role"].to_numpy() and layout["compound"].notna().any():
-        advice = "Write `infected` in the untreated wells, then run `paracount report` with --plate-map"
-        notices.append(Notice("problem", f"The plate map names no {INFECTED}. {advice}."))
-    return notices
 
 
 def _well_notices(wells: pd.DataFrame) -> list[Notice]:

@@ -11,7 +11,7 @@ from paracount.plates.criteria import Criteria
 from paracount.plates.exclusions import named_fields, rows_among, specimen_column
 from paracount.plates.infection import pool_wells
 from paracount.plates.smears import pool_slides
-from paracount.reporting.plate_findings import map_notices
+from paracount.reporting.map_findings import map_notices
 from paracount.runs.resources import PathLike
 from paracount.runs.results import Results, Tables
 from paracount.settings import updated
