@@ -48,6 +48,8 @@ class Header:
     pixel_um: float | None = None
     dtype: str | None = None
     tiled: bool = False
+    # The EXIF or TIFF orientation, 1 to 8, that was applied to the stored pixels. `shape` is that of the result.
+    orientation: int = 1
 
     def checked(self, name: str) -> "Header":
         if not all(0 < side <= LONGEST_SIDE_PX for side in self.shape):

@@ -32,10 +32,11 @@ class PictureSource(FileSource):
         with reading(self.name), PIL.Image.open(path) as picture:
             width, height = picture.size
             shape = (width, height) if _turn(picture)[0] else (height, width)
+            orientation = picture.getexif().get(ExifTags.Base.Orientation) if _turn(picture) != _UNTURNED else 1
             deep = _is_deep_png(picture)
             colour = picture.mode not in _GREY_TYPES and not (deep and "LA" in str(picture.tile[0].args))
             dtype = "uint16" if deep else _GREY_TYPES.get(picture.mode, "uint8")
-        self.header = Header(shape, {}, colour, dtype=dtype).checked(self.name)
+        self.header = Header(shape, {}, colour, dtype=dtype, orientation=orientation or 1).checked(self.name)
 
     def read(self, index: Index, window: Window) -> Pixels:
         with reading(self.name):
