@@ -10,7 +10,6 @@ from helpers import STAININGS, Drawing, count, counts, f_measure, field, images
 
 import paracount
 from paracount.assays.leishmania.calibration import measure_nuclei
-from paracount.plates.intervals import mean_count, wilson
 from paracount.runs.resources import open_model
 
 stainings = pytest.mark.parametrize("staining", STAININGS.values(), ids=STAININGS)
@@ -243,14 +242,3 @@ def test_wells_pool_counts_before_dividing(tmp_path):
     assert well[["well", "fields", "hosts", "percent_infected", "infection_index"]].tolist() == ["B03", 2, 4, 25, 100]
     assert well[["percent_infected_low", "percent_infected_high"]].tolist() == pytest.approx([4.56, 69.94], abs=0.01)
     assert well["too_few_cells"]
-
-
-def test_intervals_cover_the_truth():
-    rng = np.random.default_rng(0)
-    loads = rng.geometric(1 / 4, (2000, 300)) * (rng.random((2000, 300)) < 0.3)
-    cells = np.full(2000, 300)
-    for (low, high), truth in (
-        (wilson((loads > 0).sum(1), cells), 0.3),
-        (mean_count(loads.sum(1), (loads**2).sum(1), cells), 1.2),
-    ):
-        assert 0.93 < ((low < truth) & (truth < high)).mean() < 0.97

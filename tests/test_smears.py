@@ -94,7 +94,7 @@ def test_gametocytes_are_apart_from_parasitaemia():
     assert slide["gametocytes"] == len(smear.stages) > 0
     assert slide["infected_red_cells"] <= slide["parasites"] - slide["gametocytes"]
     assert slide["species"] == "falciparum"
-    assert slide["parasites_per_ul"] == round(5e6 * (slide["parasites"] - slide["gametocytes"]) / slide["red_cells"])
+    assert slide["parasites_per_ul"] == round(5e6 * slide["infected_red_cells"] / slide["red_cells"])
 
 
 def test_platelets_leukocytes_and_deposit_seldom_pass_for_parasites():

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from paracount.plates.intervals import mean_count, wilson
+from paracount.plates.intervals import mean_count_interval, share_interval
 from paracount.plates.time_points import TIME, plate_times
 from paracount_kernels.backend import Array
 
@@ -61,24 +61,31 @@ def _blurred(fields: pd.DataFrame) -> pd.Series:
     return (kept & flagged & (edges > _BLURRIER * usual)).astype(bool)
 
 
+def counted_fields(fields: pd.DataFrame) -> pd.Series:
+    """Which go into their wells' figures."""
+    return (fields["status"].isin(["ok"]) & ~fields["excluded"] & ~_blurred(fields)).astype(bool)
+
+
 def pool_wells(fields: pd.DataFrame) -> pd.DataFrame:
     """Counts are pooled before dividing. A plate's fields without a well make one row."""
     keys, sums = ["plate", "well"], [*COUNTS, "squared_loads"]
-    kept, counted, blurred = ~fields["excluded"], fields["status"] == "ok", _blurred(fields)
+    kept, done, counted = ~fields["excluded"], fields["status"] == "ok", counted_fields(fields)
     tallies = {
-        "fields": kept & counted & ~blurred,
-        "failed_fields": kept & ~counted,
+        "fields": counted,
+        "failed_fields": kept & ~done,
         "excluded_fields": ~kept,
         "flagged_fields": kept & fields["flags"].notna(),
-        "blurred_fields": blurred,
+        "blurred_fields": kept & done & ~counted,
         "hosts_seen": fields["hosts"].astype("Int64").where(kept),
     }
-    parts = pd.concat([fields[keys], pd.DataFrame(tallies), fields.loc[kept & ~blurred, sums].astype("Int64")], axis=1)
-    wells = with_figures(parts.groupby(keys, sort=False, dropna=False).sum(min_count=1).reset_index())
-    squares, seen = _values(wells.pop("squared_loads")), wells.pop("hosts_seen")
-    cells = _values(wells["hosts"])
-    shares = wilson(_values(wells["infected_hosts"]), cells)
-    indices = mean_count(_values(wells["parasites_in_infected"]), squares, cells)
+    parts = pd.concat([fields[keys], pd.DataFrame(tallies), fields.loc[counted, sums].astype("Int64")], axis=1)
+    by_well = parts.groupby(keys, sort=False, dropna=False)
+    wells = with_figures(by_well.sum(min_count=1).reset_index().drop(columns="squared_loads"))
+    seen, cells, groups = wells.pop("hosts_seen"), _values(parts["hosts"]), by_well.ngroup().to_numpy()
+    shares = share_interval(_values(parts["infected_hosts"]), cells, groups)
+    indices = mean_count_interval(
+        _values(parts["parasites_in_infected"]), _values(parts["squared_loads"]), cells, groups
+    )
     times = {TIME: wells["plate"].map(plate_times(fields))} if TIME in fields else {}
     return wells.assign(
         percent_infected_low=100 * shares[0],

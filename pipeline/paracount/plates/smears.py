@@ -5,12 +5,12 @@ import math
 import numpy as np
 import pandas as pd
 
-from paracount.plates.intervals import wilson
+from paracount.plates.intervals import share_interval
 
 COUNTS = ("red_cells", "infected_red_cells", "parasites", "rings", "trophozoites", "schizonts", "gametocytes")
 FORMULAS = {
     "parasitaemia": "100 x infected_red_cells / red_cells",
-    "parasites_per_ul": "5,000,000 x (parasites - gametocytes) / red_cells",
+    "parasites_per_ul": "5,000,000 x infected_red_cells / red_cells",
 }
 _RED_CELLS_PER_UL, FEW_CELLS = 5_000_000, 2000
 _FALCIPARUM, _OTHER = "falciparum", "non-falciparum"
@@ -19,6 +19,11 @@ _ENOUGH_EVIDENCE = 0.6
 _FEWEST_OF_EACH, _LEAST_SHARE_OF_EACH, _CLEAR_EVIDENCE = 5, 0.3, 1.0
 # In multiples of the binomial variance, which the fields of one film exceed a little.
 _UNEVEN_VARIANCE, _UNLIKELY = 4, 0.001
+
+
+def counted_smears(fields: pd.DataFrame) -> pd.Series:
+    """Which fields go into their slides' figures."""
+    return (fields["status"].isin(["ok"]) & fields["flags"].isna() & ~fields["excluded"]).astype(bool)
 
 
 def pool_slides(fields: pd.DataFrame, parasites: pd.DataFrame) -> pd.DataFrame:
@@ -31,18 +36,18 @@ def pool_slides(fields: pd.DataFrame, parasites: pd.DataFrame) -> pd.DataFrame:
         flagged_fields=done & ~counted,
         uncounted_parasites=fields["parasites"].where(~counted).fillna(0).astype(int),
     )
-    slides = parts.groupby(fields["slide"], sort=False).sum(min_count=1)
-    cells, infected, found, sexual = (
-        slides[name].to_numpy(float, na_value=np.nan)
-        for name in ("red_cells", "infected_red_cells", "parasites", "gametocytes")
-    )
-    low, high = wilson(infected, cells)
+    by_slide, names = parts.groupby(fields["slide"], sort=False), ["infected_red_cells", "red_cells"]
+    slides = by_slide.sum(min_count=1)
+    infected, cells = parts[names].to_numpy(float, na_value=np.nan).T
+    low, high = share_interval(infected, cells, by_slide.ngroup().to_numpy())
+    infected, cells = slides[names].to_numpy(float, na_value=np.nan).T
     calls = {slide: call_species(own) for slide, own in parasites.groupby("slide", sort=False)}
     slides = slides[["fields", "failed_fields", "flagged_fields", *COUNTS, "uncounted_parasites"]].assign(
         parasitaemia=100 * infected / cells,
         parasitaemia_low=100 * low,
         parasitaemia_high=100 * high,
-        parasites_per_ul=pd.array(np.round(_RED_CELLS_PER_UL * (found - sexual) / cells), "Int64"),
+        # WHO's thin-film count (MM-SOP-09) is of infected cells, however many parasites each holds.
+        parasites_per_ul=pd.array(np.round(_RED_CELLS_PER_UL * infected / cells), "Int64"),
         species=pd.array([calls.get(slide) for slide in slides.index], "string"),
         too_few_cells=~(cells >= FEW_CELLS),
     )
@@ -52,7 +57,7 @@ def pool_slides(fields: pd.DataFrame, parasites: pd.DataFrame) -> pd.DataFrame:
 def uneven_slides(fields: pd.DataFrame) -> list[str]:
     """Slides whose fields differ in parasitaemia more than one film's do, as when a folder holds several patients."""
     uneven = []
-    for slide, own in fields[fields["counted"].isin([True]) & ~fields["excluded"]].groupby("slide", sort=False):
+    for slide, own in fields[fields["counted"].isin([True])].groupby("slide", sort=False):
         cells, infected = own[["red_cells", "infected_red_cells"]].to_numpy(float).T
         expected, degrees = cells * infected.sum() / cells.sum(), len(own) - 1
         if degrees and 0 < infected.sum() < cells.sum():

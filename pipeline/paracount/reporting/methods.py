@@ -32,6 +32,7 @@ def plate_methods(tables: Tables, run: Run) -> str:
         f"and a cell with at least {counted(settings['min_parasites'], 'parasite')} was taken as infected.",
         f"Counts from {counted(wells['fields'].sum(), 'field')} were pooled by well. The infection index is the "
         "percentage of infected cells multiplied by the mean number of parasites per infected cell.",
+        "A well's 95% intervals are score intervals, widened for the differences between its fields.",
         f"Fields of {counted(excluded, 'well')} were excluded by the user." if excluded else "",
         f"For being out of focus, {counted(blurred, 'field')} counted towards viability only." if blurred else "",
     ]
@@ -81,7 +82,8 @@ def slide_methods(tables: Tables, run: Run) -> str:
         f"The user excluded {counted(excluded, 'field')}." if excluded else "",
         f"Quality checks rejected {counted(flagged, 'field')}." if flagged else "",
         "Parasitaemia is the percentage of red cells holding an asexual parasite, pooled over a slide's fields, with "
-        "Wilson's 95% interval. A cell with several parasites counts once, and gametocytes are reported apart. Stages "
-        "and species were assigned automatically. Parasites per microlitre assume 5 million red cells per microlitre.",
+        "Wilson's 95% interval, widened for the differences between fields. A cell with several parasites counts once, "
+        "and gametocytes are reported apart. Stages and species were assigned automatically. Parasites per microlitre "
+        "were calculated from the infected cells, assuming 5 million red cells per microlitre.",
     ]
     return " ".join(filter(None, sentences))

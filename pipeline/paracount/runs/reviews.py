@@ -9,8 +9,8 @@ import pandas as pd
 
 from paracount.plates.criteria import Criteria
 from paracount.plates.exclusions import named_fields, rows_among, specimen_column
-from paracount.plates.infection import pool_wells
-from paracount.plates.smears import pool_slides
+from paracount.plates.infection import counted_fields, pool_wells
+from paracount.plates.smears import counted_smears, pool_slides
 from paracount.reporting.map_findings import map_notices
 from paracount.runs.resources import PathLike
 from paracount.runs.results import Results, Tables
@@ -121,17 +121,19 @@ def _with_earlier_review(counted: Results, folder: ResultsFolder) -> Results:
 def _plate_tables(tables: Mapping[str, pd.DataFrame], criteria: Criteria) -> dict[str, pd.DataFrame]:
     fields = tables["fields"]
     if "layout" not in tables:
-        return {"wells": pool_wells(fields)}
+        return {"fields": fields.assign(counted=counted_fields(fields)), "wells": pool_wells(fields)}
     from paracount.plates.screening import screen_tables
 
     layout = tables["layout"]
     fields = fields.assign(
         excluded=fields["excluded"] | rows_among(fields, layout[layout["exclude"]], ["plate", "well"])
     )
-    return screen_tables(pool_wells(fields), layout, criteria)
+    marked = tables["fields"].assign(counted=counted_fields(fields))
+    return {"fields": marked} | screen_tables(pool_wells(fields), layout, criteria)
 
 
 def _slide_tables(tables: Tables) -> dict[str, pd.DataFrame]:
-    kept = tables["fields"][~tables["fields"]["excluded"]]
+    fields = tables["fields"].assign(counted=counted_smears(tables["fields"]))
+    kept = fields[~fields["excluded"]]
     parasites = tables.columns("parasites", ["slide", "field", "species", "species_evidence"])
-    return {"slides": pool_slides(kept, parasites[rows_among(parasites, kept, ["slide", "field"])])}
+    return {"fields": fields, "slides": pool_slides(kept, parasites[rows_among(parasites, kept, ["slide", "field"])])}
