@@ -2,14 +2,15 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from paracount_storage.errors import InputError
+from paracount_storage.sources import COLOURS as COLOURS
 from paracount_storage.sources import SPECTRAL, Index, Pixels, Source, Window
 
-COLOURS = ("red", "green", "blue")
 GREY = "grey"
 # JPEG lets the colours of a grey or one-colour picture differ by about this much.
 _COLOUR_SLACK = 12
@@ -31,6 +32,12 @@ class Plane:
     def picture(self) -> tuple[object, ...]:
         """Equal for the colours of one picture."""
         return id(self.source), *self.index.items()
+
+    @property
+    def display_colour(self) -> str:
+        """The one of `COLOURS` in which its file displays it, or else ""."""
+        colours, number = self.source.header.channel_colours, self.index.get("C", 0)
+        return colours[number] if number < len(colours) else ""
 
     def indices(self) -> list[Index]:
         """The source's planes that make this one."""
@@ -78,10 +85,24 @@ class Field:
     def in_memory(self) -> bool:
         return any(plane.source.in_memory for plane in self.channels.values())
 
+    def in_colour(self) -> "Field":
+        """With its channels named red, green and blue, if it has just three and they are displayed so.
+
+        Converters store a colour picture that way. So do fluorescence microscopes, so only the assay can tell.
+        """
+        if len(self.channels) != len(COLOURS) or set(map(str.casefold, self.channels)) == set(COLOURS):
+            return self
+        with suppress(InputError, KeyError):
+            planes = {plane.display_colour: plane for plane in self.channels.values()}
+            return replace(self, channels={colour: planes[colour] for colour in COLOURS})
+        return self
+
     def version(self, channels: Sequence[str]) -> object:
         """Plain data that changes when the pixels of these channels do."""
-        planes = map(self.plane, channels)
-        return [(plane.source.version(), plane.indices(), plane.colour) for plane in planes]
+        planes = list(map(self.plane, channels))
+        sources = {id(plane.source): plane.source for plane in planes}
+        versions = {key: source.version() for key, source in sources.items()}
+        return [(versions[id(plane.source)], plane.indices(), plane.colour) for plane in planes]
 
     def plane(self, channel: str) -> Plane:
         if self.problem:
@@ -89,6 +110,8 @@ class Field:
         for name, plane in self.channels.items():
             if name.casefold() == channel.casefold():
                 return plane
+        if displayed := self.in_colour().channels.get(channel):
+            return displayed
         if len({plane.picture for plane in self.channels.values()}) == 1:
             only = next(iter(self.channels.values()))
             if channel in (*COLOURS, GREY) and only.source.header.colour:

@@ -5,7 +5,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from operator import attrgetter
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -13,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paracount_storage.errors import InputError, reading
+from paracount_storage.versions import file_version
 
 Pixels: TypeAlias = NDArray[Any]
 Window: TypeAlias = tuple[slice, slice]
@@ -23,6 +23,7 @@ LONGEST_SIDE_PX = 1_000_000
 MOST_PLANES = 1_000_000
 LONGEST_AXIS = 20_000
 SPECTRAL = "λ"
+COLOURS = ("red", "green", "blue")
 # The most that is decoded in one piece: a picture, or one strip, tile or chunk.
 LARGEST_PIECE_BYTES = 2**30
 # Outside this range a stated pixel size is a printer's resolution or the camera's own pitch.
@@ -50,6 +51,8 @@ class Header:
     tiled: bool = False
     # The EXIF or TIFF orientation, 1 to 8, that was applied to the stored pixels. `shape` is that of the result.
     orientation: int = 1
+    # For each channel, the one of `COLOURS` in which the file says to display it, or else "".
+    channel_colours: tuple[str, ...] = ()
 
     def checked(self, name: str) -> "Header":
         if not all(0 < side <= LONGEST_SIDE_PX for side in self.shape):
@@ -93,7 +96,7 @@ class Source(ABC):
     def version(self) -> object:
         """Plain data that changes when the pixels do."""
         with reading(self.name):
-            return [(str(path), *attrgetter("st_size", "st_mtime_ns")(path.stat())) for path in self.files()]
+            return [(path.name, *file_version(path)) for path in self.files()]
 
 
 class FileSource(Source):
@@ -157,6 +160,12 @@ def believable(pixel_um: float | None) -> float | None:
     """Exactly 1 is what programs write when they do not know."""
     low, high = _BELIEVABLE_PIXEL_UM
     return round(pixel_um, 7) if pixel_um and low <= pixel_um <= high and pixel_um != 1 else None
+
+
+def primary_colour(levels: Iterable[int]) -> str:
+    """The one of `COLOURS` that is alone in these levels of red, green and blue, or else ""."""
+    present = [colour for colour, level in zip(COLOURS, levels, strict=False) if level]
+    return present[0] if len(present) == 1 else ""
 
 
 def whole(shape: tuple[int, int]) -> Window:

@@ -31,7 +31,9 @@ from paracount_storage.sources import (
     micrometres,
     numbered,
     plane_number,
+    primary_colour,
 )
+from paracount_storage.versions import file_status
 from paracount_storage.wells import well_name
 
 _TYPES = {"float": "float32", "double": "float64", "bit": "bool"}
@@ -64,10 +66,14 @@ def ome_images(root: Element, path: Path, first_page: Page | None) -> list[Image
         annotation.get("ID"): [along for along in annotation.iter() if "ModuloAlong" in along.tag]
         for annotation in root.findall("{*}StructuredAnnotations/{*}XMLAnnotation")
     }
+    # A file's UUID still finds it after it has been renamed, unless the XML gives its name to another UUID.
+    uuid = root.get("UUID")
+    if any(link.get("FileName") == path.name and link.text != uuid for link in root.iterfind(".//{*}TiffData/{*}UUID")):
+        uuid = None
     sources = []
     for image in described:
         modulos = [along for link in image.findall("{*}AnnotationRef") for along in folded.get(link.get("ID"), [])]
-        sources.append(OmeSource(image.findall("{*}Pixels")[0], modulos, path, root.get("UUID"), first_page))
+        sources.append(OmeSource(image.findall("{*}Pixels")[0], modulos, path, uuid, first_page))
     return numbered(sources, [wells.get(image.get("ID")) for image in described])
 
 
@@ -101,6 +107,7 @@ class OmeSource(Source):
             believable(micrometres(float(pixels.get("PhysicalSizeX", 0)), pixels.get("PhysicalSizeXUnit", "um"))),
             _TYPES.get(kind := pixels.attrib["Type"].lower(), kind),
             bool(first_page and first_page.tiled),
+            channel_colours=tuple(_display_colour(channel.get("Color", "")) for channel in channels),
         ).checked(self.name)
         entries = pixels.findall("{*}TiffData") or [Element("TiffData")]
         self.runs = sorted(self._run(entry, path, uuid) for entry in entries)
@@ -110,8 +117,7 @@ class OmeSource(Source):
         rest = math.prod(self.counts.values()) - first
         length = int(entry.get("PlaneCount", 1 if "IFD" in entry.attrib else rest)) or rest
         uuid = entry.find("{*}UUID")
-        # A file's own UUID still finds it after it has been renamed.
-        if uuid is not None and uuid.get("FileName") and (self.first_page is None or uuid.text != own_uuid):
+        if uuid is not None and uuid.get("FileName") and not (self.first_page and own_uuid and uuid.text == own_uuid):
             path = path.parent / inner_path(uuid.attrib["FileName"], path.name)
         return _Run(first, min(length, rest), path, int(entry.get("IFD", 0)))
 
@@ -126,7 +132,7 @@ class OmeSource(Source):
             page = self.first_page
         elif not run.path.is_file():
             raise InputError(f"{run.path.name} is absent, though {self.name} lists it")
-        elif position < len(pages := _pages(run.path, run.path.stat().st_mtime_ns, run.path.stat().st_size)):
+        elif position < len(pages := _pages(run.path, file_status(run.path))):
             page = pages[position]
         else:
             raise InputError(f"{run.path.name} is truncated: plane {position + 1} is absent")
@@ -148,6 +154,11 @@ class OmeSource(Source):
         return self if self.files() == [path] else _Part(self, path)
 
 
+def _display_colour(text: str) -> str:
+    """OME packs red, green, blue and alpha into one signed integer."""
+    return primary_colour((int(text) % 2**32).to_bytes(4)) if text.removeprefix("-").isdecimal() else ""
+
+
 class _Part(FileSource):
     def __init__(self, image: OmeSource, path: Path) -> None:
         super().__init__(path)
@@ -155,11 +166,12 @@ class _Part(FileSource):
         numbers = np.concatenate([np.arange(run.length) + run.first for run in image.runs if run.path == path])
         steps = np.unravel_index(numbers, list(image.counts.values()))
         self.steps = {axis: np.unique(found).tolist() for axis, found in zip(image.header.sizes, steps, strict=True)}
-        names = image.header.channel_names
+        names, colours = image.header.channel_names, image.header.channel_colours
         self.header = replace(
             image.header,
             sizes={axis: len(found) for axis, found in self.steps.items()},
             channel_names=tuple(names[number] for number in self.steps["C"] if number < len(names)),
+            channel_colours=tuple(colours[number] for number in self.steps["C"] if number < len(colours)),
         )
 
     def _whole(self, index: Index) -> Index:
@@ -173,6 +185,6 @@ class _Part(FileSource):
 
 
 @lru_cache(maxsize=64)
-def _pages(path: Path, modified_ns: int, size_bytes: int) -> list[Page]:
+def _pages(path: Path, status: object) -> list[Page]:
     with open_tiff(path) as tiff:
         return [Page(path, page) for page in tiff.pages]

@@ -1,4 +1,4 @@
-"""PNG and JPEG files, turned upright by their EXIF tag."""
+"""JPEG, PNG and the other everyday formats that Pillow reads, turned upright by their EXIF tag."""
 
 from functools import cache, lru_cache, partial
 from io import BytesIO
@@ -12,14 +12,16 @@ import PIL.ImageFile
 from PIL import ExifTags
 
 from paracount_storage.errors import InputError, reading
-from paracount_storage.sources import FileSource, Header, Image, Index, Pixels, Window, whole
+from paracount_storage.files.jpeg import decode_jpeg, require_sound
+from paracount_storage.files.orientation import upright, upright_shape, valid_orientation
+from paracount_storage.sources import FileSource, Header, Image, Index, Pixels, Window, check_piece, whole
+from paracount_storage.versions import file_status
 
+# A suffix can be wrong, so any of these is tried. Some of Pillow's others run outside programs.
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "AVIF", "JPEG2000", "TIFF")
+# The further pictures of an MPO file are a phone's previews and depth maps.
+_JPEG = ("JPEG", "MPO")
 _GREY_TYPES = {"1": "bool", "L": "uint8", "LA": "uint8", "I": "int32", "I;16": "uint16", "F": "float32"}
-# By EXIF orientation: whether rows and columns swap, and then the step along each.
-_UPRIGHT = {2: (0, 1, -1), 3: (0, -1, -1), 4: (0, -1, 1), 5: (1, 1, 1), 6: (1, 1, -1), 7: (1, -1, -1), 8: (1, -1, 1)}
-_UNTURNED = (0, 1, 1)
-_FLIP_CODES = {(-1, 1): 0, (1, -1): 1, (-1, -1): -1}
-_END_OF_JPEG = b"\xff\xd9"
 
 
 def images(path: Path) -> list[Image]:
@@ -29,27 +31,35 @@ def images(path: Path) -> list[Image]:
 class PictureSource(FileSource):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        with reading(self.name), PIL.Image.open(path) as picture:
-            width, height = picture.size
-            shape = (width, height) if _turn(picture)[0] else (height, width)
-            orientation = picture.getexif().get(ExifTags.Base.Orientation) if _turn(picture) != _UNTURNED else 1
+        with reading(self.name), _open(path, self.name) as picture:
+            if picture.format not in _JPEG and getattr(picture, "is_animated", False):
+                raise InputError(f"{self.name} holds several frames. Save each in a file of its own")
+            orientation = _orientation(picture)
+            shape = upright_shape((picture.height, picture.width), orientation)
             deep = _is_deep_png(picture)
             colour = picture.mode not in _GREY_TYPES and not (deep and "LA" in str(picture.tile[0].args))
             dtype = "uint16" if deep else _GREY_TYPES.get(picture.mode, "uint8")
-        self.header = Header(shape, {}, colour, dtype=dtype, orientation=orientation or 1).checked(self.name)
+            check_piece(self.name, shape[0] * shape[1] * len(picture.getbands()) * np.dtype(dtype).itemsize)
+        self.header = Header(shape, {}, colour, dtype=dtype, orientation=orientation).checked(self.name)
 
     def read(self, index: Index, window: Window) -> Pixels:
         with reading(self.name):
             if window == whole(self.header.shape):
                 return _decode(self.path)
-            part = _shared_decoding(self.path, self.path.stat().st_mtime_ns).pixels()[window]
+            part = _shared_decoding(self.path, file_status(self.path)).pixels()[window]
         # Colours are copied in any case, when they are split.
         return part if self.header.colour else part.copy()
 
 
-def _turn(picture: PIL.Image.Image) -> tuple[int, int, int]:
-    orientation = picture.getexif().get(ExifTags.Base.Orientation, 1) if "exif" in picture.info else 1
-    return _UPRIGHT.get(orientation, _UNTURNED)
+def _open(file: Path | BytesIO, name: str) -> PIL.ImageFile.ImageFile:
+    try:
+        return PIL.Image.open(file, formats=_FORMATS)
+    except PIL.Image.DecompressionBombError as error:
+        raise InputError(f"{name} is too large to decode in one piece. Save it as a tiled TIFF. {error}") from error
+
+
+def _orientation(picture: PIL.Image.Image) -> int:
+    return valid_orientation(picture.getexif().get(ExifTags.Base.Orientation)) if "exif" in picture.info else 1
 
 
 def _is_deep_png(picture: PIL.ImageFile.ImageFile) -> bool:
@@ -59,31 +69,22 @@ def _is_deep_png(picture: PIL.ImageFile.ImageFile) -> bool:
 
 def _decode(path: Path) -> Pixels:
     data = path.read_bytes()
-    with PIL.Image.open(file := BytesIO(data)) as picture:
-        header_bytes = file.tell()
-        turn = _turn(picture)
-        if picture.format in ("JPEG", "MPO") and picture.mode in ("L", "RGB"):
-            # Pillow takes over twice as long to give an array. This decoder, though, fills in a cut file with grey.
-            if data.rfind(_END_OF_JPEG, header_bytes) < 0:
-                raise InputError(f"{path.name} is truncated")
-            pixels = imagecodecs.jpeg8_decode(data)
-        elif _is_deep_png(picture):
+    with _open(BytesIO(data), path.name) as picture:
+        orientation = _orientation(picture)
+        if picture.format in _JPEG and picture.mode in ("L", "RGB"):
+            return upright(decode_jpeg(data, path.name, picture.mode == "RGB"), orientation)
+        if picture.format in _JPEG:
+            require_sound(data, path.name)
+        elif picture.format == "PNG":  # Decoding skips the checksums of the pixels.
+            _open(BytesIO(data), path.name).verify()
+        if _is_deep_png(picture):
             pixels = imagecodecs.png_decode(data)
             pixels = pixels[..., :3] if pixels.shape[2] > 2 else pixels[..., 0]
         elif picture.mode == "LA":
             pixels = np.asarray(picture.getchannel("L"))
         else:
             pixels = np.asarray(picture if picture.mode in (*_GREY_TYPES, "RGB") else picture.convert("RGB"))
-    return _upright(pixels, *turn)
-
-
-def _upright(pixels: Pixels, swapped: int, down: int, across: int) -> Pixels:
-    if pixels.ndim == 2 or (swapped, down, across) == _UNTURNED:
-        return (pixels.T if swapped else pixels)[::down, ::across]
-    import cv2  # NumPy moves three-byte pixels several times more slowly.
-
-    pixels = cv2.transpose(pixels) if swapped else pixels
-    return pixels if down == across == 1 else cv2.flip(pixels, _FLIP_CODES[down, across])
+    return upright(pixels, orientation)
 
 
 class _Decoding:
@@ -98,5 +99,5 @@ class _Decoding:
 
 
 @lru_cache(maxsize=6)
-def _shared_decoding(path: Path, modified_ns: int) -> _Decoding:
+def _shared_decoding(path: Path, status: object) -> _Decoding:
     return _Decoding(path)

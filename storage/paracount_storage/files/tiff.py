@@ -2,6 +2,7 @@
 
 import math
 import re
+import struct
 from html import unescape
 from itertools import chain
 from pathlib import Path
@@ -9,9 +10,11 @@ from typing import Any
 
 from paracount_storage.errors import InputError
 from paracount_storage.files.ome_tiff import ome_images
+from paracount_storage.files.orientation import stored_window, upright, upright_shape, valid_orientation
 from paracount_storage.files.tiff_pages import Page, open_tiff
 from paracount_storage.indexes import parse_xml
 from paracount_storage.sources import (
+    COLOURS,
     FileSource,
     Header,
     Image,
@@ -21,9 +24,12 @@ from paracount_storage.sources import (
     believable,
     micrometres,
     plane_number,
+    primary_colour,
 )
 
 _RESOLUTION_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "um"}
+_EXIF_TAG, _MAKER_NOTE_TAG, _MAKER_NOTE_BYTES = 34665, 37500, 2**17
+_KEYENCE_CALIBRATION = re.compile(rb'<Calibration(?: Type="System.Double")?>([0-9]{19})</')
 _SERIES_AXIS = "series"
 _SPLIT_IT = "Save each in a file of its own"
 _METASERIES_PROPERTY = re.compile(
@@ -58,8 +64,17 @@ class TiffSource(FileSource):
             self.sample_axis = "S" if "C" in sizes else "C"
             sizes[self.sample_axis] = first.samples
         self.outer = {axis: size for axis, size in sizes.items() if axis != self.sample_axis}
-        colour, pixel_um = first.colour and not self.sample_axis, believable(_pixel_um(tiff))
-        self.header = Header(first.shape, sizes, colour, (), pixel_um, first.dtype.name, first.tiled).checked(self.name)
+        orientation = valid_orientation(series.keyframe.tags.valueof("Orientation"))
+        self.header = Header(
+            upright_shape(first.shape, orientation),
+            sizes,
+            first.colour and not self.sample_axis,
+            pixel_um=believable(_pixel_um(tiff)),
+            dtype=first.pixel_type,
+            tiled=first.tiled,
+            orientation=orientation,
+            channel_colours=_imagej_colours(tiff.imagej_metadata or {}),
+        ).checked(self.name)
         count = math.prod(self.outer.values())
         if (stated := (tiff.imagej_metadata or {}).get("images", 1)) > count * first.samples:
             raise InputError(f"{self.name} is truncated: it should hold {stated} planes")
@@ -82,7 +97,9 @@ class TiffSource(FileSource):
 
     def read(self, index: Index, window: Window) -> Pixels:
         page, number = self._locate(index)
-        return page.read(window, number)[..., slice(3) if self.header.colour else index.get(self.sample_axis or "", 0)]
+        pixels = page.read(stored_window(window, self.header.shape, self.header.orientation), number)
+        samples = slice(3) if self.header.colour else index.get(self.sample_axis or "", 0)
+        return upright(pixels[..., samples], self.header.orientation)
 
 
 def _full_series(tiff: Any, name: str) -> list[Any]:
@@ -102,6 +119,15 @@ def _full_series(tiff: Any, name: str) -> list[Any]:
     if any((series.axes, series.shape, series.dtype) != (first.axes, first.shape, first.dtype) for series in further):
         raise InputError(f"{name} holds images of several sizes or kinds. {_SPLIT_IT}")
     return [first, *further]
+
+
+def _imagej_colours(metadata: dict[str, Any]) -> tuple[str, ...]:
+    """ImageJ displays channels that have no lookup tables in red, green and blue."""
+    if metadata.get("channels") != len(COLOURS):
+        return ()
+    if isinstance(tables := metadata.get("LUTs"), list):
+        return tuple(primary_colour(table.max(axis=-1)) for table in tables)
+    return COLOURS if metadata.get("mode") in ("composite", "color") else ()
 
 
 def metaseries_properties(path: Path) -> dict[str, str]:
@@ -127,6 +153,19 @@ def _pixel_um(tiff: Any) -> float | None:
         return micrometres(float(found["spatial-calibration-x"]), found.get("spatial-calibration-units"))
     if page.is_svs and (match := re.search(r"\|MPP = ([0-9]+)(?:[.,]([0-9]+))?", page.description)):
         return float(f"{match[1]}.{match[2] or 0}")
+    if nanometres := _keyence_nanometres(tiff):
+        return micrometres(nanometres, "nm")
     pixels, length = page.tags.valueof("XResolution", (0, 1))
     unit = (tiff.imagej_metadata or {}).get("unit") or _RESOLUTION_UNITS.get(page.resolutionunit)
     return micrometres(length / pixels, unit) if pixels else None
+
+
+def _keyence_nanometres(tiff: Any) -> float | None:
+    """The XML of the maker note lies before or after the pixels. It writes a float's 64 bits as an integer."""
+    if any(code in tiff.pages.first.tags for code in (_EXIF_TAG, _MAKER_NOTE_TAG)):
+        file = tiff.filehandle
+        for start in (max(file.size - _MAKER_NOTE_BYTES, 0), 0):
+            file.seek(start)
+            if found := _KEYENCE_CALIBRATION.search(file.read(_MAKER_NOTE_BYTES)):
+                return float(struct.unpack("d", struct.pack("q", int(found[1])))[0])
+    return None

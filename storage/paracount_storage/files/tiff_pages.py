@@ -16,6 +16,8 @@ import numpy as np
 import tifffile
 
 from paracount_storage.errors import InputError, reading
+from paracount_storage.files.jpeg import decode_jpeg, jpeg_shape, whole_jpeg
+from paracount_storage.files.tiff_tones import black_value, inverted, palette
 from paracount_storage.sources import Header, Pixels, Window, check_piece, require_content, spans
 
 _SIGNS_OF_TRUNCATION = re.compile(r"invalid (page|value) offset|corrupted|invalid offset to first page")
@@ -72,9 +74,15 @@ class Page:
         self.shape, self.tiled = Header((height, width), {}).checked(path.name).shape, key.is_tiled
         self.samples = self.planes * self.interleaved
         self.colour = self.samples >= 3 and key.photometric in (tifffile.PHOTOMETRIC.RGB, tifffile.PHOTOMETRIC.YCBCR)
+        self.palette, self.black = palette(key), black_value(key)
+        self.colour |= self.palette is not None and self.palette.shape[1] == 3
+        self.pixel_type = self.dtype.name if self.palette is None else self.palette.dtype.name
         self.has_alpha = tifffile.EXTRASAMPLE.UNASSALPHA in key.extrasamples
         is_picture = key.compression in tifffile.TIFF.IMAGE_COMPRESSIONS
         self.ycbcr = key.photometric == tifffile.PHOTOMETRIC.YCBCR and (self.planes > 1 or not is_picture)
+        self.is_jpeg = key.compression == tifffile.COMPRESSION.JPEG and not key.jpegheader
+        self.is_plain_jpeg = self.is_jpeg and key.bitspersample == 8 and self.interleaved == (3 if self.colour else 1)
+        self.stored_as_rgb = self.is_plain_jpeg and key.photometric == tifffile.PHOTOMETRIC.RGB and not key.is_jfif
         # tifffile calls a lone strip final even if it was never written.
         self.raw_bytes = key.nbytes if key.is_final and all(page.dataoffsets) else 0
         self.steps = (key.tilelength, key.tilewidth) if key.is_tiled else (min(key.rowsperstrip, height), width)
@@ -111,7 +119,9 @@ class Page:
                 import cv2
 
                 return np.asarray(cv2.cvtColor(np.ascontiguousarray(pixels[..., [0, 2, 1]]), cv2.COLOR_YCrCb2RGB))
-        return pixels
+            if self.palette is not None:
+                return self.palette.take(pixels[..., 0], axis=0)
+        return pixels if self.black is None else inverted(pixels, self.black)
 
     def _read_rows(self, file: Any, window: Window, out: Pixels, number: int) -> Pixels:
         """Uncompressed pixels, of which only the window's part of each row is read."""
@@ -125,7 +135,6 @@ class Page:
         return out.astype(self.dtype.newbyteorder("="), copy=False)
 
     def _read_segments(self, file: Any, window: Window, out: Pixels) -> Pixels:
-        decode = _decoder(self.coding)
         for plane, down, across in product(range(self.planes), *spans(window, self.steps)):
             number = (plane * self.grid[0] + down) * self.grid[1] + across
             offset, length = int(self.offsets[number]), int(self.lengths[number])
@@ -134,13 +143,21 @@ class Page:
             file.seek(offset)
             if len(data := file.read(length)) < length:
                 raise InputError(f"{self.path.name} is truncated")
-            segment = decode(data, number, **self.tables)[0]
+            segment = self._decode(data, number)
             if segment.shape == out.shape and self.grid == (1, 1) and not self.tiled and segment.flags.writeable:
                 return np.asarray(segment, out.dtype)
             y, x = down * self.steps[0] - window[0].start, across * self.steps[1] - window[1].start
             part = segment[0, max(-y, 0) : out.shape[1] - y, max(-x, 0) : out.shape[2] - x]
             out[plane, max(y, 0) : y + self.steps[0], max(x, 0) : x + self.steps[1]] = part
         return out
+
+    def _decode(self, data: bytes, number: int) -> Pixels:
+        if self.is_jpeg:  # Unlike other strips and tiles, it expands to whatever size it states.
+            check_piece(self.path.name, math.prod(jpeg_shape(data)) * self.interleaved * self.dtype.itemsize)
+        if self.is_plain_jpeg:
+            data = whole_jpeg(data, self.tables["jpegtables"], self.stored_as_rgb)
+            return np.atleast_3d(decode_jpeg(data, self.path.name, self.colour))[np.newaxis]
+        return np.asarray(_decoder(self.coding)(data, number, **self.tables)[0])
 
 
 def _compact(numbers: tuple[int, ...]) -> Pixels:

@@ -47,6 +47,8 @@ def _require_chunks(array: Any, parts: Sequence[slice], name: str) -> None:
             size_bytes = sync(file.store.getsize(file.path))
         except FileNotFoundError:
             raise InputError(f"{name} is incomplete: chunk {key} is absent") from None
+        except PermissionError:
+            raise InputError(f"{name} is incomplete: chunk {key} is absent or forbidden") from None
         if array.shards:
             _require_in_shard(array, file, size_bytes, position, parts, f"{name} is incomplete: shard {key}")
         elif size_bytes < _least_bytes(array, file):

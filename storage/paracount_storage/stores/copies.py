@@ -4,6 +4,7 @@ import dataclasses
 import shutil
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from operator import attrgetter
@@ -73,11 +74,17 @@ class Copy:
         """Its part of the store's record."""
         field, layers = self.field, list(map(asdict, self.layers))
         names = {"plate": field.physical_plate, "well": field.well, "field": field.name, "time": field.time}
-        return {**names, "problem": field.problem, "path": self.path, "layers": layers}
+        colours = [plane.display_colour if layer.width else "" for plane, layer in self._pictures]
+        return {**names, "problem": field.problem, "path": self.path, "layers": layers, "display_colours": colours}
+
+    @property
+    def _pictures(self) -> list[tuple[Plane, Layer]]:
+        return list(zip(self.planes, self.layers, strict=True))
 
     @cached_property
     def stamp(self) -> str:
-        return digest([layer.stamp for layer in self.stored])
+        """A layer's stamp has only sizes and dates. Where just the version differs, the image is copied again."""
+        return digest([(layer.stamp, _version(plane)) for plane, layer in self._pictures if layer.width])
 
     @cached_property
     def pyramid(self) -> Pyramid:
@@ -97,7 +104,7 @@ class Copy:
 
     def _read(self, window: Window) -> Iterator[tuple[tuple[int, ...], Pixels]]:
         first, depths = 0, self.pyramid.depths
-        for number, (plane, layer) in enumerate(zip(self.planes, self.layers, strict=True)):
+        for number, (plane, layer) in enumerate(self._pictures):
             for depth, index in enumerate(plane.indices() if layer.width else ()):
                 try:
                     with reading(plane.source.name):
@@ -144,6 +151,12 @@ def _layer(field: Field, planes: dict[str, Plane], pixel_um: float | None) -> La
     # An array has no name by which to know it again.
     origin = uuid4().hex if source.in_memory else files
     return replace(layer, stamp=digest([field.plate, field.name, asdict(layer), indices, origin]))
+
+
+def _version(plane: Plane) -> object:
+    with suppress(InputError):  # A file that cannot be opened costs only its layer, when that is copied.
+        return plane.source.version()
+    return None
 
 
 def _labels(layer: Layer) -> list[str]:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -12,6 +13,9 @@ from uuid import uuid4
 
 from paracount_storage.errors import InputError, reading
 from paracount_storage.indexes import check_index_size, inner_path, open_index
+from paracount_storage.versions import file_status, file_version
+
+_CHUNKS_SAMPLED = 8
 
 
 def is_url(item: object) -> bool:
@@ -61,41 +65,53 @@ class Location:
         filesystem, path = fsspec.url_to_fs(self.root)
         return filesystem, f"{path}/{self.key / name}"
 
+    @property
+    def _absence(self) -> tuple[type[OSError], ...]:
+        """A bucket that may be read but not listed answers "forbidden" for a key that it lacks."""
+        return (FileNotFoundError,) if isinstance(self.root, Path) else (FileNotFoundError, PermissionError)
+
+    @property
+    def _absent(self) -> str:
+        return f"{self} is absent" + ("" if isinstance(self.root, Path) else " or forbidden to your credentials")
+
     def document(self, name: str) -> dict[str, Any] | None:
-        with reading(self / name):
-            try:
-                if isinstance(self.root, Path):
-                    with open_index(self.root / self.key / name) as file:
-                        return dict(json.load(file))
-                filesystem, path = self._remote(name)
-                check_index_size(name, filesystem.size(path) or 0)
-                return dict(json.loads(filesystem.cat_file(path)))
-            except FileNotFoundError:
-                return None
+        with reading(self / name), suppress(*self._absence):
+            if isinstance(self.root, Path):
+                with open_index(self.root / self.key / name) as file:
+                    return dict(json.load(file))
+            filesystem, path = self._remote(name)
+            check_index_size(name, filesystem.size(path) or 0)
+            return dict(json.loads(filesystem.cat_file(path)))
+        return None
 
     def exists(self, name: str) -> bool:
-        with reading(self / name):
+        with reading(self / name), suppress(*self._absence):
             if isinstance(self.root, Path):
                 return (self.root / self.key / name).exists()
             filesystem, path = self._remote(name)
             return bool(filesystem.exists(path))
+        return False
 
     def version(self) -> str:
-        """A digest of the size and date of every file below. Where no dates are listed, it never recurs."""
+        """A digest of the size and dates of every file below. Where no dates are listed, it never recurs."""
         with reading(self):
             if isinstance(self.root, Path):
-                files = ((path, path.stat()) for path in (self.root / self.key).rglob("*") if path.is_file())
-                listed = [(str(path), status.st_size, status.st_mtime_ns) for path, status in files]
+                folder = self.root / self.key
+                files = sorted(path for path in folder.rglob("*") if path.is_file())
+                step = len(files) // _CHUNKS_SAMPLED + 1
+                listed: list[tuple[Any, ...]] = [
+                    (path.relative_to(folder).as_posix(), *(file_status if number % step else file_version)(path))
+                    for number, path in enumerate(files)
+                ]
             else:
                 filesystem, path = self._remote("")
-                try:
+                found = {}
+                with suppress(Exception):  # A store can be readable but not listable. Each client has its own error.
                     found = filesystem.find(path, detail=True)
-                except OSError:  # A store can be readable without being listable.
-                    found = {}
                 listed = [
                     (name, about["size"], about.get("ETag") or about.get("mtime")) for name, about in found.items()
                 ]
-        if not listed or any(date is None for _, _, date in listed):
+        if not listed or any(None in entry for entry in listed):
             return uuid4().hex
         return hashlib.sha256(repr(sorted(listed)).encode()).hexdigest()
 
@@ -103,15 +119,23 @@ class Location:
         if (node := self.document("zarr.json")) is not None:
             return dict(node.get("attributes", {}))
         if (attributes := self.document(".zattrs")) is None:
-            raise InputError(f"{self} is absent, or has no OME-Zarr metadata")
+            raise InputError(f"{self._absent}, or has no OME-Zarr metadata")
         return attributes
 
     def ome(self) -> dict[str, Any]:
         attributes = self.attributes()
         return dict(attributes.get("ome", attributes))
 
+    def array_metadata(self) -> dict[str, Any]:
+        if (metadata := self.document("zarr.json") or self.document(".zarray")) is None:
+            raise InputError(f"{self._absent}, though its image lists it")
+        return metadata
+
     def open_array(self) -> Any:
-        import zarr
+        """`zarr.open_array` would ask for the metadata of both of Zarr's versions, and stop at a forbidden one."""
+        from zarr import Array
+        from zarr.storage import FsspecStore, LocalStore, StorePath
 
         with reading(self):
-            return zarr.open_array(self.root, path=self.key.as_posix(), mode="r")
+            store = (LocalStore if isinstance(self.root, Path) else FsspecStore.from_url)(self.root, read_only=True)
+            return Array.from_dict(StorePath(store, "/".join(self.key.parts)), self.array_metadata())

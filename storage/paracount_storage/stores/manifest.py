@@ -8,7 +8,7 @@ import json
 import os
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -65,18 +65,19 @@ def _field(store: Location, entry: dict[str, Any]) -> Field:
     stored = StoredArray(image / "0", axes, shard_key(len(axes) - 2))
     channels: dict[str, Plane] = {}
     first = 0
-    for layer in layers:
-        source = _source(layer, str(image), stored, first)
+    for layer, display_colour in zip(layers, entry.get("display_colours", [""] * len(layers)), strict=True):
+        source = _source(layer, str(image), stored, first, display_colour)
         channels |= {name: Plane(source, {}, colour) for name, colour in layer.channels.items()}
         first += layer.width
     return Field(entry["plate"], entry["well"], entry["field"], channels, entry["problem"], entry["time"])
 
 
-def _source(layer: Layer, name: str, stored: StoredArray, first: int) -> Source:
+def _source(layer: Layer, name: str, stored: StoredArray, first: int, display_colour: str) -> Source:
     if not layer.shape:
         return Absent(name, str(layer.problem))
     height, width = layer.shape
-    header = Header((height, width), {"Z": layer.depths}, layer.colour, (), layer.pixel_um, layer.dtype).checked(name)
+    header = Header((height, width), {"Z": layer.depths}, layer.colour, (), layer.pixel_um, layer.dtype)
+    header = replace(header, channel_colours=(display_colour,)).checked(name)
     return Absent(name, layer.problem, header) if layer.problem else ZarrSource(name, header, stored, first)
 
 

@@ -1,6 +1,7 @@
 """The fields of OME-Zarr 0.4 and 0.5 images, series and plates."""
 
 import math
+import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -16,7 +17,7 @@ from paracount_storage.errors import InputError, reading
 from paracount_storage.fields import COLOURS, Field, fields_of
 from paracount_storage.names import file_stem, is_accessory, plate_and_well
 from paracount_storage.slides import apart_if_slide
-from paracount_storage.sources import Source, array_header, believable, micrometres
+from paracount_storage.sources import Source, array_header, believable, micrometres, primary_colour
 from paracount_storage.stores.locations import Location
 from paracount_storage.stores.manifest import RECORD, recorded_fields
 from paracount_storage.stores.zarr_source import StoredArray, ZarrSource
@@ -114,8 +115,8 @@ def _source(image: Location) -> Source:
     finest = scales["datasets"][0]
     axes = "".join(_axis_letter(axis, number) for number, axis in enumerate(scales["axes"]))
     location = image / finest["path"]
-    if (array := location.document("zarr.json") or location.document(".zarray")) is None:
-        raise InputError(f"{location} is absent, though its image lists it")
+    array = location.array_metadata()
+    channels = metadata.get("omero", {}).get("channels", [])
     x = axes.index("X")
     transforms = finest["coordinateTransformations"] + scales.get("coordinateTransformations", [])
     # A scale may be kept in a file of its own, and then counts as unknown.
@@ -124,7 +125,8 @@ def _source(image: Location) -> Source:
         str(image),
         axes,
         array["shape"],
-        channel_names=tuple(channel.get("label", "") for channel in metadata.get("omero", {}).get("channels", [])),
+        channel_names=tuple(channel.get("label", "") for channel in channels),
+        channel_colours=tuple(_display_colour(str(channel.get("color"))) for channel in channels),
         pixel_um=believable(micrometres(size, scales["axes"][x].get("unit"))),
         dtype=np.dtype(array.get("data_type") or array["dtype"]).name,
         tiled=len(scales["datasets"]) > 1,
@@ -132,6 +134,10 @@ def _source(image: Location) -> Source:
     if header.sizes.get("C") == 3 and tuple(map(str.casefold, header.channel_names)) in (COLOURS, tuple("rgb")):
         header = replace(header, sizes={**header.sizes, "C": 1}, colour=True)
     return ZarrSource(str(image), header, StoredArray(location, axes, _first_chunk(array)))
+
+
+def _display_colour(text: str) -> str:
+    return primary_colour(bytes.fromhex(found[1])) if (found := re.match("#?([0-9A-Fa-f]{6})", text)) else ""
 
 
 def _axis_letter(axis: dict[str, str], number: int) -> str:

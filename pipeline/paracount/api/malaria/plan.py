@@ -64,7 +64,7 @@ def plan_smears(
     """One entry per field. The fields of a slide share a calibration, unless their sizes or pixel sizes differ."""
 
     def group_of(field: Field) -> tuple[str, int, float | None]:
-        if not field.problem and not set(COLOURS) <= set(map(str.casefold, field.channels)):
+        if not field.problem and not set(COLOURS) <= set(map(str.casefold, field.in_colour().channels)):
             raise InputError(f"a smear must be in colour, but this field has {', '.join(field.channels)}")
         if (depths := len(field.plane(COLOURS[1]).indices())) > 1:
             # The projection by maximum that suits fluorescence would wipe out dark parasites.
