@@ -45,6 +45,11 @@ def unit_kind(unit: str) -> str:
     return _UNITS[unit][0] if unit in _UNITS else unit
 
 
+def in_usual_unit(value: float, unit: str | None) -> tuple[float, str | None]:
+    """In uM or ug/mL, if it converts."""
+    return (value * _UNITS[unit][1], _UNITS[unit][0]) if unit in _UNITS else (value, unit)
+
+
 def split_dose(text: str) -> tuple[str, str]:
     """The number and the unit of `10 nM`. Text that ends in no known unit is all number."""
     match = re.fullmatch(r"(.*[0-9.]) ?([^0-9]+)", text)

@@ -1,26 +1,34 @@
 """The shapes that a plate map takes on a sheet: a list with a row per well, or grids that look like the plate."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import count
 
 from paracount_storage.errors import InputError
-from paracount_storage.map_words import same_meaning, standard_headings
-from paracount_storage.sheets import Cell, Sheet
+from paracount_storage.map_words import Stated, heading_key, identity, standard_headings
+from paracount_storage.sheets import Cell, Sheet, check_size
 from paracount_storage.wells import row_name, row_number, well_name, wells_in
 
+MOST_WELLS = 1_000_000
+_MOST_WELLS_IN_A_CELL = 2 * 1536
 _HEADER_WITHIN_ROWS = 200
 _SUMS = {"total", "totals", "grand total", "sum"}
 
 
 @dataclass
 class Entry:
-    """What a sheet says of one well or, in a list of barcodes, of one plate. `cells` are by heading."""
+    """What a sheet says of one well or, in a list of barcodes, of one plate. `cells` are by heading.
+
+    A dispenser's transfers to one well share a `group`, and `missed` marks those that it could not make.
+    """
 
     well: str | None
     cells: dict[str, Cell] = field(default_factory=dict)
     in_grid: bool = False
+    group: int | None = None
+    missed: bool = False
 
 
 @dataclass(frozen=True)
@@ -29,19 +37,52 @@ class _Grid:
     columns: range
 
 
-def holds_a_map(sheet: Sheet) -> bool:
-    return _first_header(sheet) is not None
+def holds_a_map(sheet: Sheet, stated: Stated) -> bool:
+    return _first_header(sheet, stated) is not None
 
 
-def read_entries(sheet: Sheet) -> list[Entry]:
-    row = _first_header(sheet)
+def header_of(sheet: Sheet, stated: Stated) -> list[str]:
+    """The headings of a list. Grids have none."""
+    row = _first_header(sheet, stated)
+    return [] if row is None or _grids_at(sheet, row) else [text for text in sheet.rows[row] if text]
+
+
+def is_dispensers(header: Iterable[str]) -> bool:
+    keys = set(map(heading_key, header))
+    return "dispensedwell" in keys or keys >= {"sourcewell", "destinationwell"}
+
+
+def read_entries(sheet: Sheet, stated: Stated, room: int) -> list[Entry]:
+    """`room` is how many wells the file's other sheets leave of the limit."""
+    row = _first_header(sheet, stated)
     assert row is not None
-    return _grid_entries(sheet) if _grids_at(sheet, row) else list(_list_entries(sheet, row))
+    if _grids_at(sheet, row):
+        return _grid_entries(sheet, stated)
+    rows, wells = [], 0
+    for names, entry in _list_rows(sheet, row, stated):
+        wells += len(names)
+        check_wells(sheet.file, wells, room)
+        check_size(sheet.file, wells * len(entry.cells))
+        rows.append((names, entry))
+    return [Entry(well, entry.cells, missed=entry.missed) for names, entry in rows for well in names]
 
 
-def _first_header(sheet: Sheet) -> int | None:
+def check_wells(file: str, wells: int, room: int = MOST_WELLS) -> None:
+    if wells > room:
+        raise InputError(f"{file} describes more than the limit of {MOST_WELLS:,} wells, counting each well of a block")
+
+
+def texts_by_heading(entries: Iterable[Entry]) -> dict[str, set[str]]:
+    texts: dict[str, set[str]] = {}
+    for cells in {id(entry.cells): entry.cells for entry in entries}.values():  # The wells of a block share theirs.
+        for heading, cell in cells.items():
+            texts.setdefault(heading, set()).add(cell.text)
+    return texts
+
+
+def _first_header(sheet: Sheet, stated: Stated) -> int | None:
     for row, cells in enumerate(sheet.rows[:_HEADER_WITHIN_ROWS]):
-        names = standard_headings(cells).keys()
+        names = standard_headings(cells, stated).keys()
         listed = "well" in names or names >= {"row", "column"} or names >= {"plate", "layout"}
         # A preamble can have a line such as "Wells: 96".
         if _grids_at(sheet, row) or (listed and len({cell for cell in cells if cell and not cell.isdecimal()}) > 1):
@@ -54,19 +95,24 @@ def _whole_number(text: str) -> int | None:
     return int(match[1]) if match else None
 
 
-def _list_entries(sheet: Sheet, header_row: int) -> Iterator[Entry]:
+def _list_rows(sheet: Sheet, header_row: int, stated: Stated) -> Iterator[tuple[tuple[str | None, ...], Entry]]:
+    """The wells that each row names, and what it says of them."""
     header = sheet.rows[header_row]
-    columns: dict[str, int] = {}
+    check_size(sheet.file, len(header) * len(sheet.rows))
+    columns = {heading: column for column, heading in enumerate(header) if heading}
+    firsts: dict[object, int] = {}
     for column, heading in enumerate(header):
-        if heading and any(same_meaning(heading, other) for other in columns):
+        if heading and firsts.setdefault(identity(heading, stated), column) != column:
             raise InputError(f"{sheet.cell(header_row, column).place} is a second column for {heading}")
-        columns |= {heading: column} if heading else {}
-    names = standard_headings(header)
+    names, dispensed = standard_headings(header, stated), is_dispensers(header)
+    # An Echo lists the transfers that failed under [EXCEPTIONS], and the others under [DETAILS].
+    section = next(filter(None, map(_section, reversed(sheet.rows[:header_row]))), "")
     place_headings = [names[name] for name in (["well"] if "well" in names else ["row", "column"]) if name in names]
     filled = [
         row for row in range(header_row + 1, len(sheet.rows)) if any(sheet.rows[row]) and sheet.rows[row] != header
     ]
     for row in filled:
+        section = _section(sheet.rows[row]) or section
         cells = {heading: sheet.cell(row, column) for heading, column in columns.items()}
         if any(sheet.rows[row][len(header) :]):
             raise InputError(
@@ -74,24 +120,39 @@ def _list_entries(sheet: Sheet, header_row: int) -> Iterator[Entry]:
                 "If a name or a decimal comma has split a cell, put that cell in quotes"
             )
         if not place_headings:
-            yield Entry(None, cells)
+            yield (None,), Entry(None, cells)
             continue
         places = [cells.pop(heading) for heading in place_headings]
-        wells = _wells_named([place.text for place in places])
+        wells = _wells_named(*(place.text for place in places))
+        if len(wells) > _MOST_WELLS_IN_A_CELL:
+            raise InputError(f"{places[0].place} names the same wells again and again")
+        if dispensed and not places[0].text and not any(sheet.rows[row][2:]):
+            continue  # A footer, such as the instrument's serial number.
         said = set(sheet.rows[row]) - {""}
         # Notes, subtitles and sums are passed over. A lone mistyped well loses nothing either.
         if not wells and len(said) > 1 and not _SUMS & {text.casefold().rstrip(":") for text in said}:
             typed = " ".join(place.text for place in places).strip()
             raise InputError(f"{places[0].place} is {repr(typed) if typed else 'empty'}, which is not a well")
-        yield from (Entry(well, cells) for well in sorted(wells))
+        yield wells, Entry(None, cells, missed=dispensed and section == "[exceptions]")
 
 
-def _wells_named(texts: list[str]) -> set[str]:
-    if len(texts) == 1:
-        parts = [wells_in(part) for part in re.split("[,;]", texts[0])]
-        return set().union(*parts) if all(parts) else set()
-    well = well_name(row_number(texts[0]) or _whole_number(texts[0]) or 0, _whole_number(texts[1]) or 0)
-    return {well} if well else set()
+def _section(cells: list[str]) -> str:
+    return cells[0].casefold() if cells and cells[0].casefold() in ("[exceptions]", "[details]") else ""
+
+
+@lru_cache(maxsize=4096)
+def _wells_named(text: str, column: str | None = None) -> tuple[str, ...]:
+    if column is not None:
+        well = well_name(row_number(text) or _whole_number(text) or 0, _whole_number(column) or 0)
+        return (well,) if well else ()
+    wells: list[str] = []
+    for part in re.split("[,;]", text):
+        if not (block := wells_in(part)):
+            return ()
+        wells += sorted(block)
+        if len(wells) > _MOST_WELLS_IN_A_CELL:
+            break
+    return tuple(wells)
 
 
 def _grids_at(sheet: Sheet, row: int) -> list[_Grid]:
@@ -109,7 +170,7 @@ def _grids_at(sheet: Sheet, row: int) -> list[_Grid]:
     return grids
 
 
-def _grid_entries(sheet: Sheet) -> list[Entry]:
+def _grid_entries(sheet: Sheet, stated: Stated) -> list[Entry]:
     headers = {row: grids for row in range(len(sheet.rows)) if (grids := _grids_at(sheet, row))}
     alone = sum(map(len, headers.values())) == 1
     entries: dict[tuple[str, str], Entry] = {}
@@ -119,7 +180,7 @@ def _grid_entries(sheet: Sheet) -> list[Entry]:
         plate = _plate_caption(sheet, range(above + 1, row)) or plate
         plate_name = plate.text if plate else ""
         for grid in headers[row]:
-            heading = _grid_heading(grid, alone=alone)
+            heading = _grid_heading(grid, stated, alone=alone)
             if (plate_name, heading.casefold()) in taken:
                 raise InputError(
                     f"{grid.corner.place} starts a second grid of {heading}. Name each grid in its corner or, "
@@ -141,13 +202,13 @@ def _plate_caption(sheet: Sheet, rows: range) -> Cell | None:
     return None
 
 
-def _grid_heading(grid: _Grid, *, alone: bool) -> str:
+def _grid_heading(grid: _Grid, stated: Stated, *, alone: bool) -> str:
     corner, sheet = grid.corner, grid.corner.sheet
     rows_above = [row for row in range(max(corner.row - 2, 0), corner.row) if any(sheet.rows[row])][-1:]
     above = {text for row in rows_above for text in sheet.rows[row][corner.column :][: len(grid.columns) + 1] if text}
     caption = above.pop() if len(above) == 1 else ""
     for name in (corner.text, caption, sheet.name or ""):
-        if standard_headings([name]).keys() - {"well", "row", "column", "plate", "layout"}:
+        if standard_headings([name], stated).keys() - {"well", "row", "column", "plate", "layout"}:
             return name
     if corner.text and not standard_headings([corner.text]):
         return corner.text

@@ -2,14 +2,17 @@
 
 import csv
 import io
+import math
 import re
 import unicodedata
 import warnings
 import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
+from xml.etree import ElementTree
 
 from paracount_storage.errors import InputError, reading
 from paracount_storage.results import unguarded
@@ -17,7 +20,12 @@ from paracount_storage.typed_tables import DELIMITERS, read_bytes, read_text
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 _MOST_CELLS = 10_000_000
+_MOST_MERGED_CELLS = 200_000
 _LARGEST_UNPACKED_BYTES = 256 * 2**20
+_XML = "{urn:schemas-microsoft-com:office:spreadsheet}"
+_BLOCK = re.compile(rb"""[<:](?:mergeCell|hyperlink)\s(?:[^<>]{0,500}\s)?ref\s*=\s*["']([^"'<>]*)""")
+# By row and column, from 1.
+_Texts = dict[tuple[int, int], str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,9 +60,11 @@ def read_sheets(path: Path, wanted: Callable[[Sheet], bool]) -> list[Sheet]:
         raise InputError(f"{path.name} cannot be read: save it as .xlsx or .csv")
     if path.suffix.lower() in WORKBOOK_SUFFIXES:
         return list(filter(wanted, _workbook_sheets(path)))
+    if path.suffix.lower() == ".xml":
+        return list(filter(wanted, _xml_sheets(path)))
     text = read_text(path)
     for delimiter in DELIMITERS:
-        _check_size(path.name, text.count(delimiter) + text.count("\n"))
+        check_size(path.name, text.count(delimiter) + text.count("\n"))
         with reading(path.name):
             rows = list(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True))
         sheet = Sheet(path.name, None, [[_tidy(cell) for cell in row] for row in rows])
@@ -65,11 +75,12 @@ def read_sheets(path: Path, wanted: Callable[[Sheet], bool]) -> list[Sheet]:
     return []
 
 
+@lru_cache(maxsize=4096)  # A workbook can show one long text in any number of cells.
 def _tidy(text: str) -> str:
     return text and unguarded(" ".join(re.sub("[\u200b\ufeff]", "", unicodedata.normalize("NFC", text)).split()))
 
 
-def _check_size(name: str, cells: int) -> None:
+def check_size(name: str, cells: int) -> None:
     if cells > _MOST_CELLS:
         raise InputError(f"{name} spans more than the limit of {_MOST_CELLS:,} cells")
 
@@ -80,20 +91,76 @@ def _workbook_sheets(path: Path) -> list[Sheet]:
     file = io.BytesIO(read_bytes(path))
     with reading(path.name), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # openpyxl warns of styles and extensions that it would not write back.
-        if sum(member.file_size for member in zipfile.ZipFile(file).infolist()) > _LARGEST_UNPACKED_BYTES:
-            raise InputError(f"{path.name} unpacks to more than the limit of 256 MiB")
+        _check_unpacked(path.name, zipfile.ZipFile(file))
         book = openpyxl.load_workbook(file, data_only=True)
-    visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-    _check_size(path.name, sum(sheet.max_row * sheet.max_column for sheet in visible))
-    return [Sheet(path.name, sheet.title, _worksheet_rows(sheet)) for sheet in visible]
+    sheets, spanned = [], 0
+    for sheet in (sheet for sheet in book.worksheets if sheet.sheet_state == "visible"):
+        texts = _worksheet_texts(sheet)
+        spanned += _span(texts)
+        check_size(path.name, spanned)
+        sheets.append(Sheet(path.name, sheet.title, _rectangle(texts)))
+    return sheets
 
 
-def _worksheet_rows(sheet: Any) -> list[list[str]]:
-    rows = [[_shown(cell) for cell in row] for row in sheet.iter_rows()]
+def _check_unpacked(name: str, archive: zipfile.ZipFile) -> None:
+    """Before openpyxl makes an object of every cell, and of every cell in a merged or linked block."""
+    from openpyxl.utils import range_boundaries
+
+    if sum(member.file_size for member in archive.infolist()) > _LARGEST_UNPACKED_BYTES:
+        raise InputError(f"{name} unpacks to more than the limit of 256 MiB")
+    cells = merged = 0
+    for part in map(archive.read, archive.infolist()):
+        cells += sum(map(part.count, (b"<c ", b"<c>", b"<c/", b"<row", b"<si")))
+        check_size(name, cells)
+        for block in _BLOCK.finditer(part):
+            left, top, right, bottom = range_boundaries(block[1].decode())
+            merged += (abs((right or 2**14) - (left or 1)) + 1) * (abs((bottom or 2**20) - (top or 1)) + 1)
+            if merged > _MOST_MERGED_CELLS:
+                raise InputError(f"{name} has more than the limit of {_MOST_MERGED_CELLS:,} merged or linked cells")
+
+
+def _worksheet_texts(sheet: Any) -> _Texts:
+    # iter_rows would make an object of each empty cell in between.
+    texts = {place: _shown(cell) for place, cell in sheet._cells.items() if cell.value is not None}
     for merged in sheet.merged_cells.ranges:
-        for row, column in merged.cells:
-            rows[row - 1][column - 1] = rows[merged.min_row - 1][merged.min_col - 1]
+        if text := texts.get((merged.min_row, merged.min_col)):
+            texts |= dict.fromkeys(merged.cells, text)
+    return texts
+
+
+def _shape(texts: _Texts) -> tuple[int, int]:
+    return max((row for row, _ in texts), default=0), max((column for _, column in texts), default=0)
+
+
+def _span(texts: _Texts) -> int:
+    return math.prod(_shape(texts))
+
+
+def _rectangle(texts: _Texts) -> list[list[str]]:
+    height, width = _shape(texts)
+    rows = [[""] * width for _ in range(height)]
+    for (row, column), text in texts.items():
+        rows[row - 1][column - 1] = text
     return rows
+
+
+def _xml_sheets(path: Path) -> list[Sheet]:
+    """Excel's XML format of 2003, in which a D300 saves its report."""
+    sheets, spanned = [], 0
+    with reading(path.name):
+        for sheet in ElementTree.fromstring(read_bytes(path)).iter(f"{_XML}Worksheet"):
+            texts, row = {}, 0
+            for cells in sheet.iter(f"{_XML}Row"):
+                row, column = int(cells.get(f"{_XML}Index", row + 1)), 0
+                for cell in cells.iter(f"{_XML}Cell"):
+                    column = int(cell.get(f"{_XML}Index", column + 1))
+                    if (data := cell.find(f"{_XML}Data")) is not None:
+                        texts[row, column] = _tidy("".join(data.itertext()))
+                    column += int(cell.get(f"{_XML}MergeAcross", 0))
+            spanned += _span(texts)
+            check_size(path.name, spanned)
+            sheets.append(Sheet(path.name, sheet.get(f"{_XML}Name", ""), _rectangle(texts)))
+    return sheets
 
 
 def _shown(cell: Any) -> str:

@@ -1,6 +1,6 @@
 """`paracount.report`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -24,6 +24,7 @@ def report(
     output: PathLike | None = None,
     *,
     plate_map: PathLike | None = None,
+    map_column: str | Sequence[str] | Mapping[str, str] | None = None,
     exclude: str | Sequence[str] | None = None,
     include_all: bool = False,
     measure: str | None = None,
@@ -81,7 +82,7 @@ def _merged_into(folder: ResultsFolder, paths: list[Path], review: Review, overw
 
 def _mapped(counted: Results, review: Review) -> Results:
     fields = counted.fields
-    if "slide" in fields and (review.plate_map or review.criteria):
+    if "slide" in fields and (review.plate_map or review.map_columns or review.criteria):
         raise InputError("these are results of blood smears, which have no plate map and no criteria for hits")
     if review.plate_map:
         wells = fields[["plate", "well"]].to_numpy(object, na_value=None)

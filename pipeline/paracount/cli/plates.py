@@ -16,6 +16,12 @@ PlateMapFile = Annotated[
 
 def _screen_options(
     plate_map: PlateMapFile = None,
+    map_column: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="HEADING=MEANING", help="Such as concentration, compound, condition or ignore; repeat as needed."
+        ),
+    ] = None,
     measure: Annotated[
         str | None,
         typer.Option(metavar="infection_index|percent_infected", help="What is inhibited. [default: infection_index]"),

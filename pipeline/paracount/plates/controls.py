@@ -1,6 +1,7 @@
 """Each plate's controls: how well they separate, and the other wells measured against them."""
 
 import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,53 @@ GOOD_Z_PRIME = 0.5
 _MAD_TO_SD = 1.4826
 
 
-def plate_table(wells: pd.DataFrame, criteria: Criteria) -> pd.DataFrame:
-    rows = [{"plate": plate, **_plate_row(own, criteria)} for plate, own in wells.groupby("plate", sort=False)]
-    return pd.DataFrame(rows).astype(dict.fromkeys(["plate", "quality", "cleared_control", "patterns"], "string"))
+def against_controls(
+    wells: pd.DataFrame, conditions: Sequence[pd.Series], criteria: Criteria
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The normalised wells, and the table of plates. `conditions` are columns that give each well's value, or "".
+
+    A plate with controls for several conditions is as good as the weakest set, which `controls_of` names.
+    """
+    sets: list[dict[str, Any]] = []
+    set_of = pd.Series(0, wells.index)
+    for plate, own in wells.groupby("plate", sort=False):
+        for label, members, controlled in _control_sets(own, conditions):
+            set_of[members.index] = len(sets)
+            tested = members["role"].isin([SAMPLE]).any()
+            sets.append({"plate": plate, **_plate_row(controlled, criteria), "controls_of": label, "tested": tested})
+    table = pd.DataFrame(sets).astype(
+        dict.fromkeys(["plate", "quality", "cleared_control", "patterns", "controls_of"], "string")
+    )
+    ranks = table.assign(rank=table["quality"].map([FAILED, UNCHECKED, MARGINAL, GOOD].index))
+    weakest = ranks.sort_values(["tested", "rank", "z_prime"], ascending=[False, True, True]).drop_duplicates("plate")
+    plates = table.loc[weakest.index.sort_values()].drop(columns="tested").reset_index(drop=True)
+    plates["wells"] = plates["plate"].map((wells["fields"] > 0).groupby(wells["plate"]).sum()).astype(int)
+    scales = table.loc[set_of].set_index(wells.index)
+    scales["quality"] = wells["plate"].map(plates.set_index("plate")["quality"])
+    unused = ["controls_of"] if plates["controls_of"].isna().all() else []
+    return _normalised(wells, scales, criteria), plates.drop(columns=unused)
+
+
+def _control_sets(
+    wells: pd.DataFrame, conditions: Sequence[pd.Series]
+) -> Iterator[tuple[str | None, pd.DataFrame, pd.DataFrame]]:
+    """Of one plate, each condition's name, its wells, and its wells with the controls that serve them."""
+    infected, samples = wells["role"].isin([INFECTED]), wells["role"].isin([SAMPLE])
+    columns = [labels[wells.index] for labels in conditions]
+    columns = [each for each in columns if each[infected].nunique() > 1 and each[samples].isin(each[infected]).any()]
+    if not columns:
+        yield None, wells, wells
+        return
+    for values, members in wells.groupby(columns, sort=False):
+        chosen = ~wells["role"].isin([INFECTED, UNINFECTED, DRUG]) & wells.index.isin(members.index)
+        for role in (INFECTED, UNINFECTED, DRUG):
+            controls = wells["role"].isin([role])
+            for labels, value in zip(columns, values, strict=True):
+                # Its own controls, else those that name no condition, else any.
+                choices = (controls & (labels == value), controls & (labels == ""))
+                controls = next((choice for choice in choices if choice.any()), controls)
+            chosen |= controls
+        yield ", ".join(filter(None, values)) or "others", members, wells[chosen]
 
 
 def _plate_row(wells: pd.DataFrame, criteria: Criteria) -> dict[str, Any]:
@@ -73,9 +118,8 @@ def _quality(plate: dict[str, Any], criteria: Criteria) -> str:
     return GOOD if plate["z_prime"] >= GOOD_Z_PRIME else MARGINAL
 
 
-def normalised(wells: pd.DataFrame, plates: pd.DataFrame, criteria: Criteria) -> pd.DataFrame:
-    """The wells with inhibition, viability and calls. A plate with no cleared control takes a cure to be 0."""
-    plate = plates.set_index("plate").loc[wells["plate"]].set_index(wells.index)
+def _normalised(wells: pd.DataFrame, plate: pd.DataFrame, criteria: Criteria) -> pd.DataFrame:
+    """`plate` has the figures of each well's controls. With no cleared control, a cure is taken to be 0."""
     window = plate["infected_mean"] - plate["cleared_mean"].fillna(0)
     holds_cells = (wells["role"] != EMPTY).fillna(True)
     inhibition = (100 * (plate["infected_mean"] - wells[criteria.measure]) / window).where((window > 0) & holds_cells)

@@ -4,7 +4,8 @@ import pandas as pd
 
 from paracount.plates.exclusions import rows_among
 from paracount.reporting.findings import Notice, Run, Tables, places
-from paracount_storage.map_words import EMPTY, INFECTED
+from paracount_storage.map_columns import MAP_COLUMNS, option
+from paracount_storage.map_words import CONDITION, EMPTY, IGNORE, INFECTED
 from paracount_storage.phrases import counted, some
 
 _KEYS = ["plate", "well"]
@@ -12,14 +13,34 @@ _KEYS = ["plate", "well"]
 
 def layout_notices(tables: Tables, run: Run) -> list[Notice]:
     notices = map_notices(tables["wells"], tables["layout"])
+    conditions, plates = run.get("map_conditions", {}), tables["plates"]
+    for heading in (heading for heading, reason in conditions.items() if reason == "results"):
+        text = (
+            f"Wells that differ in the map's column {heading} have clearly different results, so each value has "
+            f"its own row among the compounds. To pool them, run `paracount report` with {option(heading, IGNORE)}."
+        )
+        notices.append(Notice("warning", text))
+    if "controls_of" in plates:
+        split = plates.dropna(subset="controls_of")
+        weakest = some(split["plate"] + ": " + split["controls_of"])
+        text = (
+            f"Wells are compared with the controls of their own condition. Z' is that of the weakest set ({weakest})."
+        )
+        notices.append(Notice("note", text))
     if tables["compounds"].empty:
-        others = some(
-            tables["layout"].columns.difference([*_KEYS, "role", "compound", "concentration", "unit", "exclude"])
-        )
-        notices.append(
-            Notice("note", "No well has a compound." + (others and f" The map's other columns are {others}."))
-        )
-    return notices
+        advice = f"If a column of the map names them, give the map with {option('HEADING', 'compound')}"
+        notices.append(Notice("note", f"No well has a compound. {advice}."))
+    return [*notices, Notice("note", _columns_used(tables["layout"], run))]
+
+
+def _columns_used(layout: pd.DataFrame, run: Run) -> str:
+    # Results of 0.1.0 do not record the headings.
+    meanings = run.get("map_columns") or {name: name for name in MAP_COLUMNS[:-1] if layout[name].notna().any()}
+    meanings = {heading: meaning for heading, meaning in meanings.items() if meaning != IGNORE}
+    meanings |= dict.fromkeys(run.get("map_conditions", ()), CONDITION)
+    used = [heading if heading.casefold() == name else f"{heading} as {name}" for heading, name in meanings.items()]
+    unused = some((name for name in layout if name not in {"plate", *MAP_COLUMNS, *meanings}), 40)
+    return f"Map columns used: {', '.join(used)}." + (unused and f" Only copied to wells.csv: {unused}.")
 
 
 def map_notices(imaged: pd.DataFrame, layout: pd.DataFrame) -> list[Notice]:

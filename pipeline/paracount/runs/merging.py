@@ -44,6 +44,9 @@ def merged(runs: Mapping[Path, Results], *, new_map: bool) -> Results:
     }
     if maps := dict.fromkeys(record["plate_map"] for record in records if "plate_map" in record):
         run["plate_map"] = ", ".join(maps)
+        run["map_columns"] = {
+            name: value for record in records for name, value in record.get("map_columns", {}).items()
+        }
     return Results(Tables(tables), run)
 
 

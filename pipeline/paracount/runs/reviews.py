@@ -16,6 +16,8 @@ from paracount.runs.resources import PathLike
 from paracount.runs.results import Results, Tables
 from paracount.settings import updated
 from paracount_storage.errors import InputError
+from paracount_storage.map_columns import other_columns, parse_meanings, spelt_as
+from paracount_storage.map_words import CONDITION, IGNORE, stated_meaning
 from paracount_storage.results import REPORT, ResultsFolder, table_files
 
 if TYPE_CHECKING:
@@ -33,22 +35,26 @@ class Review:
     criteria: Mapping[str, Any] = field(default_factory=dict)
     exclude: Sequence[str] = ()
     include_all: bool = False
+    map_columns: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, plate_map: PathLike | None, arguments: Mapping[str, Any]) -> "Review":
-        """Read and check the map, and those of a function's `arguments` that are criteria."""
+        """Read and check the map, and those of a function's `arguments` that are criteria or `map_column`."""
         criteria = {item.name: arguments[item.name] for item in fields(Criteria) if arguments[item.name] is not None}
         updated(Criteria(), criteria)
+        stated = parse_meanings(arguments.get("map_column"))
         if plate_map is None:
-            return cls(None, criteria)
+            return cls(None, criteria, map_columns=stated)
         from paracount_storage.plate_maps import read_plate_map
 
-        return cls(read_plate_map(plate_map), criteria)
+        return cls(read_plate_map(plate_map, stated), criteria)
 
     @property
     def decided(self) -> dict[str, Any]:
         """What run.json keeps of it, for a later review to start from."""
-        named = {"plate_map": self.plate_map.name} if self.plate_map else {}
+        named = (
+            {"plate_map": self.plate_map.name, "map_columns": dict(self.plate_map.meanings)} if self.plate_map else {}
+        )
         return named | ({"criteria": dict(self.criteria)} if self.criteria else {})
 
     def layout_for(
@@ -85,8 +91,12 @@ class Review:
             tables |= _slide_tables(tables)
         else:
             criteria = updated(Criteria(**run.get("criteria", {})), self.criteria)
-            tables |= _plate_tables(tables, criteria)
             run |= self.decided | {"criteria": asdict(criteria)}
+            if self.map_columns:
+                run["map_columns"] = run.get("map_columns", {}) | _restated(tables, self.map_columns)
+            summaries, conditions = _plate_tables(tables, criteria, run.get("map_columns", {}))
+            tables |= summaries
+            run |= {"map_conditions": conditions} if "layout" in tables else {}
         unwritten = [file for name, file in _FILES.items() if name not in tables]
         if folder:
             folder.remove([file for file in unwritten if file in run["files"]])  # A stopped run may have left them.
@@ -104,7 +114,7 @@ class Review:
 def _with_earlier_review(counted: Results, folder: ResultsFolder) -> Results:
     """Even from a run that stopped as it replaced the tables, since the old and the new both hold the review."""
     earlier, tables = folder.record(), Tables(counted.tables.data)
-    kept = {name: earlier[name] for name in ("criteria", "plate_map") if name in earlier}
+    kept = {name: earlier[name] for name in ("criteria", "plate_map", "map_columns") if name in earlier}
     present = [file for file in earlier["files"] if "/" not in file and (folder.path / file).exists()]
     if "layout" not in tables and _FILES["layout"] in present:
         tables["layout"] = folder.read_table(_FILES["layout"], unfinished=True)
@@ -118,10 +128,22 @@ def _with_earlier_review(counted: Results, folder: ResultsFolder) -> Results:
     return Results(tables, run)
 
 
-def _plate_tables(tables: Mapping[str, pd.DataFrame], criteria: Criteria) -> dict[str, pd.DataFrame]:
+def _restated(tables: Tables, stated: Mapping[str, str]) -> dict[str, str]:
+    """A saved map has been read already, so all that can change is which of its other columns keep wells apart."""
+    others = spelt_as(other_columns(tables["layout"]), stated) if "layout" in tables else {}
+    for heading, meaning in stated.items():
+        if meaning not in (CONDITION, IGNORE) or not stated_meaning(heading, others):
+            raise InputError(f"the saved map cannot take {heading} as {meaning}. Give the map again with --plate-map")
+    return others
+
+
+def _plate_tables(
+    tables: Mapping[str, pd.DataFrame], criteria: Criteria, meanings: Mapping[str, str]
+) -> tuple[dict[str, pd.DataFrame], dict[str, str]]:
+    """The summaries, and the map's columns that kept wells apart."""
     fields = tables["fields"]
     if "layout" not in tables:
-        return {"fields": fields.assign(counted=counted_fields(fields)), "wells": pool_wells(fields)}
+        return {"fields": fields.assign(counted=counted_fields(fields)), "wells": pool_wells(fields)}, {}
     from paracount.plates.screening import screen_tables
 
     layout = tables["layout"]
@@ -129,7 +151,8 @@ def _plate_tables(tables: Mapping[str, pd.DataFrame], criteria: Criteria) -> dic
         excluded=fields["excluded"] | rows_among(fields, layout[layout["exclude"]], ["plate", "well"])
     )
     marked = tables["fields"].assign(counted=counted_fields(fields))
-    return {"fields": marked} | screen_tables(pool_wells(fields), layout, criteria)
+    summaries, conditions = screen_tables(pool_wells(fields), layout, criteria, meanings)
+    return {"fields": marked} | summaries, conditions
 
 
 def _slide_tables(tables: Tables) -> dict[str, pd.DataFrame]:

@@ -21,6 +21,7 @@ from paracount.runs.results import Results
 from paracount.runs.reviews import Review
 from paracount.settings import configured
 from paracount_kernels.backend import Backend
+from paracount_storage.errors import InputError
 from paracount_storage.fields import Field
 from paracount_storage.layouts.assembly import Found
 
@@ -37,6 +38,7 @@ def leishmania(
     pixel_size: float | None = None,
     method: str | None = None,
     plate_map: PathLike | None = None,
+    map_column: str | Sequence[str] | Mapping[str, str] | None = None,
     measure: str | None = None,
     min_inhibition: float | None = None,
     min_viability: float | None = None,
@@ -53,6 +55,8 @@ def leishmania(
     lists those that every assay has. Without `output`, nothing is written. A field that cannot be read is reported
     in `Results.fields`; anything else that the caller can mend raises `InputError`.
     """
+    if map_column and plate_map is None:
+        raise InputError("--map-column describes a plate map, so give one with --plate-map")
     review = Review.of(plate_map, locals())
     given = {"border": border, "min_parasites": min_parasites, "pixel_size_um": pixel_size, "method": method}
     assay = _Infection(ChannelChoice(nuclei, parasites, cytoplasm), configured(Parameters(), config, settings, **given))
