@@ -78,8 +78,8 @@ def chosen_headings(texts: Mapping[str, set[str]], stated: Stated) -> dict[str, 
             chosen.setdefault("role", heading)
     for number in "23":
         # With no column of doses beside it, `Drug B` is as likely to hold them.
-        heading = chosen.get(f"compound {number}")
-        if not heading or (f"concentration {number}" not in chosen and numbers_in(texts[heading])):
+        partner = chosen.get(f"compound {number}")
+        if not partner or (f"concentration {number}" not in chosen and numbers_in(texts[partner])):
             chosen = {name: heading for name, heading in chosen.items() if not name.endswith(number)}
     return chosen
 
@@ -109,7 +109,8 @@ def missing_doses(wells: pd.DataFrame, stated: Stated, name: str) -> str | None:
     if named:
         samples = samples[samples.groupby("compound")["concentration"].transform("nunique") <= 1]
     compounds = samples["compound"].fillna("")
-    plain, possible = [], []
+    plain: list[str] = []
+    possible: list[str] = []
     for heading in other_columns(wells):
         texts = samples[heading].dropna().unique()
         if stated_meaning(heading, stated) or standard_headings([heading]).keys() & {"compound 2", "concentration 2"}:
