@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from screens import DOSES
 
 from paracount.plates.curves import fit_curve
-from paracount.plates.potency import Estimate, potency, selectivity
+from paracount.plates.estimates import Estimate, between, selectivity
+from paracount.plates.potency import potency
 
 TRIPLICATES = np.repeat(DOSES, 3)
 
@@ -71,8 +72,7 @@ def test_the_interval_covers_the_truth(slope, counted):
         (effect(100), 30, ">"),
         (0.4 * effect(0.5), 30, ">"),
         (0 * TRIPLICATES, 30, ">"),
-        (100 - effect(0.5), 30, ">"),
-        (np.where(np.isin(TRIPLICATES, DOSES[4]), 60, 0), 30, ">"),
+        (np.where(np.arange(24) == 12, 100, 0), 30, ">"),
         (effect(0.001), 0.0137, "<"),
         (0 * TRIPLICATES + 100, 0.0137, "<"),
     ],
@@ -98,6 +98,52 @@ def test_no_estimate_leaves_the_doses(points):
     found = potency(doses, effects)
     for estimate in (found.half, found.ninety):
         assert estimate.relation is None or doses.min() <= estimate.value <= doses.max()
+        assert estimate.relation != "=" or estimate.low <= estimate.value <= estimate.high <= 20 * estimate.low
+    assert (found.half.relation == "=") == (found.curve is not None)
+
+
+@pytest.mark.parametrize(
+    ("effects", "quality", "remark"),
+    [
+        (effect(0.5), "complete", "both plateaus reached"),
+        (effect(15), "partial", "top plateau not reached"),
+        (effect(0.03), "partial", "bottom plateau not reached"),
+        (effect(0.1, 2) * (1 - effect(12, 2) / 100), "irregular", "bell-shaped"),
+        (effect(0.5) + np.tile([-30, 0, 30], 8), "irregular", "scattered wells"),
+        (100 - effect(0.5), "irregular", "falls as the dose rises"),
+        (np.where(np.isin(TRIPLICATES, DOSES[4]), 60, 0), "irregular", "wells disagree on any effect"),
+        (effect(0.64, 8), "undefined", "no dose on the slope"),
+        (effect(100), "undefined", "stays below 50%"),
+        (effect(0.001), "undefined", "starts above 50%"),
+    ],
+)
+def test_the_quality_of_a_curve(effects, quality, remark):
+    found = potency(TRIPLICATES, effects)
+    assert (found.remark.quality, found.remark) == (quality, remark)
+    assert (found.half.relation == "=") == (quality in ("complete", "partial") or remark == "bell-shaped")
+
+
+@pytest.mark.parametrize("wells", [(0,), (3,), (15,), (0, 15), (2, 13), (4, 5), (14, 15)])
+def test_wells_that_got_the_wrong_dose_do_not_move_the_curve(wells):
+    doses, wells = np.repeat(DOSES, 2), list(wells)
+    effects = np.random.default_rng(0).normal(effect(0.3, 1.5, doses), 5)
+    effects[wells] = 100 * (effects[wells] < 50)
+    found, plain = potency(doses, effects, 5), fit_curve(np.delete(doses, wells), np.delete(effects, wells))
+    assert found.set_aside.tolist() == wells
+    assert found.half.value == pytest.approx(plain.dose_at(0.5)[0], rel=0.05)
+
+
+def test_one_well_against_another_decides_nothing():
+    found = potency(np.array(DOSES), np.array([4.0, 95, 8, -3, 0, 5, 2, -1]))
+    assert (found.remark, found.half.relation) == ("wells disagree on any effect", None)
+
+
+def test_noise_rarely_costs_a_well_or_gives_an_ec50():
+    rng, doses = np.random.default_rng(0), np.array(DOSES)
+    clean = [potency(doses, rng.normal(effect(0.6, 1, doses), 12), 12) for _ in range(200)]
+    assert sum(len(found.set_aside) for found in clean) <= 0.005 * 200 * len(doses)
+    flat = [potency(doses, rng.normal(0, 25, len(doses)), 25) for _ in range(300)]
+    assert sum(found.half.relation in ("=", "<") for found in flat) <= 3
 
 
 @pytest.mark.parametrize(
@@ -113,5 +159,14 @@ def test_no_estimate_leaves_the_doses(points):
     ],
 )
 def test_selectivity_is_censored_when_either_is(cc50, ec50, relation):
-    index = selectivity(Estimate(30, cc50), Estimate(3, ec50))
+    def estimate(value, relation):
+        return Estimate(value, "=", value / 2, value * 2) if relation == "=" else Estimate(value, relation)
+
+    index = selectivity(estimate(30, cc50), estimate(3, ec50))
     assert (index.relation, index.value) == (relation, pytest.approx(10 if relation else np.nan, nan_ok=True))
+
+
+def test_selectivity_has_an_interval_or_a_range():
+    exact = selectivity(Estimate(30, "=", 30 / 2**3, 30 * 2**3), Estimate(3, "=", 3 / 2**4, 3 * 2**4))
+    assert (exact.low, exact.high) == pytest.approx((10 / 2**5, 10 * 2**5))
+    assert selectivity(between(10, 30), between(1, 5)) == Estimate(2, ">", 2, 30)

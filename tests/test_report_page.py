@@ -114,6 +114,29 @@ def test_names_stay_text_in_the_page(browser, tmp_path):
         assert page.locator("img").count() == 1
 
 
+def test_odd_curves_in_the_page(browser, tmp_path):
+    missed, step = (f"N-(4-chlorophenyl)-2-[(5-methyl-1,3,4-thiadiazol-2-yl)sulfanyl]acetamide {end}" for end in "ab")
+    wells = dose_plate(potencies={missed: (0.3, math.inf), step: (0.6, math.inf), "toxic": (2, 1.5)})
+    wells.loc[wells["well"] == "A02", "parasites_left"] = 1
+    folder, plate_map = save_screen(tmp_path / "out", wells)
+    first = paracount.report(folder, plate_map=plate_map, exclude="C04:D07").compounds.iloc[0]
+    with opened(browser, folder) as page:
+        assert page.locator(".panels .gtitle").all_text_contents() == [missed, step, "toxic"]
+        assert page.evaluate("document.querySelector('#curve-0 .gtitle').getBBox().width < byId('curve-0').clientWidth")
+        assert column(page, "#compound-table", 3) == ["complete", "undefined", "undefined"]
+        assert column(page, "#compound-table", 4)[1] == "0.0412 to 10"
+        assert "(" in column(page, "#compound-table", 5)[0]
+        assert "(" in column(page, "#compound-table", 6)[2]
+        traces = {trace.get("name"): trace for trace in page.evaluate("byId('curve-0').data")}
+        for name, point, well in (("Set aside", 0, "A02"), ("Inhibition", 0, "A03"), ("Inhibition", 8, "B03")):
+            click_point(page, "#curve-0", traces[name]["x"][point], traces[name]["y"][point])
+            expect(page.locator("#well h3")).to_contain_text(well)
+        with page.expect_download() as download:
+            page.click("#curve-0 ~ .toolbar >> text=SVG")
+        for text in (f"EC50 {first.ec50:.3g} µM", "Host viability", "Set aside"):
+            assert text in download.value.path().read_text("utf-8")
+
+
 def test_a_large_screen_keeps_to_its_size_and_to_the_pictures_that_matter(browser, tmp_path, monkeypatch):
     monkeypatch.setattr("paracount.reporting.page.LARGEST_PAGE_BYTES", 6_000_000)
     wells = dose_plate(potencies={"x": (math.inf, math.inf)}, rows_each=8)
@@ -134,6 +157,7 @@ def test_a_large_screen_keeps_to_its_size_and_to_the_pictures_that_matter(browse
         expect(page.locator("#compound-table .toolbar span")).to_have_text(re.compile("^10.18 of 64$"))
         page.fill("#compound-table input", "c-g0")
         assert len(column(page, "#compound-table", 1)) == 8
+        expect(page.locator("#among-others .gtitle")).to_contain_text("C-G0")
 
 
 @pytest.mark.parametrize(("wells", "code"), [(("A01", "AF48"), 0), (("x", "y"), 0), (("A01",), 2)])

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import FILE_CHANNELS, run_command, write_plate
-from screens import dose_plate, drawn_counts, save_map, save_run, save_screen
+from screens import DOSES, POTENCIES, dose_plate, drawn_counts, save_map, save_run, save_screen
 
 import paracount
 from paracount.plates.controls import separation
+from paracount.reporting.plate_findings import plate_verdict
 from paracount.reporting.summary import run_summary
 
 
@@ -76,6 +77,66 @@ def test_a_narrow_window_is_not_a_hit(judge, tmp_path):
     }
     assert calls(paracount.report(tmp_path / "out", min_selectivity=1))["narrow"] == "hit"
     assert calls(paracount.report(tmp_path / "out"))["narrow"] == "hit"
+
+
+def changed(wells, names, **values):
+    wells = wells.copy()
+    wells.loc[wells["well"].isin(names), list(values)] = list(values.values())
+    return wells
+
+
+def headline(results):
+    return plate_verdict(results.tables, results.run).detail
+
+
+def test_a_missed_top_dose_is_still_a_hit(judge):
+    wells = dose_plate(potencies={"x": (0.6, math.inf)}, rows_each=6)
+    results = judge(changed(wells[wells["compound"].isna() | (wells["well"] < "B")], ["A02"], parasites_left=1))
+    (x,) = results.compounds.itertuples()
+    assert (x.call, x.ec50_relation, x.ec50, x.ec50_set_aside) == ("hit", "=", pytest.approx(0.6, rel=0.3), "P1:A02")
+    assert (x.cc50_relation, x.cc50) == (">", 10)
+    assert "1 well set aside for lying far from a rising curve: P1:A02 (x)" in said(results)
+
+
+def test_a_bell_gives_the_ec50_of_its_rising_part(judge):
+    wells = dose_plate(potencies=POTENCIES | {"active": (0.15, math.inf)})
+    results = judge(changed(changed(wells, ["A02", "B02"], parasites_left=1), ["A03", "B03"], parasites_left=0.6))
+    active = results.compounds.iloc[0]
+    assert (active.call, active.ec50_quality, active.ec50) == ("hit", "irregular", pytest.approx(0.15, rel=0.3))
+    assert active.ec50_set_aside == "P1:A02; P1:A03; P1:B02; P1:B03"
+    assert "bell-shaped for active" in said(results)
+    assert "irregular curve: bell-shaped" in headline(results)
+
+
+def test_with_no_dose_on_the_slope_the_ec50_is_a_range(judge):
+    results = judge(dose_plate(), exclude="A04:B07")
+    active = results.compounds.iloc[0]
+    assert (active.call, active.ec50_quality, active.ec50_relation) == ("hit", "undefined", "<")
+    assert (active.ec50_low, active.ec50, active.ec50_high, active.selectivity_index) == (DOSES[6], 10, 10, 3)
+    assert "EC50 0.0412 to 10 µM" in headline(results)
+    assert "0.0412 to 10" in said(results)
+
+
+def test_a_well_without_cells_does_not_make_a_compound_toxic(judge):
+    inactive = judge(changed(dose_plate(), ["E07", "F07"], hosts_left=0.02)).compounds.iloc[2]
+    assert (inactive.call, inactive.cc50_set_aside, inactive.cc50_quality) == (
+        "inactive",
+        "P1:E07; P1:F07",
+        "irregular",
+    )
+
+
+def test_a_series_mapped_backwards_is_inconclusive(judge):
+    wells = dose_plate()
+    backwards = wells["concentration"].map(dict(zip(DOSES, DOSES[::-1], strict=True)))
+    results = judge(wells.assign(concentration=backwards))
+    assert calls(results) == {"active": "inconclusive", "toxic": "toxic", "inactive": "inactive"}
+    assert "No hit among 3 compounds, with 1 inconclusive." in said(results)
+
+
+def test_a_hit_from_one_well_of_a_series_is_noticed(judge):
+    results = judge(changed(dose_plate(rows_each=1), ["C02"], parasites_left=0))
+    assert "The hit rests on a single well for inactive." in said(results)
 
 
 def test_hits_at_a_single_dose_exclude_toxic_and_empty_wells(judge):

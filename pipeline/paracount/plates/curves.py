@@ -72,6 +72,7 @@ def fit_curve(doses: Array, responses: Array, start: float | None = None, end: f
 
     guess = values[free]
     guess[-1] = math.asin(2 * (values[3] - _SHALLOWEST) / (_STEEPEST - _SHALLOWEST) - 1)
+    # least_squares takes bounds and finds the same curves, but at 2.5 to 2.9 ms of CPU a fit where this takes 0.8 ms.
     with np.errstate(all="ignore"):
         best = leastsq(residuals, guess, Dfun=derivatives, full_output=True, ftol=1e-13, xtol=1e-11, maxfev=100)[0]
         errors = residuals(best)

@@ -1,5 +1,6 @@
 """A paragraph for a paper, saying what this run did."""
 
+from paracount.reporting.compound_findings import wells_set_aside
 from paracount.reporting.findings import Run, Tables, pixel_sizes
 from paracount_storage.phrases import counted
 
@@ -44,7 +45,8 @@ def _screen_methods(tables: Tables, run: Run) -> list[str]:
     if not plates["infected_wells"].any():
         return []
     cleared = " or ".join(f"the mean of its {role}s" for role in plates["cleared_control"].dropna().unique())
-    failed, fitted = (plates["quality"] == "failed").sum(), compounds["cc50"].notna().any()
+    least_selectivity = criteria["min_selectivity"]
+    failed, fitted = (plates["quality"] == "failed").sum(), compounds["ec50_quality"].notna().any()
     return [
         f"On each plate, the {_MEASURES[criteria['measure']]} was scaled between the mean of its infected controls "
         f"(0% inhibition) and {cleared or 'zero'} (100%), and viability was the number of host cells per field "
@@ -56,16 +58,19 @@ def _screen_methods(tables: Tables, run: Run) -> list[str]:
         f"were left out ({failed} of {len(plates)})."
         if failed
         else "",
-        "Four-parameter logistic curves in log concentration were fitted by least squares to all wells of each "
+        "Four-parameter logistic curves in log concentration were fitted by least squares to the wells of each "
         f"compound, leaving wells under {criteria['min_viability']:g}% viability out of the inhibition curve and "
-        "holding any plateau that the doses did not define at its control's level. EC50 and CC50 are relative, midway "
-        "between the plateaus, with 95% intervals from the t distribution on the log scale; values outside the tested "
-        "range are given as bounds. The selectivity index is CC50 / EC50."
+        "holding any plateau that the doses did not define at its control's level. Outlying wells, found by stepwise "
+        "deletion with a Bonferroni-corrected t test, and the falling side of bell-shaped curves were set aside "
+        f"({counted(len(wells_set_aside(compounds)), 'well')}). EC50 and CC50 are relative, midway between the "
+        "plateaus, with 95% intervals from the t distribution on the log scale. A value outside the tested range, with "
+        "no dose on its slope or with an interval over 20-fold wide is given as a bound or as a range between tested "
+        "doses. The selectivity index is CC50 / EC50."
         if fitted
         else "",
         f"A hit gave at least {criteria['min_inhibition']:g}% inhibition at a concentration that left at least "
         f"{criteria['min_viability']:g}% viability"
-        + (f", unless its selectivity index was below {criteria['min_selectivity']:g}." if fitted else ".")
+        + (f", unless its wells disagreed or its selectivity index was below {least_selectivity:g}." if fitted else ".")
         if len(compounds)
         else "",
     ]

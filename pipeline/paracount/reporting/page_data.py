@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from paracount.plates.exclusions import rows_among
+from paracount.reporting.compound_findings import ranked
 from paracount.reporting.findings import Run, Tables
-from paracount.reporting.plate_findings import ranked
 from paracount_storage.results import OVERLAYS, picture_name
 
 _WELL_COLUMNS_LEFT_OUT = ["parasites_in_infected", "border_hosts", "border_parasites", "hosts_per_field"]

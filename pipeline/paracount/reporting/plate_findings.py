@@ -1,11 +1,11 @@
 """The verdict on a run of plates."""
 
-import re
 from collections.abc import Iterator
 
 import pandas as pd
 
 from paracount.plates.infection import FEW_HOSTS_IN_A_WELL
+from paracount.reporting.compound_findings import best_hits, curve_notices, hits_headline
 from paracount.reporting.findings import (
     Level,
     Notice,
@@ -14,12 +14,11 @@ from paracount.reporting.findings import (
     Verdict,
     by_gravity,
     field_notices,
-    figure,
     pixel_sizes,
     places,
 )
 from paracount.reporting.map_findings import layout_notices
-from paracount_storage.map_words import EMPTY, INFECTED, SAMPLE, UNINFECTED
+from paracount_storage.map_words import EMPTY, INFECTED, UNINFECTED
 from paracount_storage.phrases import counted, some
 
 _HIGH_FALSE_INFECTION_PERCENT = 5
@@ -40,17 +39,19 @@ def plate_verdict(tables: Tables, run: Run) -> Verdict:
         return _counts_verdict(wells, by_gravity(notices))
     plates, compounds = tables["plates"], tables["compounds"]
     notices += [*layout_notices(tables, run), *_plate_notices(plates, run), *_pattern_notices(plates)]
+    notices += curve_notices(compounds)
     calls = compounds["call"].value_counts()
     z_primes = plates["z_prime"].dropna()
     figures = {
         "Z'" if len(plates) == 1 else "median Z'": f"{z_primes.median():.2f}" if len(z_primes) else "-",
         **{call: f"{calls.get(call, 0):,}" for call in ("hit", "toxic", "inactive") if len(calls)},
+        **({"inconclusive": f"{calls['inconclusive']:,}"} if "inconclusive" in calls else {}),
         "wells counted": f"{plates['wells'].sum():,}",
         "host cells": f"{wells['hosts'].sum():,}",
     }
     level, quality = _quality(plates)
     return Verdict(
-        level, f"{_hits_headline(compounds)} {quality}".strip(), _best_hits(compounds), figures, by_gravity(notices)
+        level, f"{hits_headline(compounds)} {quality}".strip(), best_hits(compounds), figures, by_gravity(notices)
     )
 
 
@@ -80,41 +81,6 @@ def _quality(plates: pd.DataFrame) -> tuple[Level, str]:
         "failed": "The plate failed: its controls do not separate.",
         "unchecked": "The plate has too few controls to be checked.",
     }[tally.index[0]]
-
-
-def _hits_headline(compounds: pd.DataFrame) -> str:
-    judged, hits = compounds["call"].isin(["hit", "toxic", "inactive"]).sum(), compounds["hit"].sum()
-    if not judged:
-        return "No compound could be judged." if (compounds["role"] == SAMPLE).any() else ""
-    return f"{counted(hits, 'hit') if hits else 'No hit'} among {counted(judged, 'compound')}."
-
-
-def ranked(compounds: pd.DataFrame) -> pd.DataFrame:
-    """Hits first, the most potent at the top."""
-    order = compounds["call"].map({"hit": 0, "control": 1, "toxic": 2, "inactive": 3}).astype(float)
-    keys = compounds.assign(order=order).sort_values(["order", "ec50", "max_inhibition"], ascending=[True, True, False])
-    return compounds.loc[keys.index]
-
-
-def bounded(value: float, relation: str | None) -> str:
-    return f"{relation} {figure(value)}" if isinstance(relation, str) and relation != "=" else figure(value)
-
-
-def _best_hits(compounds: pd.DataFrame) -> str:
-    sentences = []
-    for hit in ranked(compounds[compounds["hit"]]).head(3).itertuples():
-        unit = "" if pd.isna(hit.unit) else f" {re.sub('^u(?=M$|g/mL$)', 'µ', hit.unit)}"
-        facts = [
-            f"{hit.max_inhibition:.0f}% inhibition"
-            if pd.isna(hit.ec50)
-            else f"EC50 {bounded(hit.ec50, hit.ec50_relation)}{unit}"
-        ]
-        if pd.notna(hit.ec50_low):
-            facts[0] += f" (95% interval {figure(hit.ec50_low)} to {figure(hit.ec50_high)})"
-        if pd.notna(hit.selectivity_index):
-            facts.append(f"selectivity {bounded(hit.selectivity_index, hit.selectivity_relation)}")
-        sentences.append(f"{hit.compound}: {', '.join(facts)}.")
-    return " ".join(sentences)
 
 
 def _well_notices(wells: pd.DataFrame) -> list[Notice]:

@@ -4,8 +4,9 @@ import pandas as pd
 
 from paracount.plates.exclusions import specimen_column
 from paracount.plates.infection import FORMULAS
+from paracount.reporting.compound_findings import ranked, stated
 from paracount.reporting.findings import Run, Tables, figure
-from paracount.reporting.plate_findings import bounded, plate_verdict, ranked
+from paracount.reporting.plate_findings import plate_verdict
 from paracount.reporting.slide_findings import RESEARCH_ONLY, slide_verdict
 
 _MOST_ROWS = 24
@@ -43,13 +44,15 @@ def _wells_text(wells: pd.DataFrame) -> str:
 def _compounds_text(compounds: pd.DataFrame) -> str:
     table = ranked(compounds)
     shown = {name: table[name] for name in ("compound", "time", "call") if name in table}
-    if table["cc50"].notna().any():
+    if table["ec50_quality"].notna().any():
+        intervals = table["ec50_low"].where(table["ec50_relation"].isin(["="])).combine(table["ec50_high"], _interval)
         shown |= {
-            "EC50": table["ec50"].combine(table["ec50_relation"], bounded),
-            "95% interval": table["ec50_low"].combine(table["ec50_high"], _interval),
-            "CC50": table["cc50"].combine(table["cc50_relation"], bounded),
+            "curve": table["ec50_quality"],
+            "EC50": stated(table, "ec50"),
+            "95% interval": intervals,
+            "CC50": stated(table, "cc50"),
             "unit": table["unit"],
-            "selectivity": table["selectivity_index"].combine(table["selectivity_relation"], bounded),
+            "selectivity": stated(table, "selectivity"),
         }
     return as_text(
         pd.DataFrame(

@@ -5,7 +5,39 @@ const TIMED = "time" in (TABLES.compounds ?? {});
 const nameOf = row => TIMED && row.time != null ? `${row.compound}, t${row.time}` : row.compound;
 const WELLS_BY_COMPOUND = grouped((TABLES.dosed ?? []).map(number => WELLS[number]), nameOf);
 const PANELS = 3;
-const bounded = (value, relation) => (relation && relation !== "=" ? `${relation} ` : "") + figure(value);
+const isSetAside = (compound, name, well) => `; ${compound[`${name}_set_aside`]}; `.includes(`; ${well.plate}:${well.well}; `);
+
+// A value with its interval, a bound, or a range between two doses.
+function stated(row, name, value = row[name]) {
+  const [relation, low, high] = ["relation", "low", "high"].map(part => row[`${name}_${part}`]);
+  if (relation === "=") return [figure(value), interval(low, high)];
+  return [low != null ? `${figure(low)} to ${figure(high)}` : `${relation ?? ""} ${figure(value)}`.trim(), ""];
+}
+
+// By well, a position beside its replicates, since a well that lies under another cannot be clicked.
+function spreadDoses(wells, decades, widthPx) {
+  const byDose = grouped(wells, well => well.concentration), positions = new Map();
+  for (const [dose, replicates] of byDose) {
+    const step = Math.min(10 / (widthPx - 110), 0.7 / byDose.size / replicates.length) * decades;
+    replicates.forEach((well, n) => positions.set(well, dose * 10 ** (step * (n - (replicates.length - 1) / 2))));
+  }
+  return positions;
+}
+
+// A dotted line at an exact midpoint, or a band over the range that holds it.
+function midpointShapes(compound, name, color) {
+  const span = { yref: "paper", y0: 0, y1: 1, layer: "below" }, low = compound[`${name}_low`];
+  if (compound[`${name}_relation`] === "=") return [{ ...span, type: "line", x0: compound[name], x1: compound[name], line: { color, width: 1, dash: "dot" } }];
+  return low == null ? [] : [{ ...span, type: "rect", x0: low, x1: compound[`${name}_high`], fillcolor: color, opacity: 0.12, line: { width: 0 } }];
+}
+
+function curveFacts(compound) {
+  const figures = ["ec50", "cc50"].filter(name => compound[name] != null).map(name => {
+    const [value, range] = stated(compound, name);
+    return `${name.toUpperCase()} ${value} ${unitOf(compound)}`.trim() + range;
+  });
+  return [figures.join(", "), compound.ec50_quality && `Curve ${compound.ec50_quality}: ${compound.ec50_remark}`].filter(Boolean);
+}
 
 function fittedLine(compound, name, doses, color, shown) {
   const [start, end, slope] = ["start", "end", "slope"].map(part => compound[`${name}_${part}`]);
@@ -22,31 +54,35 @@ function drawCurves(id, compound) {
   const own = WELLS_BY_COMPOUND.get(nameOf(compound)) ?? [], series = compound.doses > 1;
   const wells = own.filter(well => (series ? well.concentration > 0 : well.concentration !== 0));
   const doses = some => some.map(well => well.concentration);
-  const tolerated = wells.filter(well => !well.toxic);
-  const points = (some, key, trace) => wellPoints(some, key, {
-    x: series ? doses(some) : some.map(well => plain(`${well.plate} ${well.well}`)), y: some.map(well => well[key]), ...trace,
-  });
-  const values = wells.flatMap(well => [well.percent_inhibition ?? 0, well.percent_viability]);
-  const midpoints = [["ec50", BLUE], ["cc50", ORANGE]].filter(([name]) => compound[`${name}_relation`] === "=");
   const decades = Math.log10(Math.max(...doses(wells)) / Math.min(...doses(wells)));
+  const positions = spreadDoses(wells, decades, byId(id).clientWidth);
+  const points = (some, key, trace) => wellPoints(some, key, {
+    x: some.map(well => (series ? positions.get(well) : plain(`${well.plate} ${well.well}`))), y: some.map(well => well[key]), ...trace,
+  });
+  const oddHosts = well => isSetAside(compound, "cc50", well), odd = well => oddHosts(well) || isSetAside(compound, "ec50", well);
+  const viable = wells.filter(well => !oddHosts(well)), tolerated = wells.filter(well => !well.toxic && !odd(well));
+  const values = wells.flatMap(well => [well.percent_inhibition ?? 0, well.percent_viability]);
+  const crossed = { name: "Set aside", marker: { color: RED, size: 10, symbol: "x" } };
   plot(id, [
-    ...fittedLine(compound, "cc50", doses(wells), ORANGE, loss => 100 - loss),
+    ...fittedLine(compound, "cc50", doses(viable), ORANGE, loss => 100 - loss),
     ...fittedLine(compound, "ec50", doses(tolerated), BLUE, effect => effect),
-    points(wells, "percent_viability", { name: "Host viability", marker: { color: ORANGE, size: 7, symbol: "square" } }),
+    points(viable, "percent_viability", { name: "Host viability", marker: { color: ORANGE, size: 7, symbol: "square" } }),
     points(tolerated, "percent_inhibition", { name: "Inhibition", legendrank: 1, marker: { color: BLUE, size: 9 } }),
-    points(wells.filter(well => well.toxic), "percent_inhibition", { showlegend: false, marker: { color: BLUE, size: 8, symbol: "circle-open" } }),
+    points(wells.filter(well => well.toxic && !odd(well)), "percent_inhibition", { name: "Toxic well", marker: { color: BLUE, size: 8, symbol: "circle-open" } }),
+    points(wells.filter(odd), "percent_inhibition", crossed),
+    points(wells.filter(oddHosts), "percent_viability", { ...crossed, name: "Viability set aside", marker: { ...crossed.marker, color: ORANGE } }),
   ], {
     title: nameOf(compound),
-    height: 310,
-    margin: { l: 10, r: 10, t: 56, b: 10 },
+    subtitles: curveFacts(compound),
+    height: 390,
+    margin: { l: 10, r: 10, t: 36, b: 100 },
     showlegend: true,
+    legend: { orientation: "h", x: 0, y: -0.26, yanchor: "top", font: { size: 12 } },
     xaxis: series
       ? { type: "log", title: `Concentration${compound.unit ? ` (${unitOf(compound)})` : ""}`, dtick: decades > 1.5 ? 1 : "D2", tickformat: "~g" }
       : { type: "category", title: wells.length ? doseOf(wells[0]) : "No well could be used" },
     yaxis: { title: "Percent", dtick: Math.max(...values.map(Math.abs)) < 200 ? 25 : null, range: [Math.min(0, ...values) - 8, Math.max(100, ...values) + 8] },
-    shapes: midpoints.map(([name, color]) => ({
-      type: "line", x0: compound[name], x1: compound[name], yref: "paper", y0: 0, y1: 1, layer: "below", line: { color, width: 1, dash: "dot" },
-    })),
+    shapes: [...midpointShapes(compound, "ec50", BLUE), ...midpointShapes(compound, "cc50", ORANGE)],
   }, goToWell);
 }
 
@@ -74,22 +110,20 @@ function drawAmongOthers(compound) {
 
 function drawCompounds() {
   const units = new Set(COMPOUNDS.map(unitOf).filter(Boolean)), inUnit = units.size === 1 ? ` (${[...units][0]})` : "";
-  const estimate = (name, ranged) => ({
-    heading: name.toUpperCase() + inUnit, key: name,
-    show: row => withInterval(bounded(row[name], row[`${name}_relation`]), ranged ? interval(row[`${name}_low`], row[`${name}_high`]) : ""),
-  });
+  const estimate = name => ({ heading: name.toUpperCase() + inUnit, key: name, show: row => withInterval(...stated(row, name)) });
   const table = sortableTable(byId("compound-table"), [
     { heading: "Compound", key: "compound", text: true },
     ...(TIMED ? [{ heading: "Time point", key: "time" }] : []),
     { heading: "Call", key: "call", text: true, show: row => tag(row.call) },
-    ...(COMPOUNDS.some(row => row.cc50 != null) ? [
-      estimate("ec50", true), estimate("ec90"), estimate("cc50"),
+    ...(COMPOUNDS.some(row => row.ec50_quality) ? [
+      { heading: "Curve", key: "ec50_quality", text: true, show: row => element("span", { title: row.ec50_remark ?? "" }, row.ec50_quality ?? "–") },
+      estimate("ec50"), estimate("ec90"), estimate("cc50"),
       ...(units.size > 1 ? [{ heading: "Unit", key: "unit", text: true, show: unitOf }] : []),
-      { heading: "Selectivity", key: "selectivity_index", show: row => bounded(row.selectivity_index, row.selectivity_relation) },
+      { heading: "Selectivity", key: "selectivity_index", show: row => withInterval(...stated(row, "selectivity", row.selectivity_index)) },
     ] : [{ heading: "Wells", key: "wells" }]),
     { heading: "Best inhibition", key: "max_inhibition", show: row => percent(row.max_inhibition) },
     { heading: "Lowest viability", key: "min_viability", show: row => percent(row.min_viability) },
-  ], COMPOUNDS, choose, 3 * PANELS);
+  ], COMPOUNDS, choose, 3 * PANELS, choose);
 
   function choose(compound) {
     table.mark(compound);

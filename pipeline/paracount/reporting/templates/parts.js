@@ -41,12 +41,13 @@ function fillChoices(select, pairs, onChange) {
 }
 
 // A column is {heading, key, show, text}: rows sort by `key`, and `show(row)` gives the cell.
+// `onNewRows` gets the first row after a turn of the page, a search or a sort.
 // Only one page of rows is in the document, so that tens of thousands stay quick.
-function sortableTable(host, columns, allRows, onChoose, pageSize = 12) {
+function sortableTable(host, columns, allRows, onChoose, pageSize = 12, onNewRows = null) {
   let rows = allRows, page = 0, chosen = null, order = null;
   const collator = new Intl.Collator("en", { numeric: true });
   const body = element("tbody"), position = element("span");
-  const turn = step => () => { page += step; draw(); };
+  const turn = step => () => { page += step; drawNewRows(); };
   const previous = element("button", { onclick: turn(-1) }, "Previous"), next = element("button", { onclick: turn(1) }, "Next");
   const search = element("input", { type: "search", placeholder: "Find", ariaLabel: "Find", oninput: arrange });
   const headings = columns.map(column => {
@@ -68,12 +69,17 @@ function sortableTable(host, columns, allRows, onChoose, pageSize = 12) {
       heading.ariaSort = order?.column !== columns[n] ? null : order.sign > 0 ? "ascending" : "descending";
     });
     page = 0;
+    drawNewRows();
+  }
+
+  function drawNewRows() {
     draw();
+    if (rows.length) onNewRows?.(shownRows()[0]);
   }
 
   function line(row) {
     const cells = columns.map(({ key, show, text }) => element(
-      "td", text ? { className: "text", title: row[key] ?? "" } : {}, (show ? show(row) : row[key]) ?? "–",
+      "td", text ? { className: "text" } : {}, (show ? show(row) : row[key]) ?? "–",
     ));
     const onclick = () => onChoose(row), onkeydown = event => event.key === "Enter" && onChoose(row);
     return element("tr", { className: row === chosen ? "chosen" : "", tabIndex: 0, onclick, onkeydown }, ...cells);
@@ -102,26 +108,41 @@ function sortableTable(host, columns, allRows, onChoose, pageSize = 12) {
   };
 }
 
-// `onPick` gets the point that is clicked. Each figure has buttons that save it.
+// Plotly cuts a long title off, and analogues differ at the end of their names.
+function wrapped(text, widthPx, fontPx) {
+  const most = Math.max(20, Math.floor(widthPx / (0.58 * fontPx)));
+  return String(text).match(new RegExp(`.{1,${most}}$|.{1,${most - 1}}[ ,-]|.{1,${most}}`, "gsu")) ?? [];
+}
+
+// The layout may have `subtitles`, a list of lines. `onPick` gets the point that is clicked. Each figure has buttons that save it.
 function plot(id, traces, layout, onPick) {
   const host = byId(id), first = !host.data;
   const axis = own => ({
     automargin: true, gridcolor: "#edf0f3", linecolor: GREY, showline: true, zeroline: false, ticks: "outside",
     ...own, title: { text: plain(own.title ?? ""), font: { size: 13 }, standoff: 6 },
   });
+  const titles = wrapped(layout.title, host.clientWidth, 15);
+  const subtitles = (layout.subtitles ?? []).flatMap(line => wrapped(line, host.clientWidth, 11));
+  const titlePx = 20 * (titles.length - 1), extraPx = titlePx + 16 * subtitles.length;
+  const margin = layout.margin ?? { l: 10, r: 10, t: 40, b: 10 }, height = layout.height + titlePx;
   Plotly.react(host, traces, {
     font: { family: "Arial, sans-serif", size: 13, color: "#1c2530" },
-    margin: { l: 10, r: 10, t: 40, b: 10 },
     legend: { orientation: "h", x: 1, xanchor: "right", y: 1, yanchor: "bottom" },
     hovermode: "closest",
     hoverlabel: { bgcolor: "#fff", font: { color: "#1c2530" } },
     dragmode: false,
     ...layout,
-    title: { text: plain(layout.title), x: 0, xanchor: "left", y: 1, yanchor: "top", pad: { t: 6 }, font: { size: 15, weight: 600 } },
+    height,
+    margin: { ...margin, t: margin.t + extraPx },
+    title: {
+      text: titles.map(plain).join("<br>"), x: 0, xanchor: "left", font: { size: 15, weight: 600 },
+      y: 1 - (titles.length > 1 ? 17 : 6) / height, yanchor: "top", // Plotly anchors several lines by the first baseline.
+      subtitle: { text: subtitles.map(plain).join("<br>"), font: { size: 12 } },
+    },
     xaxis: axis(layout.xaxis),
     yaxis: axis(layout.yaxis),
   }, { displayModeBar: false, responsive: true }); // The mode bar would offer to upload the figure.
-  host.style.height = `${layout.height}px`;
+  host.style.height = `${height}px`;
   host.dataset.name = layout.title;
   if (!first) return;
   if (onPick) host.on("plotly_click", event => onPick(event.points[0]));
