@@ -57,7 +57,7 @@ def test_the_interval_covers_the_truth(slope, counted):
     for truth in rng.lognormal(np.log(0.6), 0.6, 400):
         true = effect(truth, slope)
         seen = 100 - 100 * index(1 - true / 100) / index(np.ones(8)).mean() if counted else rng.normal(true, 7)
-        half = potency(TRIPLICATES, seen).half
+        half = potency(TRIPLICATES, seen, 7).half
         covered.append(half.low < truth < half.high)
     assert 0.90 <= np.mean(covered) <= 0.98
 

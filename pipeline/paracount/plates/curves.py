@@ -39,12 +39,16 @@ class Curve:
     def at(self, dose: float) -> float:
         return self.start + (self.end - self.start) * self.progress(dose)
 
-    def dose_at(self, progress: float) -> tuple[float, float, float]:
-        """The dose, and the wider of its two 95% intervals on the log scale. The limits are NaN if unbounded."""
+    def dose_at(self, progress: float, least_margin: float = 0) -> tuple[float, float, float]:
+        """The dose, and the wider of its two 95% intervals on the log scale. The limits are NaN if unbounded.
+
+        `least_margin` is a floor on t times the residual SD, in the unit of the responses.
+        """
         shift = float(logit(progress)) / self.slope
         gradient = np.array([0, 0, 1, -shift / self.slope])
         variance = max(abs(gradient @ matrix @ gradient) for matrix in (self.covariance, self.uneven_covariance))
-        half = stdtrit(self.degrees_of_freedom, 0.975) * math.sqrt(variance)
+        t = max(stdtrit(self.degrees_of_freedom, 0.975), least_margin / self.residual_sd if self.residual_sd else 0)
+        half = t * math.sqrt(variance)
         half = half if half < math.log(1000) else math.nan
         dose, low, high = np.exp(np.clip(self.log_midpoint + shift + np.array([0, -half, half]), -700, 700))
         return float(dose), float(low), float(high)

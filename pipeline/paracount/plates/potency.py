@@ -20,6 +20,8 @@ _NEAR_PLATEAU = 0.1
 _ON_SLOPE = 0.15
 _WIDEST_INTERVAL_FOLD, _FEW_DEGREES = 20, 3
 _MOST_RESIDUAL_SD = 25
+# About the t of a dozen degrees of freedom. It keeps residuals that are small by luck from narrowing an interval.
+_LEAST_MARGIN = 2.2
 # With no rise and more than this share of its wells falling, a series is likelier to be mapped backwards than a bell.
 _MOST_FALLING = 1 / 3
 # In standard deviations of a well: how far a curve must lie from no effect, and a dose from a level that it brackets.
@@ -100,7 +102,7 @@ def _fitted(doses: Array, effects: Array, control_sd: float, doubtful_doses: Arr
     sloped = (abs(progress - 0.5) < 0.5 - _ON_SLOPE).any()
 
     def dose_at(share: float) -> Estimate:
-        value, low, high = curve.dose_at(share)
+        value, low, high = curve.dose_at(share, _LEAST_MARGIN * sd)
         if sloped and not scattered and high <= _WIDEST_INTERVAL_FOLD * low and lowest <= value <= highest:
             return Estimate(value, "=", low, high)
         gaps = (progress - share) * (curve.end - curve.start)
