@@ -17,6 +17,14 @@ from paracount_kernels.grids import SUBPIXELS, containing_pixels
 Window = tuple[slice, slice]
 
 
+class UnusableFieldError(Exception):
+    """Raised as a pass joins its reports, it fails that field alone. The message is for the user."""
+
+
+class WrongImageError(UnusableFieldError):
+    """The field is no image of this assay. If that is true of most fields, the call is refused."""
+
+
 @dataclass(frozen=True)
 class Tile:
     """`core` and `window` are in the field's pixels. Cores cover the field once; a window is its core and halo."""

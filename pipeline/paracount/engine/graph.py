@@ -8,12 +8,12 @@ from typing import Any
 
 from paracount.engine.packing import pack, unpack
 from paracount.engine.windows import Failure, Task
-from paracount.tiling import Analysis, Pass, Tile, Window, split
+from paracount.tiling import Analysis, Pass, Tile, UnusableFieldError, Window, WrongImageError, split
 from paracount_storage.errors import InputError
 from paracount_storage.fields import Field
 from paracount_storage.journal import SavedTiles
 
-__all__ = ["Failure", "FieldRun", "Job"]
+__all__ = ["Failure", "FieldRun", "Job", "WrongImage"]
 
 # Below this a window is mostly halo, and halving the tile frees little.
 _SMALLEST_RETRY_PX = 256
@@ -21,6 +21,10 @@ _SMALLEST_RETRY_PX = 256
 
 class _OutOfMemory(Failure):
     pass
+
+
+class WrongImage(Failure):
+    """The field is no image of this assay."""
 
 
 @dataclass(frozen=True)
@@ -116,6 +120,8 @@ def _pixels(window: Window) -> int:
 def _guarded(function: Callable[..., Any], *arguments: Any) -> Any:
     try:
         return function(*arguments)
+    except UnusableFieldError as error:
+        return (WrongImage if isinstance(error, WrongImageError) else Failure)(str(error))
     except MemoryError as error:  # CuPy's OutOfMemoryError is one.
         return _OutOfMemory(f"out of memory, even in small tiles: {error}")
 

@@ -17,6 +17,7 @@ class Range:
     low: float
     high: float
     at_high: int
+    only_noise: bool = False
 
     @classmethod
     def of(cls, pixels: Array) -> "Range":
@@ -51,6 +52,7 @@ class Channel:
     """As the camera gave them. `shrunk` takes away `offset` and shifts them up."""
     offset: int
     shift: int
+    only_noise: bool = False
     _shrunk: dict[int, Image] = field(default_factory=dict)
     _noise: dict[int, Image] = field(default_factory=dict)
 
@@ -60,11 +62,11 @@ class Channel:
         span = limits.high - limits.low
         if pixels.dtype.kind == "f" or span > 65535:
             pixels = np.rint((pixels.astype(np.float64) - limits.low) * (65535 / (span or 1))).astype(np.uint16)
-            return cls(backend, backend.upload(pixels), 0, 0)
+            return cls(backend, backend.upload(pixels), 0, 0, limits.only_noise)
         offset = int(limits.low)
         if pixels.dtype not in (np.uint8, np.uint16):
             pixels, offset = (pixels.astype(np.int64) - offset).astype(np.uint16), 0
-        return cls(backend, backend.upload(pixels), offset, 16 - max(int(span), 1).bit_length())
+        return cls(backend, backend.upload(pixels), offset, 16 - max(int(span), 1).bit_length(), limits.only_noise)
 
     @classmethod
     def whole(cls, backend: Backend, pixels: Array) -> "Channel":

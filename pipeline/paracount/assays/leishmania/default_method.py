@@ -9,9 +9,10 @@ import numpy as np
 from paracount.assays.leishmania.assignment import TileFindings, settle_field
 from paracount.assays.leishmania.bodies import BodyScale, grow_bodies, tally_bodies
 from paracount.assays.leishmania.channels import Range
+from paracount.assays.leishmania.exposure import exposure_pass
 from paracount.assays.leishmania.findings import ASSIGNED, Deflated, Findings
 from paracount.assays.leishmania.quality import quality_reach_px, tally_quality
-from paracount.assays.leishmania.setup import MEASURE_RANGES, Setup
+from paracount.assays.leishmania.setup import Setup
 from paracount.tiling import Pass, Tile
 from paracount_kernels.backend import Array
 from paracount_kernels.grids import SUBPIXELS, containing_pixels
@@ -37,7 +38,7 @@ class DefaultMethod:
 
     @property
     def passes(self) -> Sequence[Pass]:
-        return MEASURE_RANGES, Pass(self._look, self._settle, self.halo_px)
+        return exposure_pass(self.setup.staining), Pass(self._look, self._settle, self.halo_px)
 
     def _look(self, images: list[Array], tile: Tile, ranges: list[Range]) -> TileFindings:
         setup, scale = self.setup, BodyScale(self.setup)

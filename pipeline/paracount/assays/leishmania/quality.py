@@ -1,7 +1,7 @@
 """Signs that a field's counts cannot be trusted."""
 
 import math
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
@@ -9,8 +9,8 @@ from paracount.assays.leishmania.bodies import nest_mask, nucleus_labels
 from paracount.assays.leishmania.channels import Range
 from paracount.assays.leishmania.focus import edge_widths_px, focus_reach_px
 from paracount.assays.leishmania.nuclei import mean_radii
-from paracount.assays.leishmania.setup import Channels, Setup
-from paracount.tiling import Tile
+from paracount.assays.leishmania.setup import Channels, Setup, Staining, owned
+from paracount.tiling import Tile, UnusableFieldError
 from paracount_kernels.backend import Array
 
 _BACKGROUND_DIAMETERS = 3
@@ -24,14 +24,20 @@ _LEAST_NUCLEI_FOR_A_MEDIAN = 5
 FLAGS = ("out_of_focus", "saturated", "debris", "clumps", "low_resolution", "too_few_cells")
 _LIMITS = (3.8, 0.5, 0.1, 20.0, 1.0)
 _FEW_HOSTS = 10
+# Far more than the specks in the DNA of uninfected cells.
+_LEAST_UNSTAINED, _LEAST_UNSTAINED_PER_NUCLEUS = 10, 0.5
 
 
 @dataclass(frozen=True)
 class QualityTally:
-    """Of a tile's core: a histogram of the DNA that no object explains, and its nuclei's edges."""
+    """Of a tile's core: a histogram of the DNA that no object explains, and its nuclei's edges.
+
+    If the parasite channel holds only noise, `unstained` is how many more parasites the DNA alone shows.
+    """
 
     unexplained: Array
     edge_widths_px: Array
+    unstained: int
 
 
 @dataclass(frozen=True)
@@ -66,7 +72,11 @@ def tally_quality(setup: Setup, channels: Channels, nuclei: Array, parasites: Ar
     explained |= nest_mask(backend, parasites, coarse.shape, step, 1)
     unexplained = backend.histogram((level * ~explained)[tile.local_core(step)], _HISTOGRAM_SHIFT)
     own = nuclei[tile.owns(nuclei["centre"] + tile.origin)]
-    return QualityTally(unexplained, edge_widths_px(channels.dna, own, setup.parasite_scale))
+    unstained = 0
+    if channels.stain and channels.stain.only_noise:
+        in_dna = replace(setup, staining=Staining()).find_parasites(replace(channels, stain=None), nuclei)
+        unstained = len(owned(in_dna, tile)) - len(owned(parasites, tile))
+    return QualityTally(unexplained, edge_widths_px(channels.dna, own, setup.parasite_scale), unstained)
 
 
 def is_debris(nuclei: Array) -> Array:
@@ -79,9 +89,15 @@ def is_debris(nuclei: Array) -> Array:
 def assess(
     setup: Setup, ranges: list[Range], tallies: list[QualityTally], nuclei: Array, field_shape: tuple[int, int]
 ) -> Quality:
+    unstained = sum(tally.unstained for tally in tallies)
+    if len(nuclei) and unstained >= max(_LEAST_UNSTAINED, _LEAST_UNSTAINED_PER_NUCLEUS * len(nuclei)):
+        raise UnusableFieldError(
+            f"the parasite channel holds only camera noise, though the DNA shows about {unstained} parasites. "
+            "Check its light and filter, or leave out --parasites to count them from their DNA"
+        )
     field_px, pixel_um = math.prod(field_shape), setup.calibration.pixel_um
     counted = ranges[0], ranges[setup.staining.parasites or 0]
-    saturated = 100 * max(own.at_high * (own.high > own.low) for own in counted) / field_px
+    saturated = 100 * max(own.at_high for own in counted) / field_px
     if not len(nuclei):
         return Quality(math.nan, saturated, math.nan, math.nan, pixel_um)
     unexplained = np.sum([tally.unexplained for tally in tallies], axis=0) * (2 * setup.nucleus_scale.blob_step) ** 2

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from paracount.assays.leishmania.channels import Range
+from paracount.assays.leishmania.exposure import exposure_pass
 from paracount.assays.leishmania.findings import Findings
 from paracount.assays.leishmania.published.association import (
     holders,
@@ -19,7 +20,7 @@ from paracount.assays.leishmania.published.blobs import BlobSearch, genuine_blob
 from paracount.assays.leishmania.published.regions import Separation
 from paracount.assays.leishmania.published.segmentation import Segmentation
 from paracount.assays.leishmania.quality import Quality, assess, quality_reach_px, tally_quality
-from paracount.assays.leishmania.setup import MEASURE_RANGES, Setup, owned
+from paracount.assays.leishmania.setup import Setup, owned
 from paracount.tiling import Pass, Tile
 from paracount_kernels.backend import Array
 from paracount_kernels.grids import SUBPIXELS
@@ -76,7 +77,7 @@ class PublishedMethod:
         blob_halo = math.ceil(max(quality_reach_px(self.setup), *(search.reach_px for search in self._searches)))
         region_halo = max(segmentation.reach_px for segmentation in self._segmentations)
         return (
-            MEASURE_RANGES,
+            exposure_pass(self.setup.staining),
             Pass(self._find_blobs, self._pool_blobs, blob_halo),
             Pass(self._find_regions, self._associate, region_halo),
         )
