@@ -4,9 +4,12 @@ import ipaddress
 import json
 import os
 import random
+import shlex
+import shutil
 import signal
 import socket
 import ssl
+import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +19,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import dask
-import dask_jobqueue  # noqa: F401  Its defaults must be in place before a test changes the configuration.
+import dask_jobqueue  # Its defaults must be in place before a test changes the configuration.
 import psutil
 import pytest
 from campaigns import TRIALS
@@ -280,3 +283,17 @@ def test_the_job_scripts_of_other_queues_run(plates, tmp_path, on_loopback, monk
     with dask.config.set({"jobqueue.lsf.use-stdin": False, "jobqueue.lsf.lsf-units": "mb"}):
         assert plates.run("out", "--cluster", queue, "--workers", 1) == 0
     plates.assert_clean(Path("out"))
+
+
+@pytest.mark.parametrize("shell", ["sh", "tcsh"])
+def test_an_sge_job_gives_its_worker_the_nodes_name_in_any_shell(tmp_path, shell):
+    if not shutil.which(shell):
+        pytest.skip(f"needs {shell}")
+    (python := tmp_path / "my python").write_text('#!/bin/sh\nprintf "%s\\n" "$@"\n')
+    python.chmod(0o755)
+    with dask.config.set({"jobqueue.sge.python": shlex.quote(str(python))}):
+        options = clusters.queue_options("sge")
+    of_jobs = {name: options[name] for name in ("cores", "processes", "memory", "python", "worker_extra_args")}
+    (tmp_path / "job").write_text(dask_jobqueue.sge.SGEJob("tls://127.0.0.1:1", "worker", **of_jobs).job_script())
+    words = subprocess.run([shell, tmp_path / "job"], capture_output=True, text=True, check=True).stdout.splitlines()
+    assert words[words.index("--host") + 1] == socket.gethostname()

@@ -60,9 +60,9 @@ def test_other_kinds_of_noise_hold_no_cells(kind):
     assert counts(count(noise.astype(np.uint16), {})) == [0, 0, 0]
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (3, 200), (64, 64)])
-def test_blank_and_tiny_images(shape):
-    assert counts(count(np.full(shape, 7, np.uint8), {})) == [0, 0, 0]
+@pytest.mark.parametrize("shape", [(1, 2), (3, 200), (64, 64)])
+def test_empty_and_tiny_images(shape):
+    assert counts(count(np.random.default_rng(0).poisson(7, shape).astype(np.uint8), {})) == [0, 0, 0]
 
 
 @stainings

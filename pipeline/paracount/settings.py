@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import reprlib
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, is_dataclass, replace
@@ -11,6 +12,7 @@ from typing import Any, TypeVar
 from paracount_storage.errors import InputError
 
 Parameters = TypeVar("Parameters", bound="Checked")
+_LARGEST_TOML_BYTES = 2**16
 
 
 def number(default: float | None, low: float, high: float, *, whole: bool = False) -> Any:
@@ -28,7 +30,7 @@ class Checked:
         for item in fields(self):
             value, rule = getattr(self, item.name), item.metadata
             if "options" in rule and value not in rule["options"]:
-                raise InputError(f"{item.name} must be {' or '.join(rule['options'])}, not {value!r}")
+                raise InputError(f"{item.name} must be {' or '.join(rule['options'])}, not {reprlib.repr(value)}")
             if "range" in rule and not (value is None and item.default is None):
                 object.__setattr__(self, item.name, _within(item.name, value, rule["type"], *rule["range"]))
 
@@ -37,10 +39,10 @@ def _within(name: str, value: Any, kind: type, low: float, high: float) -> Any:
     try:
         if low <= float(value) <= high and kind(float(value)) == float(value):
             return kind(float(value))
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         pass
     raise InputError(
-        f"{name} must be a {'whole ' if kind is int else ''}number from {low:g} to {high:g}, not {value!r}"
+        f"{name} must be a {'whole ' if kind is int else ''}number from {low:g} to {high:g}, not {reprlib.repr(value)}"
     )
 
 
@@ -67,9 +69,19 @@ def configured(
 ) -> Parameters:
     """Options that are not None outrank `settings`, which outrank the TOML file."""
     if config is not None:
-        try:
-            defaults = updated(defaults, tomllib.loads(Path(config).read_text("utf-8-sig")))
-        except (OSError, UnicodeError, tomllib.TOMLDecodeError) as error:
-            raise InputError(f"{config} cannot be read as TOML: {error}") from error
+        defaults = updated(defaults, _read_toml(Path(config)))
     given = {name: value for name, value in options.items() if value is not None}
     return updated(updated(defaults, settings or {}), given)
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(_LARGEST_TOML_BYTES + 1)
+        if len(content) > _LARGEST_TOML_BYTES:
+            raise InputError(f"{path} is larger than the limit of 64 KiB for a file of parameters")
+        return tomllib.loads(content.decode("utf-8-sig"))
+    except RecursionError:
+        raise InputError(f"{path} cannot be read as TOML: it is nested too deeply") from None
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} cannot be read as TOML: {error}") from error

@@ -14,7 +14,7 @@ from paracount_storage.errors import InputError, writing
 from paracount_storage.results import COUNTED, ResultsFolder
 
 MOST_SHARDS = 10_000
-_WORK, _WHOLE, _JOURNAL = ".paracount", "all", "journal.sqlite"
+_WORK, _WHOLE, _JOURNAL, _GATE = ".paracount", "all", "journal.sqlite", "gate"
 _WORKSPACES = re.compile(rf"{_WHOLE}|[0-9]+-of-[0-9]+")
 
 
@@ -62,7 +62,7 @@ class Workspace:
         with ExitStack() as stack:
             with writing(self.folder.path):
                 self.path.parent.mkdir(parents=True, exist_ok=True)
-                with FileLock(self.path.parent / "gate"):
+                with FileLock(self.path.parent / _GATE):
                     stack.enter_context(self._locked(self.path.with_suffix(".lock")))
                     self._refuse_rivals(tolerated=f"-of-{self.shard.count}" if self.shard else None)
                     files = self._begin(record, overwrite) if record else []
@@ -71,6 +71,11 @@ class Workspace:
                 if not self.shard:  # Other shards may be writing pictures, so their merging clears up after them.
                     self.folder.remove_leftovers(files)
             yield files
+
+    def remove(self, files: list[str]) -> None:
+        """From the results folder, one shard at a time, since they may name the same files."""
+        with writing(self.folder.path), FileLock(self.path.parent / _GATE):
+            self.folder.remove(files)
 
     def _begin(self, record: Mapping[str, Any], overwrite: bool) -> list[str]:
         changed = self.folder.changed_settings(record)

@@ -43,6 +43,9 @@ class Journal:
         self.query("REPLACE INTO fields VALUES (?, ?, ?, ?)", field, stamp, " ".join(sorted(pictures)), result)
         self.query("DELETE FROM tiles WHERE field = ?", field)
 
+    def is_empty(self) -> bool:
+        return not self.query("SELECT 1 FROM fields UNION ALL SELECT 1 FROM tiles LIMIT 1")
+
     def result(self, field: str) -> bytes:
         return bytes(self.query("SELECT result FROM fields WHERE field = ?", field)[0][0])
 
@@ -68,12 +71,21 @@ class SavedTiles:
 
 @contextmanager
 def open_journal(path: Path | None) -> Iterator[Journal]:
-    """Without a path, it is kept in memory."""
+    """Without a path, it is kept in memory. A refused run leaves no empty one to bar other settings."""
+    empty = False
     try:
         with closing(sqlite3.connect(path or ":memory:", isolation_level=None)) as connection:
             connection.executescript(_SETUP)
-            yield Journal(connection)
+            journal = Journal(connection)
+            try:
+                yield journal
+            except InputError:
+                empty = journal.is_empty()
+                raise
     except sqlite3.OperationalError as error:
         raise InputError(f"{path} cannot be written: {error}. Check the free space and the quota") from error
     except sqlite3.DatabaseError as error:
         raise InputError(f"{path} is damaged: {error}. Pass --overwrite to start afresh") from error
+    finally:
+        if path and empty:
+            path.unlink()

@@ -1,5 +1,7 @@
 """The results folder. docs/outputs.md describes what it holds."""
 
+import csv
+import hashlib
 import json
 import os
 import re
@@ -12,19 +14,21 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from paracount_storage.errors import InputError, reading, some_of, writing
+from paracount_storage.records import RECORD_KEYS, record_fault
 
 if TYPE_CHECKING:
     import pandas as pd
 
 FORMAT_VERSION = 1
 _RECORD = "run.json"
-_RECORD_KEYS = {"format_version", "paracount_version", "settings", "files", "complete"}
 OVERLAYS, LABELS, GEOJSON, REPORT = "overlays", "labels", "geojson", "report.html"
 # In run.json, how many shards `paracount report` has yet to merge.
 SHARDS = "unmerged_shards"
 # In an unfinished run.json, that the counts are whole and only their summaries are being replaced.
 COUNTED = "counts_complete"
-_PICTURE_SUFFIXES = {OVERLAYS: ".jpg", LABELS: ".ome.zarr", GEOJSON: ".geojson"}
+PICTURE_SUFFIXES = {OVERLAYS: ".jpg", LABELS: ".ome.zarr", GEOJSON: ".geojson"}
+# File systems allow a name 255 bytes and a path 4,096, of which the results folder needs some.
+_LONGEST_NAME_BYTES, _LONGEST_FOLDERS_BYTES, _SHORTENED_BYTES = 255, 2048, 200
 _TEXT_COLUMNS = ("plate", "slide", "well", "field", "status", "error", "flags", "species")
 # Spreadsheets run a cell that starts with one of these; a leading apostrophe keeps it text.
 # A lone = is no formula, and is a value of `ec50_relation`.
@@ -34,8 +38,8 @@ _GUARD = r"^'(?='*[=+\-@\t\r])"
 
 def is_results_folder(folder: Path) -> bool:
     try:
-        return set(json.loads((folder / _RECORD).read_bytes())) >= _RECORD_KEYS
-    except (OSError, ValueError, TypeError):
+        return set(json.loads((folder / _RECORD).read_bytes())) >= RECORD_KEYS
+    except (OSError, ValueError, TypeError, RecursionError):
         return False
 
 
@@ -47,8 +51,19 @@ def table_files(record: Mapping[str, Any]) -> dict[str, str]:
 
 def picture_name(kind: str, plate: str, field: str) -> str:
     """Where in the folder a field's overlay, label images or outlines go."""
-    parts = [quote(part, safe=" ()[]+,").replace("..", "%2E%2E") for part in (*plate.split("/"), field)]
-    return "/".join([kind, *parts]) + _PICTURE_SUFFIXES[kind]
+    folders = "/".join(map(_file_name, plate.split("/")))
+    folders = folders if len(folders.encode()) <= _LONGEST_FOLDERS_BYTES else _file_name(plate)
+    return f"{kind}/{folders}/{_file_name(field, PICTURE_SUFFIXES[kind])}"
+
+
+def _file_name(name: str, suffix: str = "") -> str:
+    """A name that is too long once it is escaped keeps its first letters, and a digest tells it from others."""
+    encoded = name.encode(errors="backslashreplace")
+    escaped = quote(encoded, safe=" ()[]+,").replace("..", "%2E%2E") + suffix
+    if len(escaped) <= _LONGEST_NAME_BYTES:
+        return escaped
+    start = re.sub(r"[^\w ()+,-]", "_", name).encode()[:_SHORTENED_BYTES].decode(errors="ignore")
+    return f"{start}~{hashlib.sha256(encoded).hexdigest()[:16]}{suffix}"
 
 
 @contextmanager
@@ -124,6 +139,9 @@ class ResultsFolder:
             if self.path.resolve() in path.resolve().parents:
                 _delete(path)
 
+    def without_removed_pictures(self, files: Iterable[str]) -> list[str]:
+        return [file for file in files if "/" not in file or (self.path / file).exists()]
+
     def remove_leftovers(self, files: Iterable[str]) -> None:
         """What `replacing` leaves beside these files when its process is killed."""
         for place in {(self.path / file).parent for file in [_RECORD, *files]}:
@@ -140,8 +158,13 @@ class ResultsFolder:
         if not is_results_folder(self.path):
             raise InputError(f"{self.path} is not a folder of paracount results: its {_RECORD} is absent or damaged")
         record: dict[str, Any] = json.loads((self.path / _RECORD).read_bytes())
-        if record["format_version"] > FORMAT_VERSION:
+        version = record["format_version"] if isinstance(record, dict) else None
+        if isinstance(version, int) and version > FORMAT_VERSION:
             raise InputError(f"{self.path} was written by paracount {record['paracount_version']}; upgrade to use it")
+        if fault := record_fault(record):
+            raise InputError(
+                f"{self.path / _RECORD} is damaged: {fault}. Put the original back, or count again into a new folder"
+            )
         return record
 
     def finished_record(self) -> dict[str, Any]:
@@ -157,7 +180,7 @@ class ResultsFolder:
     def write_table(self, name: str, table: "pd.DataFrame") -> None:
         with replacing(self.path / name, durable=True) as temporary:
             if name.endswith(".parquet"):
-                table.to_parquet(temporary, index=False)
+                temporary.write_bytes(table.to_parquet(index=False))  # Arrow refuses a path that is not UTF-8.
             else:
                 write_csv(table, temporary)
 
@@ -166,18 +189,18 @@ class ResultsFolder:
             temporary.write_bytes(page.encode(errors="replace"))
 
     def read_table(self, name: str, columns: list[str] | None = None, *, unfinished: bool = False) -> "pd.DataFrame":
-        import pandas as pd
+        from paracount_storage.saved_tables import checked_fields, read_csv, read_parquet
 
-        record = self.record() if unfinished else self.finished_record()
-        with reading(self.path / name):
-            if name.endswith(".parquet"):
-                return pd.read_parquet(self.path / name, columns=columns)
-            text = [*_TEXT_COLUMNS, *record.get("text_columns", {}).get(name, [])]
-            types = dict.fromkeys(map(_guarded, text), "string")
-            table = pd.read_csv(self.path / name, usecols=columns, dtype=types, keep_default_na=False, na_values=[""])
+        record, path = self.record() if unfinished else self.finished_record(), self.path / name
+        if name.endswith(".parquet"):
+            return read_parquet(path, columns)
+        with reading(path):
+            text = [*_TEXT_COLUMNS, *(record.get("text_columns") or {}).get(name, [])]
+            table = read_csv(path, list(map(_guarded, text)))
         for column in table.select_dtypes("string"):
             table[column] = table[column].str.replace(re.compile(_GUARD), "", regex=True)
-        return table.rename(columns=unguarded)
+        table = (checked_fields(table, path) if name == "fields.csv" else table).rename(columns=unguarded)
+        return table[columns] if columns else table
 
 
 def _guarded(text: str) -> str:
@@ -193,4 +216,9 @@ def write_csv(table: "pd.DataFrame", path: Path) -> None:
     guarded = table.copy(deep=False)
     for column in text:
         guarded[column] = text[column].str.replace(_NEEDS_GUARD, "'", regex=True)
-    guarded.rename(columns=_guarded).to_csv(path, index=False, float_format="%.6g", lineterminator="\n")
+    # Python leaves a lone carriage return unquoted, and readers would end the row there.
+    returns = any(text[column].str.contains("\r", regex=False).any() for column in text)
+    quoting = csv.QUOTE_ALL if returns else csv.QUOTE_MINIMAL
+    guarded.rename(columns=_guarded).to_csv(
+        path, index=False, float_format="%.6g", lineterminator="\n", quoting=quoting
+    )

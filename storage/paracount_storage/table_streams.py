@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 from paracount_storage.errors import reading, writing
 from paracount_storage.results import replacing
+from paracount_storage.saved_tables import arrow_file
 
 _GROUP_ROWS = 2**16
 
@@ -31,10 +32,10 @@ def appending(path: Path) -> Iterator[Callable[[pd.DataFrame], None]]:
         waiting.append(pa.Table.from_pandas(part, preserve_index=False, nthreads=1))
         with writing(path):
             if not writers:
-                writers.append(stack.enter_context(pq.ParquetWriter(temporary, waiting[0].schema)))
+                writers.append(stack.enter_context(pq.ParquetWriter(file, waiting[0].schema)))
             write_groups(_GROUP_ROWS)
 
-    with replacing(path, durable=True) as temporary, ExitStack() as stack:
+    with replacing(path, durable=True) as temporary, arrow_file(temporary, "wb") as file, ExitStack() as stack:
         yield append
         write_groups(1)
     waiting.clear()
@@ -42,13 +43,13 @@ def appending(path: Path) -> Iterator[Callable[[pd.DataFrame], None]]:
 
 
 def row_count(path: Path) -> int:
-    with reading(path):
-        return int(pq.read_metadata(path).num_rows)
+    with reading(path), arrow_file(path) as file:
+        return int(pq.read_metadata(file).num_rows)
 
 
 def table_parts(path: Path) -> Iterator[pd.DataFrame]:
     """At least one, so that an empty table still gives its columns."""
-    with reading(path), pq.ParquetFile(path) as file:
+    with reading(path), arrow_file(path) as opened, pq.ParquetFile(opened) as file:
         if not file.num_row_groups:
             yield file.read().to_pandas()
         for number in range(file.num_row_groups):

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import os
 import signal
 import sys
@@ -55,6 +56,8 @@ def main() -> None:
     # Sweeping the libraries' objects for cycles, as they load and again at exit, is a fifth of a short run.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # As standard error does, for a name that the terminal cannot show.
+        sys.stdout.reconfigure(errors="backslashreplace")
     handlers = {number: signal.signal(number, _stop) for number in _STOP_SIGNALS}
     try:
         app()

@@ -115,7 +115,8 @@ def queue_options(queue: str) -> dict[str, Any]:
         scheduler["host"] = socket.gethostname()
     arguments = ["--no-dashboard", "--dashboard-address", _UNSEEN_PAGES["dashboard_address"]]
     if not configured("interface"):  # Told no address, a worker would listen on all of them.
-        arguments += ["--host", _LOOPBACK if scheduler.get("host") in (_LOOPBACK, "localhost") else '"$(hostname)"']
+        # Backquotes, since SGE may run the script in csh whatever its first line says.
+        arguments += ["--host", _LOOPBACK if scheduler.get("host") in (_LOOPBACK, "localhost") else '"`hostname`"']
     return {
         "cores": cores,
         "processes": configured("processes") or cores,

@@ -13,7 +13,7 @@ from paracount_storage.errors import InputError
 from paracount_storage.fields import Field
 from paracount_storage.journal import SavedTiles
 
-__all__ = ["Failure", "FieldRun", "Job", "WrongImage"]
+__all__ = ["Failure", "FieldRun", "Job", "WrongImage", "failure_from"]
 
 # Below this a window is mostly halo, and halving the tile frees little.
 _SMALLEST_RETRY_PX = 256
@@ -25,6 +25,10 @@ class _OutOfMemory(Failure):
 
 class WrongImage(Failure):
     """The field is no image of this assay."""
+
+
+def failure_from(error: Exception) -> Failure:
+    return (WrongImage if isinstance(error, WrongImageError) else Failure)(str(error))
 
 
 @dataclass(frozen=True)
@@ -121,7 +125,7 @@ def _guarded(function: Callable[..., Any], *arguments: Any) -> Any:
     try:
         return function(*arguments)
     except UnusableFieldError as error:
-        return (WrongImage if isinstance(error, WrongImageError) else Failure)(str(error))
+        return failure_from(error)
     except MemoryError as error:  # CuPy's OutOfMemoryError is one.
         return _OutOfMemory(f"out of memory, even in small tiles: {error}")
 

@@ -18,6 +18,11 @@ class Failure:
 
     cause: str
 
+    @property
+    def line(self) -> str:
+        """The cause as a table can hold it, whatever the names of files in it."""
+        return " ".join(self.cause.encode(errors="surrogateescape").decode(errors="backslashreplace").split())
+
 
 class WorkersDiedError(Exception):
     """Every worker that tried a task died."""

@@ -6,16 +6,9 @@ import pandas as pd
 from paracount.plates.intervals import mean_count_interval, share_interval
 from paracount.plates.time_points import TIME, plate_times
 from paracount_kernels.backend import Array
+from paracount_storage.saved_tables import FIELD_COUNTS
 
-COUNTS = (
-    "hosts",
-    "infected_hosts",
-    "parasites",
-    "parasites_in_infected",
-    "extracellular_parasites",
-    "border_hosts",
-    "border_parasites",
-)
+COUNTS = FIELD_COUNTS["plate"]
 FORMULAS = {
     "percent_infected": "100 x infected_hosts / hosts",
     "parasites_per_infected": "parasites_in_infected / infected_hosts",

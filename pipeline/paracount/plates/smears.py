@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from paracount.plates.intervals import share_interval
+from paracount_storage.saved_tables import FIELD_COUNTS
 
-COUNTS = ("red_cells", "infected_red_cells", "parasites", "rings", "trophozoites", "schizonts", "gametocytes")
+COUNTS = FIELD_COUNTS["slide"]
 FORMULAS = {
     "parasitaemia": "100 x infected_red_cells / red_cells",
     "parasites_per_ul": "5,000,000 x infected_red_cells / red_cells",

@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from paracount.engine.graph import Failure, FieldRun
+from paracount.engine.graph import Failure, FieldRun, WrongImage
 from paracount.engine.packing import pack, unpack
 from paracount.engine.progress import Advance
 from paracount.plates.time_points import with_times
@@ -21,11 +21,12 @@ from paracount.tiling import Window
 from paracount_storage.errors import InputError
 from paracount_storage.fields import Field
 from paracount_storage.journal import Journal, SavedTiles
-from paracount_storage.results import picture_name
+from paracount_storage.results import PICTURE_SUFFIXES, picture_name
 from paracount_storage.stores.manifest import digest
 
 # Of packed results. Tables take about twenty times as much.
 _BATCH_BYTES, _BATCH_FIELDS = 1_000_000, 500
+_MOST_FIELDS = 2 / 3
 
 
 @dataclass
@@ -48,6 +49,7 @@ class Counting:
     _failures: dict[int, Failure] = field(default_factory=dict)
     _calibrations: list[dict[str, Any]] = field(default_factory=list)
     _plate_stamps: dict[str, str] = field(default_factory=dict)
+    _pictures: dict[int, set[str]] = field(default_factory=dict)
     _tiles: int = 0
     _reused: int = 0
 
@@ -93,6 +95,7 @@ class Counting:
         tile_px = max(job.shape) if math.prod(job.shape) <= self.whole_px else self.tile_px
         self._tiles += len(job.tiles(tile_px))
         drawn = self.journal.pictures_of(key, stamp)
+        self._pictures[number] = {*pictures, *(drawn or ())}
         if drawn is not None and all(kind in drawn and path.exists() for kind, path in pictures.items()):
             self._reused += 1
             advance(1, reused=True)
@@ -102,7 +105,7 @@ class Counting:
             if isinstance(result, Failure):
                 self._failures[number] = result
             else:
-                self.journal.add(key, stamp, {*pictures, *(drawn or ())}, result)
+                self.journal.add(key, stamp, self._pictures[number], result)
 
         yield FieldRun(job, tile_px, done, advance, SavedTiles(self.journal, key, stamp) if self.output else None)
 
@@ -112,6 +115,22 @@ class Counting:
         except InputError as error:
             return Failure(str(error))
         return digest([self.method, _decisive(plan.calibration), repr(window), pixels])
+
+    def refuse_wrong_images(self) -> None:
+        """If most fields are no images of this assay, the few that pass for them are not either."""
+        causes = [failure.cause for failure in self._failures.values() if isinstance(failure, WrongImage)]
+        if causes and len(causes) > _MOST_FIELDS * (len(causes) + len(self.share) - len(self._failures)):
+            raise InputError(causes[0])
+
+    def stale_pictures(self, files: Sequence[str]) -> list[str]:
+        """Those of the files that show a field as it was before, or one that has failed or gone."""
+        stale = {file for file in files if file.partition("/")[0] in PICTURE_SUFFIXES}
+        for kind in {file.partition("/")[0] for file in stale}:
+            for number, own in enumerate(self.found):
+                current = number not in self._failures and kind in self._pictures.get(number, ())
+                if current or number not in self.share:
+                    stale.discard(picture_name(kind, own.plate, own.name))
+        return sorted(stale)
 
     def batches(self) -> Iterator[dict[str, pd.DataFrame]]:
         """The tables of the share, in order, a few fields at a time."""

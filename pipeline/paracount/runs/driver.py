@@ -105,6 +105,11 @@ def _counted(
         runs = counting.unfinished(lambda own: assay.plan(own, model, placement.backend, engine), advance)
         engine.complete(runs, found[share.start : share.stop])
         record["workers"] = engine.pool.count() if engine.pool.remote else engine.workers
+    if not shard:
+        counting.refuse_wrong_images()
+    if workspace:
+        workspace.remove(counting.stale_pictures(record["files"]))
+        record["files"] = workspace.folder.without_removed_pictures(record["files"])
     tables = gathered(counting.batches(), workspace.path if workspace else None) | layout
     record |= counting.facts | {"seconds": round(time.perf_counter() - started, 2), "complete": True}
     if shard:
@@ -120,5 +125,6 @@ def _resumable(workspace: Workspace, record: dict[str, Any], *, overwrite: bool)
             yield files
         except BaseException as error:
             again = "the same command without --overwrite" if overwrite else "the same command"
-            error.add_note(f"Finished work is kept in {workspace.folder.path}. To resume, run {again}.")
+            if workspace.journal.exists():
+                error.add_note(f"Finished work is kept in {workspace.folder.path}. To resume, run {again}.")
             raise

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Generic, TypeVar
 
-from paracount.engine.graph import Failure
+from paracount.engine.graph import Failure, failure_from
 from paracount.engine.running import Engine
-from paracount.tiling import Window
+from paracount.tiling import UnusableFieldError, Window
 from paracount_storage.errors import InputError
 from paracount_storage.fields import Field
 
@@ -55,8 +55,8 @@ class Sampling(Generic[Seen]):
         def attempt(place: tuple[Field, Window]) -> Seen | Failure:
             try:
                 return look(*place)
-            except InputError as error:
-                return Failure(str(error))
+            except (InputError, UnusableFieldError) as error:
+                return failure_from(error)
 
         while not enough(self.seen) and (batch := list(islice(rest, at_once))):
             for (own, _), found in zip(batch, self.engine.map(attempt, batch), strict=True):

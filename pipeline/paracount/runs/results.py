@@ -9,12 +9,14 @@ from typing import Any
 
 import pandas as pd
 
-from paracount_storage.errors import InputError, reading, writing
+from paracount_storage.errors import InputError, reading, some_of, writing
 from paracount_storage.results import COUNTED, SHARDS, ResultsFolder, table_files
+from paracount_storage.saved_tables import altered, read_parquet
 from paracount_storage.table_streams import row_count
 
 # A saved table up to this size is read at once, so that it outlives its folder.
 _SMALL_TABLE_ROWS = 100_000
+_BY_FIELD = ("parasites", "previews")
 
 
 @dataclass(frozen=True)
@@ -30,11 +32,11 @@ class SavedTable:
         status = path.stat()
         return cls(path.absolute(), status.st_size, status.st_mtime_ns)
 
-    def read(self, **options: Any) -> pd.DataFrame:
+    def read(self, columns: list[str] | None = None) -> pd.DataFrame:
         with reading(self.path):
             if self != self.at(self.path):
                 raise InputError(f"{self.path} has been replaced since this run. Read it with paracount.load")
-            return pd.read_parquet(self.path, **options)
+            return read_parquet(self.path, columns)
 
     def moved(self, path: Path) -> "SavedTable":
         with writing(path):
@@ -98,4 +100,26 @@ def load(output: str | os.PathLike[str], *, without: Collection[str] = ()) -> Re
 
 def read_results(folder: ResultsFolder, run: dict[str, Any], without: Collection[str]) -> Results:
     files = {name: file for name, file in table_files(run).items() if name not in without}
-    return Results(Tables({name: folder.read_table(file, unfinished=True) for name, file in files.items()}), run)
+    tables = {name: folder.read_table(file, unfinished=True) for name, file in files.items()}
+    if "fields" in tables:
+        _check_names(tables, run, folder.path / files["fields"])
+        if run["paracount_version"] == "0.1.0":
+            tables["fields"]["error"] = _without_input_folders(tables["fields"]["error"], run["settings"]["inputs"])
+    return Results(Tables(tables), run)
+
+
+def _check_names(tables: dict[str, pd.DataFrame], run: dict[str, Any], path: Path) -> None:
+    """Spreadsheets turn names such as 007 and 1-2 into numbers and dates, which then match no other table."""
+    fields = tables["fields"]
+    names = {"slide" if "slide" in fields else "plate": {entry["plate"] for entry in run["calibration"]}}
+    names["field"] = {name for key in _BY_FIELD if key in tables for name in tables[key]["field"].unique()}
+    for column, expected in names.items():
+        if lost := sorted(expected - set(fields[column])):
+            raise altered(path, f"it no longer has the {column} {some_of(lost)}")
+
+
+def _without_input_folders(errors: pd.Series, inputs: list[str]) -> pd.Series:
+    """The first release gave a file's whole path, which can name a patient."""
+    for folder in sorted({str(Path(item).parent) for item in inputs} - {".", os.sep}, key=len, reverse=True):
+        errors = errors.astype("string[python]").str.replace(folder + os.sep, "", regex=False)
+    return errors.astype("string")

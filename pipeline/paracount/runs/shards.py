@@ -53,7 +53,7 @@ def joined_shards(folder: ResultsFolder) -> Results:
             if entry["plate"] not in seen:
                 calibrations[entry["plate"]].append(entry)
     run: dict[str, Any] = {name: value for name, value in records[latest].items() if name not in _OWN_TO_A_SHARD} | {
-        "files": begun["files"],
+        "files": folder.without_removed_pictures(begun["files"]),
         "calibration": [entry for entries in calibrations.values() for entry in entries],
         "shards": count,
         **{name: round(sum(record[name] for record in records.values()), 2) for name in _SUMMED},

@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 
+from paracount.assays.leishmania.bright_field import refuse_bright_field
 from paracount.assays.leishmania.calibration import ENOUGH_NUCLEI, calibrate, measure_nuclei
 from paracount.assays.leishmania.default_method import DefaultMethod
+from paracount.assays.leishmania.exposure import thumbnail_step
 from paracount.assays.leishmania.findings import Findings
 from paracount.assays.leishmania.parameters import Parameters
 from paracount.assays.leishmania.published.method import PublishedMethod
@@ -110,7 +112,7 @@ def plan_fields(
         pixel_um = group[1]
 
         def diameters(field: Field, window: Window) -> Array:
-            return measure_nuclei(field.read(choice.of(field)[:1], window)[0], pixel_um, backend, model)
+            return measure_nuclei(_read_dna(field, choice, window), pixel_um, backend, model)
 
         sampling = Sampling(engine, diameters)
         if not (pixel_um and parameters.nucleus_diameter_um):
@@ -120,6 +122,18 @@ def plan_fields(
         return [sampling.failure(field) or Planned(field, choice.of(field), setup) for field in members]
 
     return plan_in_groups(fields, group_of, plan_group)
+
+
+def _read_dna(field: Field, choice: ChannelChoice, window: Window) -> Array:
+    """A Giemsa picture is refused as such, rather than with the advice to name one of its colours."""
+    try:
+        return field.read(choice.of(field)[:1], window)[0]
+    except InputError:
+        if choice.of(field) == (GREY,):
+            green = field.read(["green"], window)[0]
+            step = thumbnail_step(green.shape)
+            refuse_bright_field(green[::step, ::step])
+        raise
 
 
 def _survey_windows(fields: list[Field], choice: ChannelChoice) -> Iterator[tuple[Field, Window]]:

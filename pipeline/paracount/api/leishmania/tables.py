@@ -59,7 +59,7 @@ def _field_row(
 ) -> dict[str, object]:
     row: dict[str, object] = {"plate": field.plate, "well": field.well, "field": field.name}
     if isinstance(outcome, Failure):
-        return {**row, "status": "failed", "error": " ".join(outcome.cause.split())}
+        return {**row, "status": "failed", "error": outcome.line}
     assert isinstance(plan, Planned)
     flags = outcome.quality.flags(len(outcome.hosts))
     return {

@@ -67,7 +67,7 @@ def smear_tables(
 def _field_row(field: Field, plan: PlannedSmear | Failure, outcome: Findings | Failure) -> dict[str, object]:
     row: dict[str, object] = {"slide": field.plate, "well": field.well, "field": field.name, "counted": False}
     if isinstance(outcome, Failure):
-        return {**row, "status": "failed", "error": " ".join(outcome.cause.split())}
+        return {**row, "status": "failed", "error": outcome.line}
     assert isinstance(plan, PlannedSmear)
     quality, counts, calibration = outcome.quality, outcome.counts(), plan.calibration
     flags = [name for name in FLAGS if getattr(quality, name)]

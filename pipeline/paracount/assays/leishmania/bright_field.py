@@ -3,12 +3,22 @@
 import cv2
 import numpy as np
 
+from paracount.tiling import WrongImageError
 from paracount_kernels.backend import Array
 
 _SMALLEST_SIDE_PX, _BACKGROUND_PX = 32, 61
 # How far the darkest 2% of a picture lie below its background. Real DNA stains reach 0.2 times as far as their
 # brightest 2% lie above it, phase contrast and DIC 0.7 or more, and most Giemsa films over 1.
 _DARK_PER_BRIGHT, _DARK_PER_NOISE = 0.55, 3.0
+
+
+def refuse_bright_field(thumbnail: Array) -> None:
+    if is_bright_field(thumbnail):
+        raise WrongImageError(
+            "the DNA channel is a bright-field or phase-contrast picture, such as a Giemsa stain, but this assay needs "
+            "fluorescent nuclei on a dark background. Name a channel such as DAPI or Hoechst with --nuclei or, for a "
+            "blood film, use `paracount malaria`"
+        )
 
 
 def is_bright_field(thumbnail: Array) -> bool:

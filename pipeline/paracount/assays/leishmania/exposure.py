@@ -8,17 +8,12 @@ from operator import or_
 
 import numpy as np
 
-from paracount.assays.leishmania.bright_field import is_bright_field
+from paracount.assays.leishmania.bright_field import refuse_bright_field
 from paracount.assays.leishmania.channels import Range
 from paracount.assays.leishmania.setup import Staining
-from paracount.tiling import Pass, Tile, UnusableFieldError, WrongImageError
+from paracount.tiling import Pass, Tile, UnusableFieldError
 from paracount_kernels.backend import Array
 
-BRIGHT_FIELD = (
-    "the DNA channel is a bright-field or phase-contrast picture, such as a Giemsa stain, and this assay needs "
-    "fluorescent nuclei on a dark background. Name a channel such as DAPI or Hoechst with --nuclei or, for a blood "
-    "film, use `paracount malaria`"
-)
 _THUMBNAIL_PX = 320
 _SATURATED_SHARE = 0.9
 # Aligning the channels leaves a narrower black margin than this.
@@ -59,8 +54,7 @@ def _checked_ranges(staining: Staining, tallies: list[ExposureTally], earlier: N
     rows = [list(row) for _, row in groupby(tallies, lambda tally: tally.tile.core[0].start)]
     channels = range(len(ranges))
     thumbnails = [np.block([[tally.thumbnails[number] for tally in row] for row in rows]) for number in channels]
-    if is_bright_field(thumbnails[0]):
-        raise WrongImageError(BRIGHT_FIELD)
+    refuse_bright_field(thumbnails[0])
     black_everywhere = ~np.any([thumbnail.any(axis=1) for thumbnail in thumbnails], axis=0)
     roles = {staining.cytoplasm: "cytoplasm", staining.parasites: "parasite", 0: "DNA"}
     for number in channels:

@@ -24,8 +24,8 @@ _LEAST_NUCLEI_FOR_A_MEDIAN = 5
 FLAGS = ("out_of_focus", "saturated", "debris", "clumps", "low_resolution", "too_few_cells")
 _LIMITS = (3.8, 0.5, 0.1, 20.0, 1.0)
 _FEW_HOSTS = 10
-# Far more than the specks in the DNA of uninfected cells.
-_LEAST_UNSTAINED, _LEAST_UNSTAINED_PER_NUCLEUS = 10, 0.5
+# Parasites of a clear score: more than the specks and dying nuclei of uninfected cells give.
+_CLEAR_SCORE, _LEAST_UNSTAINED, _LEAST_UNSTAINED_PER_NUCLEUS = 0.5, 15, 0.5
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def tally_quality(setup: Setup, channels: Channels, nuclei: Array, parasites: Ar
     unstained = 0
     if channels.stain and channels.stain.only_noise:
         in_dna = replace(setup, staining=Staining()).find_parasites(replace(channels, stain=None), nuclei)
-        unstained = len(owned(in_dna, tile)) - len(owned(parasites, tile))
+        unstained = len(owned(in_dna[in_dna["score"] > _CLEAR_SCORE], tile)) - len(owned(parasites, tile))
     return QualityTally(unexplained, edge_widths_px(channels.dna, own, setup.parasite_scale), unstained)
 
 
