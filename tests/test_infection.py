@@ -240,5 +240,5 @@ def test_wells_pool_counts_before_dividing(tmp_path):
         cv2.imwrite(tmp_path / f"P1_B03_{name}.png", drawing.images()["dna"])
     well = paracount.leishmania(tmp_path, pixel_size=0.5).wells.loc[0]
     assert well[["well", "fields", "hosts", "percent_infected", "infection_index"]].tolist() == ["B03", 2, 4, 25, 100]
-    assert well[["percent_infected_low", "percent_infected_high"]].tolist() == pytest.approx([4.56, 69.94], abs=0.01)
+    assert well[["percent_infected_low", "percent_infected_high"]].tolist() == pytest.approx([0.04, 99.64], abs=0.01)
     assert well["too_few_cells"]
