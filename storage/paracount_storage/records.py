@@ -21,7 +21,15 @@ _OF_PLATES = {
         "min_parasites": int,
     }
 }
-_OPTIONAL = {"gaps": [str], "criteria": {}, "plate_map": str, "text_columns": {str: [str]}, "unmerged_shards": int}
+_OPTIONAL = {
+    "gaps": [str],
+    "criteria": {},
+    "plate_map": str,
+    "text_columns": {str: [str]},
+    "unmerged_shards": (int, type(None)),
+    "map_columns": {str: str},
+    "map_conditions": {str: str},
+}
 RECORD_KEYS = frozenset(_ALWAYS)
 
 
@@ -29,7 +37,7 @@ def record_fault(record: Any) -> str | None:
     """The first thing that is wrong with it. Keys that paracount does not read may hold anything."""
     if not isinstance(record, dict) or _too_deep(record):
         return "it is not a record of a run, or is nested too deeply"
-    given = {key: kind for key, kind in _OPTIONAL.items() if record.get(key) is not None}
+    given = {key: kind for key, kind in _OPTIONAL.items() if key in record}
     if wrong := next(_wrong_keys(record, _ALWAYS | given), None):
         return f"{wrong} has a wrong value"
     if not all(file and "\0" not in file for file in record["files"]):
@@ -54,6 +62,6 @@ def _wrong_keys(value: Any, expected: Any, name: str = "") -> Iterator[str]:
     elif isinstance(expected, list):
         for item in value:
             yield from _wrong_keys(item, expected[0], name)
-    elif isinstance(expected, dict):
+    elif isinstance(expected, dict) and isinstance(value, dict):
         for key, kind in (dict.fromkeys(value, expected[str]) if str in expected else expected).items():
             yield from _wrong_keys(value.get(key, ...), kind, f"{name}.{key}".lstrip("."))

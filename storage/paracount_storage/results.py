@@ -195,7 +195,7 @@ class ResultsFolder:
         if name.endswith(".parquet"):
             return read_parquet(path, columns)
         with reading(path):
-            text = [*_TEXT_COLUMNS, *(record.get("text_columns") or {}).get(name, [])]
+            text = [*_TEXT_COLUMNS, *record.get("text_columns", {}).get(name, [])]
             table = read_csv(path, list(map(_guarded, text)))
         for column in table.select_dtypes("string"):
             table[column] = table[column].str.replace(re.compile(_GUARD), "", regex=True)

@@ -90,7 +90,7 @@ class Review:
         if specimen_column(tables["fields"]) == "slide":
             tables |= _slide_tables(tables)
         else:
-            criteria = updated(Criteria(**run.get("criteria", {})), self.criteria)
+            criteria = updated(Criteria(), {**run.get("criteria", {}), **self.criteria})
             run |= self.decided | {"criteria": asdict(criteria)}
             if self.map_columns:
                 run["map_columns"] = run.get("map_columns", {}) | _restated(tables, self.map_columns)
