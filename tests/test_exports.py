@@ -7,13 +7,15 @@ import zarr
 from helpers import FILE_CHANNELS, run_command, write_plate
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 from scipy.ndimage import gaussian_filter, label
 from skimage.measure import points_in_poly
 from yaozarrs import validate_zarr_store
 
 import paracount
 from paracount_storage.discovery import find_fields
-from paracount_storage.geojson import outlines
+from paracount_storage.geojson import outlines, write_geojson
+from paracount_storage.sources import whole
 from paracount_storage.stores.labels import write_labels
 
 
@@ -76,3 +78,38 @@ def test_outlines_are_exact_and_whole_at_any_block_size(seed, block_px, smoothne
     assert sorted(number for number, _ in found) == np.unique(labels)[1:].tolist()
     for number, geometry in found:
         np.testing.assert_array_equal(filled(geometry, labels.shape), labels == number)
+
+
+def bright_parts(field, path):
+    """The geometry that is exported for the bright pixels of a field."""
+    channel = next(iter(field.channels))
+    (pixels,) = field.read([channel], whole(field.shape([channel])))
+    write_geojson(path, field.plane(channel), {"parasites": (pixels > 128).astype(np.uint32).__getitem__})
+    return json.loads(path.read_text())["features"][0]["geometry"]
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_geojson_lies_on_the_stored_pixels_of_a_turned_picture(tmp_path, orientation):
+    stored = np.zeros((32, 48), np.uint8)
+    stored[:16, 8:16] = stored[8:16, 8:32] = 255
+    (exif := Image.Exif())[0x0112] = orientation
+    Image.fromarray(stored).save(tmp_path / "a.jpg", exif=exif)
+    geometry = bright_parts(*find_fields([tmp_path]), tmp_path / "a.geojson")
+    np.testing.assert_array_equal(filled(geometry, stored.shape), stored > 0)
+    x, y = np.transpose(geometry["coordinates"][0])
+    assert x[:-1] @ y[1:] - x[1:] @ y[:-1] == 2 * (stored > 0).sum()
+
+
+@pytest.mark.parametrize(("options", "depth"), [({}, 2), ({"z_plane": 4}, 3)])
+def test_geojson_names_the_plane_of_a_series_of_stacks(tmp_path, options, depth):
+    series = np.zeros((3, 5, 32, 48), np.uint8)
+    series[..., 4:9, 4:9] = 255
+    tifffile.imwrite(tmp_path / "a.tif", series, imagej=True, metadata={"axes": "TZYX"})
+    planes = [bright_parts(field, tmp_path / "a.geojson")["plane"] for field in find_fields([tmp_path], **options)]
+    assert planes == [{"c": -1, "z": depth, "t": time} for time in range(3)]
+
+
+def test_geojson_of_planes_in_separate_files_lies_on_each_of_them(tmp_path):
+    for depth in (1, 2, 3):
+        tifffile.imwrite(tmp_path / f"P1_A01_s1_z{depth}.tif", np.pad(np.full((5, 5), 255, np.uint8), 15))
+    assert "plane" not in bright_parts(*find_fields([tmp_path]), tmp_path / "a.geojson")

@@ -1,6 +1,7 @@
 """Models, training and evaluation."""
 
 import io
+import json
 
 import numpy as np
 import pandas as pd
@@ -40,6 +41,37 @@ def test_a_pickle_is_never_loaded():
     np.savez(file := io.BytesIO(), about=np.array({}, object))
     with pytest.raises(paracount.InputError, match="allow_pickle"):
         Model.load(file, "file", "leishmania")
+
+
+def changed_model(path, about=None, **arrays):
+    open_model(None, "leishmania").save(file := io.BytesIO())
+    file.seek(0)
+    saved = dict(np.load(file))
+    saved["about"] = np.array(json.dumps(json.loads(str(saved["about"])) | (about or {})))
+    np.savez_compressed(path, **saved | {f"nuclei.{name}": array for name, array in arrays.items()})
+    return path
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"about": {"svms": []}}, "holds no SVM"),
+        ({"about": {"svms": ["parasites_in_dna"]}}, "no SVM named nuclei"),
+        ({"about": {"card": [1]}}, "card is not"),
+        ({"about": {"card": {"note": json.loads("[" * 99 + "]" * 99)}}}, "card is not"),
+        ({"about": {"card": {"taught_marks": 3}}}, "does not list its trainings"),
+        ({"about": {"card": {"retrained": "twice"}}}, "does not list its trainings"),
+        ({"bias": np.zeros(3)}, "do not fit together"),
+        ({"means": np.full(96, "a")}, "do not fit together"),
+        ({"vectors": np.zeros((0, 32), np.int8), "weights": np.zeros(0, np.int16)}, "do not fit together"),
+        ({"bias": np.array(np.nan)}, "not numbers"),
+        ({"deviations": np.zeros(96, np.float32)}, "not above 0"),
+        ({"padding": np.zeros(2**26, np.int8)}, "unpacks to more than 64 MiB"),
+    ],
+)
+def test_an_odd_model_gets_a_message(tmp_path, changes, message):
+    with pytest.raises(paracount.InputError, match=message):
+        count(Drawing().cell(60, 60).images(), model=changed_model(tmp_path / "model.npz", **changes))
 
 
 @given(st.integers(0, 999), st.integers(0, 25))
@@ -109,6 +141,7 @@ def test_counts_that_include_the_edge_are_not_taken_for_misses(tmp_path, manual,
         ("f_measure", 95, "is better"),
         ("f_measure", 91, "Keep the starting model"),
         ("false_per_100_uninfected_hosts", 91, "is better"),
+        ("f_measure", 40, "too poorly to be used"),
         ("f_measure", np.nan, "too little to test"),
     ],
 )

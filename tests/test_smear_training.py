@@ -14,8 +14,6 @@ from paracount.api.malaria.marks import read_marks
 from paracount.reporting.scores import evaluation_text
 from paracount.runs.resources import open_model
 from paracount.training.smears import courses, teaching
-from paracount_storage.annotations import Annotation
-from paracount_storage.boxes import meaning
 
 KEYS, SHAPE = [("ward/p1", "a"), ("ward/p1", "b"), ("ward/p2", "a")], (400, 500)
 
@@ -46,24 +44,6 @@ def test_every_format_gives_the_same_marks(tmp_path_factory, boxes):
         assert not len(found[KEYS[1]].boxes)
         np.testing.assert_allclose(found[KEYS[2]].boxes, [(y, x, y + h, x + w) for x, y, w, h in boxes], atol=1e-9)
         assert set(zip(found[KEYS[2]].stages, found[KEYS[2]].species, strict=True)) == {("trophozoite", "vivax")}
-
-
-@pytest.mark.parametrize(
-    ("words", "expected"),
-    [
-        ("Parasitized", ("parasite", "", "")),
-        ("infected red cell", ("parasite", "", "")),
-        ("Uninfected", ("other", "", "")),
-        ("non-infected cell", ("other", "", "")),
-        ("red_cell falciparum", ("other", "", "")),
-        ("WhiteBloodCell", ("other", "", "")),
-        ("malariae schizont", ("parasite", "schizont", "malariae")),
-        ("macrogametocyte", ("parasite", "gametocyte", "")),
-        ("difficult", ("doubtful", "", "")),
-    ],
-)
-def test_class_names(words, expected):
-    assert meaning(Annotation("", "", words, {}, "")) == expected
 
 
 @pytest.mark.parametrize(

@@ -9,23 +9,54 @@ import cv2
 import numpy as np
 from scipy.ndimage import find_objects
 
+from paracount_storage.fields import Plane
+from paracount_storage.layouts.stacks import FileStack
 from paracount_storage.results import replacing
-from paracount_storage.sources import Painter, Pixels, Window, blocks
+from paracount_storage.sources import Header, Painter, Pixels, Window, blocks
 
 _BLOCK_PX, _MARGIN_PX = 4096, 256
+# By EXIF orientation: whether to mirror the upright x, and the upright y, and then to exchange them.
+_UNDO_ORIENTATION = {2: (1, 0, 0), 3: (1, 1, 0), 4: (0, 1, 0), 5: (0, 0, 1), 6: (1, 0, 1), 7: (1, 1, 1), 8: (0, 1, 1)}
 
 
-def write_geojson(path: Path, shape: tuple[int, int], painters: Mapping[str, Painter]) -> None:
+def write_geojson(path: Path, plane: Plane, painters: Mapping[str, Painter]) -> None:
     """Each painter's objects are a class. Coordinates are corners of pixels, so an outline holds whole pixels."""
+    header, position = plane.source.header, _position(plane)
     features = (
-        _feature(name, number, geometry)
+        _feature(name, number, _as_stored(geometry, header) | position)
         for name, paint in painters.items()
-        for number, geometry in outlines(paint, shape)
+        for number, geometry in outlines(paint, header.shape)
     )
     with replacing(path) as temporary, temporary.open("w") as file:
         file.write('{"type": "FeatureCollection", "features": [\n')
         file.writelines(",\n" * bool(place) + json.dumps(feature) for place, feature in enumerate(features))
         file.write("\n]}\n")
+
+
+def _position(plane: Plane) -> dict[str, Any]:
+    """QuPath's member of a geometry. Channel -1 is all of them, and a projection's objects go on the middle plane."""
+    indices = plane.indices()
+    index = indices[len(indices) // 2]
+    # Planes that are separate files open as separate images.
+    in_files = isinstance(plane.source, FileStack) and len(plane.source.depths) > 1
+    depth, time = 0 if in_files else index.get("Z", 0), index.get("T", 0)
+    return {"plane": {"c": -1, "z": depth, "t": time}} if depth or time else {}
+
+
+def _as_stored(geometry: dict[str, Any], header: Header) -> dict[str, Any]:
+    """QuPath shows the pixels as they are stored, whatever their EXIF orientation."""
+    if header.orientation not in _UNDO_ORIENTATION:
+        return geometry
+    (height, width), (flip_x, flip_y, swap) = header.shape, _UNDO_ORIENTATION[header.orientation]
+
+    def moved(part: list[Any]) -> list[Any]:
+        if isinstance(part[0][0], list):
+            return list(map(moved, part))
+        ring = [[width - x if flip_x else x, height - y if flip_y else y][:: -1 if swap else 1] for x, y in part]
+        # A mirror image runs the other way round, and GeoJSON tells outlines from holes by that.
+        return ring[::-1] if flip_x ^ flip_y ^ swap else ring
+
+    return geometry | {"coordinates": moved(geometry["coordinates"])}
 
 
 def _feature(kind: str, number: int, geometry: dict[str, Any]) -> dict[str, Any]:

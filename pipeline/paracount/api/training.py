@@ -1,6 +1,7 @@
 """`paracount.train`."""
 
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,8 @@ import pandas as pd
 from paracount.api.assays import for_assay
 from paracount.runs.inputs import InputOptions
 from paracount.runs.resources import PathLike, as_list
+from paracount.training.completeness import Finds, check_complete
+from paracount.training.coordinates import check_coordinates
 from paracount_storage.errors import InputError
 from paracount_storage.results import replacing
 
@@ -22,6 +25,12 @@ class TrainingOptions(InputOptions):
     device: str = "auto"
     workers: int | None = None
     progress: bool = False
+    marks_are_complete: bool = False
+
+    def check_marks(self, fields: Sequence[Finds]) -> None:
+        check_coordinates([finds.field for finds in fields])
+        if not self.marks_are_complete:
+            check_complete(fields)
 
     def announce_fitting(self) -> None:
         if self.progress:

@@ -22,6 +22,22 @@ from paracount.cli.options import (
     arguments,
     with_options,
 )
+from paracount_storage.errors import InputError
+
+ParasiteTypes = Annotated[
+    list[str] | None, typer.Option(metavar="TYPE", help="A marker type of parasites; repeat as needed.")
+]
+Classes = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=MEANING", help="What a class of boxes means, as anillo=ring; repeat as needed."),
+]
+
+
+def _with_classes(keywords: dict[str, Any]) -> dict[str, Any]:
+    for pair in keywords["classes"] or []:
+        if "=" not in pair:
+            raise InputError(f"--classes takes NAME=MEANING, not {pair!r}")
+    return keywords | {"classes": dict(pair.rsplit("=", 1) for pair in keywords["classes"] or []) or None}
 
 
 @with_options(input_options)
@@ -42,10 +58,14 @@ def train(
         Path | None,
         typer.Option(metavar="FILE", help="Marked parasites: a CSV, or Cell Counter XML or a folder of it."),
     ] = None,
-    parasite_type: Annotated[str | None, typer.Option(metavar="TYPE", help="The marker type of parasites.")] = None,
+    parasite_type: ParasiteTypes = None,
     boxes: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Malaria parasites: CSV, COCO, or a folder of YOLO files.")
     ] = None,
+    classes: Classes = None,
+    marks_are_complete: Annotated[
+        bool, typer.Option("--marks-are-complete", help="You have checked that every parasite is marked.")
+    ] = False,
     method: Annotated[
         str | None, typer.Option(metavar="default|published", help="The malaria method to teach.")
     ] = None,
@@ -66,7 +86,7 @@ def train(
     For leishmania give --teacher, --uninfected or --points; for malaria, --boxes. It says whether the new model is
     better, by cross-validation.
     """
-    figures = paracount.train(**arguments(locals()), progress=True)
+    figures = paracount.train(**_with_classes(arguments(locals())), progress=True)
     from paracount.reporting.scores import training_text
 
     print(f"{training_text(figures)}\nModel: {output}")
@@ -77,8 +97,11 @@ def evaluate(
     truth: Annotated[
         Path, typer.Option(metavar="FILE", help="Points, counts or boxes: CSV, Cell Counter XML, COCO or YOLO.")
     ],
-    host_type: Annotated[str | None, typer.Option(metavar="TYPE", help="The marker type of hosts.")] = None,
-    parasite_type: Annotated[str | None, typer.Option(metavar="TYPE", help="The marker type of parasites.")] = None,
+    classes: Classes = None,
+    host_type: Annotated[
+        list[str] | None, typer.Option(metavar="TYPE", help="A marker type of hosts; repeat as needed.")
+    ] = None,
+    parasite_type: ParasiteTypes = None,
     host_radius: Annotated[
         float | None, typer.Option(metavar="UM", help="The farthest match. [default: one nucleus diameter]")
     ] = None,
@@ -87,7 +110,7 @@ def evaluate(
     ] = None,
 ) -> None:
     """Compare a run with marked points, boxes or manual counts."""
-    figures = paracount.evaluate(**locals())
+    figures = paracount.evaluate(**_with_classes(locals()))
     from paracount.reporting.scores import evaluation_text
 
     print(evaluation_text(figures))

@@ -14,7 +14,17 @@ from paracount.learning.svm import AnySvm, PlainSvm, Svm
 from paracount_storage.errors import InputError
 
 FORMAT_VERSION = 1
-_LARGEST_BYTES = 64 * 2**20
+TAUGHT = "taught_marks"
+_LARGEST_BYTES, _DEEPEST_CARD = 64 * 2**20, 20
+_STAGES = {"stage_ring", "stage_trophozoite", "stage_schizont", "stage_gametocyte"}
+_USED_TOGETHER = {"nuclei", "parasites_in_dna", "parasites_in_stain"}, {"sieve", "rings", "mature", *_STAGES}
+
+
+class _SavedSvms(dict[str, AnySvm]):
+    """Which SVMs a run needs depends on its method and its stains."""
+
+    def __missing__(self, name: str) -> AnySvm:
+        raise InputError(f"the model has no SVM named {name}. Use a model from `paracount train`")
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +67,28 @@ class Model:
                 svms = {
                     key: kind(*(arrays[f"{key}.{part.name}"] for part in fields(kind))) for key, kind in kinds.items()
                 }
-                return cls(assay, svms, about["card"])
-        except (ValueError, KeyError, TypeError, MemoryError, zipfile.BadZipFile) as error:
+                _check_parts(svms, about["card"])
+                return cls(assay, _SavedSvms(svms), about["card"])
+        except (ValueError, KeyError, TypeError, MemoryError, RecursionError, zipfile.BadZipFile) as error:
             raise InputError(f"{name} is not a usable {assay} model: {error}") from error
+
+
+def _check_parts(svms: Mapping[str, AnySvm], card: Any) -> None:
+    if not svms:
+        raise ValueError("it holds no SVM")
+    for names in _USED_TOGETHER:
+        if names & set(svms) and (lacking := sorted(names - set(svms))):
+            raise ValueError(f"it has no SVM named {lacking[0]}")
+    stages, species = ({name for name in svms if name.startswith(prefix)} for prefix in ("stage_", "species_"))
+    if stages and (stages != _STAGES or len(species) < 2):
+        raise ValueError("it must tell four stages and two or more species")
+    if not isinstance(card, dict) or not _is_shallow(card, _DEEPEST_CARD):
+        raise ValueError("its card is not a plain table of names and values")
+    taught, trainings = card.get(TAUGHT, []), card.get("retrained", [])
+    if not (isinstance(trainings, list) and isinstance(taught, list) and all(isinstance(one, str) for one in taught)):
+        raise ValueError("its card does not list its trainings as `paracount train` does")
+
+
+def _is_shallow(value: object, levels: int) -> bool:
+    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return levels > 0 and all(_is_shallow(part, levels - 1) for part in parts)

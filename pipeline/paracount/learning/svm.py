@@ -18,6 +18,7 @@ _KERNEL_PEAK, _PLAIN_TABLE_SIZE = 32767, 32768
 _ROWS_IN_CACHE = 256
 FEATURE_LIMIT = 127 / _FEATURE_UNITS
 POINT_LIMIT = 127 / _POINT_UNITS
+_OTHER_FEATURES = "the model was trained on other features than this version of paracount measures"
 
 
 @cache
@@ -49,14 +50,37 @@ def _standardise(matrix: Array, means: Array, gains: Array, out: Array) -> None:
 
 class _Scoring:
     feature_names: Array
+    vectors: Array
+    weights: Array
 
     def score(self, backend: Backend, features: Features) -> Array:
         if features.names != self.feature_names.tolist():
-            raise InputError("the model was trained on other features than this version of paracount measures")
+            raise InputError(_OTHER_FEATURES)
         return self.score_matrix(backend, features.matrix)
 
     def score_matrix(self, backend: Backend, matrix: Array) -> Array:
+        if matrix.shape[1] != len(self.feature_names):
+            raise InputError(_OTHER_FEATURES)
+        return self._scores(backend, matrix)
+
+    def _scores(self, backend: Backend, matrix: Array) -> Array:
         raise NotImplementedError
+
+    def _check(self, **shapes: tuple[int, ...]) -> None:
+        """`shapes` are those of the arrays that not every SVM has. The compiled loops check no bounds."""
+        size, count = len(self.vectors), len(self.feature_names)
+        shapes |= {"weights": (size,), "weight_unit": (), "bias": ()}
+        types = self.feature_names.dtype.kind, self.vectors.dtype.name, self.weights.dtype.name
+        arrays = {name: getattr(self, name) for name in shapes}
+        if (
+            types != ("U", "int8", "int16")
+            or self.feature_names.shape != (count,)
+            or not self.vectors.size
+            or any(array.shape != shapes[name] or array.dtype.char not in "hilqfd" for name, array in arrays.items())
+        ):
+            raise ValueError("its arrays do not fit together")
+        if not all(np.isfinite(array).all() for array in arrays.values()):
+            raise ValueError("it holds values that are not numbers")
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,11 +97,10 @@ class Svm(_Scoring):
     bias: Array
 
     def __post_init__(self) -> None:
-        count, (size, dimensions) = len(self.feature_names), self.vectors.shape
-        shapes = self.means.shape, self.deviations.shape, self.projection.shape, self.weights.shape
-        types = self.vectors.dtype.name, self.weights.dtype.name
-        if shapes != ((count,), (count,), (count, dimensions), (size,)) or types != ("int8", "int16"):
-            raise ValueError("its arrays do not fit together")
+        count, (_, dimensions) = len(self.feature_names), self.vectors.shape
+        self._check(means=(count,), deviations=(count,), projection=(count, dimensions))
+        if not (self.deviations > 0).all():
+            raise ValueError("a feature's deviation is not above 0")
 
     @classmethod
     def rounded(
@@ -108,7 +131,7 @@ class Svm(_Scoring):
         kind = np.float32 if 127 * np.abs(self.projection).sum(axis=0).max() < 2**24 else np.float64
         return _FEATURE_UNITS / self.deviations, (self.projection / _PROJECTION_UNITS).astype(kind)
 
-    def score_matrix(self, backend: Backend, matrix: Array) -> Array:
+    def _scores(self, backend: Backend, matrix: Array) -> Array:
         points = _projected(matrix, self.means, *self._scalings)
         sums = backend.rbf_sums(points, self.vectors, self.weights, _kernel_table(), _DISTANCE_SHIFT)
         return np.asarray(sums * (self.weight_unit / _KERNEL_PEAK) + self.bias)
@@ -132,10 +155,9 @@ class PlainSvm(_Scoring):
     bias: Array
 
     def __post_init__(self) -> None:
-        size, count = self.vectors.shape
-        shapes = self.feature_names.shape, self.lows.shape, self.highs.shape, self.weights.shape
-        types = self.vectors.dtype.name, self.weights.dtype.name
-        if shapes != ((count,), (count,), (count,), (size,)) or types != ("int8", "int16") or not self.gamma > 0:
+        count = len(self.feature_names)
+        self._check(lows=(count,), highs=(count,), gamma=())
+        if self.vectors.shape[1:] != (count,) or not self.gamma > 0:
             raise ValueError("its arrays do not fit together")
 
     @classmethod
@@ -159,7 +181,7 @@ class PlainSvm(_Scoring):
         span = 1 - kernel[-1]
         return np.rint(_KERNEL_PEAK * (kernel - kernel[-1]) / span).astype(np.int16), shift, float(span)
 
-    def score_matrix(self, backend: Backend, matrix: Array) -> Array:
+    def _scores(self, backend: Backend, matrix: Array) -> Array:
         # The weights sum to 0, so the constant taken out of the table does not change the score.
         table, shift, span = self._kernel
         points = _to_int8(127 * to_unit_range(matrix, self.lows, self.highs))

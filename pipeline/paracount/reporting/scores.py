@@ -7,6 +7,8 @@ from paracount_storage.phrases import counted
 _WHOLE = ("fields", "matched", "true", "taught_fields", "taught_fields_left_out")
 # In order of preference, the figure that decides between two models, and whether more is better.
 _DECIDING = {"f_measure": 1, "false_per_100_uninfected_hosts": -1}
+# Below this a model is wrong more often than right, however much worse the starting one is.
+_LEAST_F_MEASURE = 50
 
 
 def _table(figures: pd.DataFrame) -> str:
@@ -51,6 +53,11 @@ def training_text(figures: pd.DataFrame) -> str:
     deciding = next((name for name in _DECIDING if name in figures.index), None)
     if deciding is None or figures.loc[deciding].isna().any():
         verdict = "There was too little to test the new model on. Check it with `paracount evaluate` on other fields."
+    elif deciding == "f_measure" and figures.loc[deciding].iloc[1] < _LEAST_F_MEASURE:
+        verdict = (
+            "The new model agrees with the marks too poorly to be used. "
+            "Check that every parasite in these fields is marked, and mark more fields."
+        )
     else:
         before, after = figures.loc[deciding].round(1)
         better = _DECIDING[deciding] * (after - before) > 0

@@ -31,4 +31,4 @@ def save_labels(path: Path, plan: Plan, findings: Any) -> None:
 def save_geojson(path: Path, plan: Plan, findings: Any) -> None:
     from paracount_storage.geojson import write_geojson
 
-    write_geojson(path, plan.field.shape(plan.channels), plan.painters(findings))
+    write_geojson(path, plan.field.plane(plan.channels[0]), plan.painters(findings))

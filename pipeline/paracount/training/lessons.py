@@ -13,8 +13,11 @@ from paracount.learning.fitting import Examples
 from paracount.learning.metrics import MEASURES, match_points, measures
 from paracount.learning.svm import AnySvm
 from paracount.tiling import Pass, Tile
+from paracount.training.completeness import NEAR_MISS, Finds, nearest_rows
+from paracount.training.coordinates import MarkedField
 from paracount.training.examples import ParasiteCandidates
 from paracount_kernels.backend import Array, Backend
+from paracount_kernels.grids import SUBPIXELS
 from paracount_kernels.points import position_keys
 
 # Above the first score a model's own find can serve as a label; above the second it cannot be called wrong.
@@ -38,6 +41,22 @@ class Lesson:
         # With no labels, what the starting model is sure of reminds the new one what a parasite looks like here.
         sure = self.candidates.accepted(self.candidates.scores(start, backend) - 2 * _SURE_SCORE)
         return self.candidates.examples(sure["centre"], self.candidates.table["centre"])
+
+    def finds(self, name: str, shape: tuple[int, int], setup: Setup) -> Finds:
+        """Of the starting model, in a field whose parasites were marked."""
+        assert self.parasites is not None
+        candidates, pixel_um = self.candidates, setup.calibration.pixel_um
+        scores = candidates.scores(setup.model.svms[setup.parasite_svm], setup.backend)
+        spots = candidates.accepted(scores - setup.parameters.parasite_threshold + NEAR_MISS)
+        marked = np.zeros(len(spots), bool)
+        marked[match_points(spots["centre"], self.parasites, candidates.scale.subpixels(_MATCH_UM))[0]] = True
+        marks, found, everywhere = (
+            points / SUBPIXELS for points in (self.parasites, spots["centre"], candidates.table["centre"])
+        )
+        field = MarkedField(name, shape, pixel_um, marks, _MATCH_UM / pixel_um, found)
+        return Finds(
+            field, spots["score"] - NEAR_MISS, nearest_rows(candidates.matrix, everywhere, found), marked, everywhere
+        )
 
 
 @dataclass(frozen=True)

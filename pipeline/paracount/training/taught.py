@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from paracount.learning.model import TAUGHT as TAUGHT
 from paracount_kernels.backend import Array
 
 Key = tuple[str, str]
-TAUGHT = "taught_marks"
 
 
 def fingerprints(marks: Mapping[Key, Array]) -> dict[Key, str]:

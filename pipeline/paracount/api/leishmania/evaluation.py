@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from paracount.api.leishmania.marks import marked_points, marker_types
+from paracount.api.leishmania.marks import MarkerTypes, marked_points, marker_types
 from paracount.learning.metrics import match_points, measures_with_intervals
 from paracount.runs.resources import PathLike
 from paracount.runs.results import Results
+from paracount.training.coordinates import MarkedField, check_coordinates
 from paracount.training.examples import in_subpixels
 from paracount.training.taught import fair_fields
 from paracount_kernels.backend import Array
@@ -20,14 +21,15 @@ from paracount_storage.errors import InputError
 Marks = dict[tuple[str, str], list[Annotation]]
 # Where border hosts were dropped, objects within this many nucleus diameters of the edge are not judged.
 _BORDER_DIAMETERS = 3
+_ON_THE_MARK_UM = 2.5
 
 
 def evaluate(
     results: Results,
     truth: PathLike,
     *,
-    host_type: str | None = None,
-    parasite_type: str | None = None,
+    host_type: MarkerTypes = None,
+    parasite_type: MarkerTypes = None,
     host_radius: float | None = None,
     parasite_radius: float = 2.5,
 ) -> pd.DataFrame:
@@ -60,7 +62,14 @@ def _compare_points(
     rows_of, points = table.groupby(["plate", "field"]).indices, in_subpixels(table[["y", "x"]].to_numpy())
     diameters_px = {entry["plate"]: entry["nucleus_diameter_px"] for entry in results.run["calibration"]}
     shapes = {key: (int(fields.loc[key, "height_px"]), int(fields.loc[key, "width_px"])) for key in marks}
-    marked = {key: marked_points(own, kinds, shapes[key]) for key, own in marks.items()}
+    estimated = {entry["plate"] for entry in results.run["calibration"] if entry["pixel_size_from"] == "estimate"}
+    marked, beside_finds = {}, []
+    for key, annotations in marks.items():
+        pixel_um = fields.loc[key, "pixel_um"]
+        marked[key] = marked_points(annotations, kinds, shapes[key], None if key[0] in estimated else pixel_um)
+        true, found = marked[key] / SUBPIXELS, points[rows_of.get(key, [])] / SUBPIXELS
+        beside_finds.append(MarkedField(key[1], shapes[key], pixel_um, true, _ON_THE_MARK_UM / pixel_um, found))
+    check_coordinates(beside_finds)
     keys, taught = fair_fields(marked, results.run if objects == "parasites" else {})
     tallies = []
     for key in keys:

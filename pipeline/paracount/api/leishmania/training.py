@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from paracount import __version__
-from paracount.api.leishmania.marks import marked_points, marker_types
+from paracount.api.leishmania.marks import MarkerTypes, marked_points, marker_types
 from paracount.api.leishmania.plan import ChannelChoice, Planned, plan_fields
 from paracount.api.training import TrainingOptions
 from paracount.assays.leishmania.parameters import Parameters
@@ -30,7 +30,7 @@ from paracount.training.lessons import Lesson, LessonAnalysis, examine
 from paracount.training.simulated import simulated_parasites
 from paracount.training.taught import card_after
 from paracount_kernels.backend import Array
-from paracount_storage.annotations import by_field, read_annotations
+from paracount_storage.annotations import Annotation, by_field, read_annotations
 from paracount_storage.errors import InputError
 from paracount_storage.fields import Field
 from paracount_storage.wells import wells_in
@@ -51,7 +51,7 @@ def train(
     teacher: str | None = None,
     uninfected: str | Sequence[str] | None = None,
     points: PathLike | None = None,
-    parasite_type: str | None = None,
+    parasite_type: MarkerTypes = None,
     pixel_size: float | None = None,
     config: PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -68,10 +68,13 @@ def train(
     choice = ChannelChoice(nuclei, teacher or parasites)
     fields = options.find_fields(inputs, choice.named).fields
     choice.check(fields)
-    clean, marks = _uninfected_fields(fields, uninfected), _marked_fields(fields, choice, points, parasite_type)
-    if both := [key for key in clean if len(marks.get(key, ()))]:
-        raise InputError(f"field {both[0][1]} is given as uninfected, but has marked parasites")
-    rest = [field for field in fields if _key(field) not in clean and (teacher or not marks or _key(field) in marks)]
+    clean, (annotations, types) = _uninfected_fields(fields, uninfected), _marked_fields(fields, points, parasite_type)
+    for key in clean:
+        if any("x" in mark.values and mark.kind.casefold() in types for mark in annotations.get(key, ())):
+            raise InputError(f"field {key[1]} is given as uninfected, but has marked parasites")
+    rest = [
+        field for field in fields if _key(field) not in clean and (teacher or not points or _key(field) in annotations)
+    ]
     kinds = [field for field in fields if _key(field) in clean], rest
     fields = [kind[number] for kind in kinds for number in sorted(spread_order(len(kind))[:_MOST_FIELDS])]
     start = open_model(options.model, "leishmania")
@@ -79,6 +82,9 @@ def train(
     with start_engine(options.workers) as engine:
         plans = plan_fields(fields, choice, parameters, start, open_backend(options.device, engine.workers), engine)
         planned: list[Planned] = _unless_failed(fields, plans)
+        marks = {
+            key: _points(plan, annotations[key], types) for plan in planned if (key := _key(plan.field)) in annotations
+        }
         analyses = [LessonAnalysis(plan.setup, bool(teacher)) for plan in planned]
         jobs = [Job(plan.field, plan.channels, analysis) for plan, analysis in zip(planned, analyses, strict=True)]
         with progress_bar(len(jobs), shown=options.progress) as advance:
@@ -87,6 +93,13 @@ def train(
             if key in clean or key in marks:
                 known = marks.get(key, np.empty((0, 2), np.int64))
                 lessons[number] = replace(lessons[number], parasites=known, doubtful=None, uninfected=key in clean)
+        options.check_marks(
+            [
+                lesson.finds(plan.field.name, plan.field.shape(plan.channels), analysis.pupil)
+                for lesson, plan, analysis in zip(lessons, planned, analyses, strict=True)
+                if _key(plan.field) in marks and not lesson.uninfected
+            ]
+        )
         pupil = analyses[0].pupil
         options.announce_fitting()
         svm, figures = _learn(lessons, _folds(fields), pupil, engine)
@@ -98,7 +111,7 @@ def train(
         **sources,
         "figures": json.loads(figures.to_json()),
     }
-    card = card_after(start.card, entry, {key: marks[key] for key in map(_key, fields) if key in marks})
+    card = card_after(start.card, entry, marks)
     return replace(start, svms={**start.svms, pupil.parasite_svm: svm}, card=card), figures
 
 
@@ -126,18 +139,21 @@ def _uninfected_fields(fields: list[Field], names: str | Sequence[str] | None) -
 
 
 def _marked_fields(
-    fields: list[Field], choice: ChannelChoice, points: PathLike | None, parasite_type: str | None
-) -> dict[tuple[str, str], Array]:
+    fields: list[Field], points: PathLike | None, parasite_type: MarkerTypes
+) -> tuple[dict[tuple[str, str], list[Annotation]], set[str]]:
+    """The marks by field, and which of their types are parasites."""
     if points is None:
-        return {}
-    annotations, by_key = read_annotations(Path(points)), {_key(field): field for field in fields}
-    kinds = marker_types(annotations, {"parasites": parasite_type}).get("parasites")
-    if not kinds:
+        return {}, set()
+    annotations = read_annotations(Path(points))
+    if not (types := marker_types(annotations, {"parasites": parasite_type}).get("parasites")):
         raise InputError(f"{points} has no points marked as parasites")
-    return {
-        key: marked_points(own, kinds, by_key[key].shape(choice.of(by_key[key])))
-        for key, own in by_field(annotations, by_key).items()
-    }
+    return by_field(annotations, map(_key, fields)), types
+
+
+def _points(plan: Planned, annotations: list[Annotation], types: set[str]) -> Array:
+    calibration = plan.setup.calibration
+    pixel_um = None if calibration.pixel_size_from == "estimate" else calibration.pixel_um
+    return marked_points(annotations, types, plan.field.shape(plan.channels), pixel_um)
 
 
 def _folds(fields: list[Field]) -> Array:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import pandas as pd
 
 from paracount import __version__
-from paracount.api.malaria.marks import Key, read_marks
+from paracount.api.malaria.marks import Classes, Key, read_marks
 from paracount.api.malaria.plan import PlannedSmear, plan_smears
 from paracount.api.training import TrainingOptions
 from paracount.assays.malaria.analysis import LARGEST_PICTURE_PX
@@ -25,7 +25,7 @@ from paracount.runs.resources import PathLike, open_model
 from paracount.settings import configured
 from paracount.tiling import spread_order
 from paracount.training.smears.courses import learn_default, learn_published
-from paracount.training.smears.lessons import real_lessons
+from paracount.training.smears.lessons import real_lessons, starting_finds
 from paracount.training.smears.marks import MarkedSmear, Marks
 from paracount.training.smears.published import published_lesson
 from paracount.training.taught import card_after
@@ -35,6 +35,7 @@ from paracount_storage.sources import whole
 
 Studied = TypeVar("Studied")
 _MOST_FIELDS, _LESSONS_WANTED, _MOST_COPIES = 1500, 400, 8
+_MOST_CHECKED = 100
 
 
 def train(
@@ -42,6 +43,7 @@ def train(
     options: TrainingOptions,
     *,
     boxes: PathLike | None = None,
+    classes: Classes = None,
     method: str | None = None,
     schedule: str | None = None,
     pixel_size: float | None = None,
@@ -56,7 +58,7 @@ def train(
         raise InputError("--schedule is quick or full, and goes with --method published")
     found = options.find_fields(inputs, smears=True).fields
     by_key = {(field.plate, field.name): field for field in found}
-    marks = read_marks(boxes, by_key, lambda key: by_key[key].shape(COLOURS))
+    marks = read_marks(boxes, by_key, lambda key: by_key[key].shape(COLOURS), classes)
     if not any(len(own.boxes) for own in marks.values()):
         raise InputError(f"{boxes} marks no parasite")
     keys = [key for key in by_key if key in marks]
@@ -67,13 +69,18 @@ def train(
     with start_engine(options.workers) as engine:
         backend = open_backend(options.device, engine.workers)
         plans = plan_smears([by_key[key] for key in keys], parameters, start, backend, engine)
+        study = partial(_study, plans=plans, keys=keys, marks=marks, engine=engine)
+        checked = sorted(spread_order(len(keys))[:_MOST_CHECKED])
+        options.check_marks(
+            study(lambda smear: starting_finds(smear, "/".join(keys[smear.seed]).lstrip("/")), checked, False)
+        )
         if parameters.method == "published":
-            staged = _study(published_lesson, plans, keys, marks, engine, options.progress)
+            staged = study(published_lesson, range(len(keys)), options.progress)
             options.announce_fitting()
             svms, figures = learn_published(staged, patients, SCHEDULES[schedule or "quick"], engine.map, backend.name)
         else:
             lessons_of = partial(real_lessons, copies=min(_LESSONS_WANTED // len(keys), _MOST_COPIES))
-            lessons = _study(lessons_of, plans, keys, marks, engine, options.progress)
+            lessons = study(lessons_of, range(len(keys)), options.progress)
             setup = next(plan.setup for plan in plans if isinstance(plan, PlannedSmear))
             options.announce_fitting()
             svms, figures = learn_default(lessons, patients, setup, engine.map)
@@ -93,11 +100,13 @@ def train(
 
 def _study(
     lesson_of: Callable[[MarkedSmear], Studied],
+    numbers: Sequence[int],
+    progress: bool,
+    *,
     plans: Sequence[PlannedSmear | Failure],
     keys: Sequence[Key],
     marks: Mapping[Key, Marks],
     engine: Engine,
-    progress: bool,
 ) -> list[Studied]:
     def one(number: int) -> Studied:
         if isinstance(plan := plans[number], Failure):
@@ -106,8 +115,8 @@ def _study(
         advance(1)
         return lesson
 
-    with progress_bar(len(plans), shown=progress) as advance:
-        return engine.map(one, range(len(plans)))
+    with progress_bar(len(numbers), shown=progress) as advance:
+        return engine.map(one, numbers)
 
 
 def read_marked(plan: PlannedSmear, marks: Marks, seed: int) -> MarkedSmear:

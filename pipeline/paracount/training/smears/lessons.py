@@ -13,9 +13,10 @@ from paracount.assays.malaria.setup import RINGS_SVM, Setup, scored_cells
 from paracount.assays.malaria.stains import RED_CELL_UM, Scale, Stains
 from paracount.assays.malaria.survey import survey_picture
 from paracount.learning.features import Features
-from paracount.learning.metrics import match_boxes
+from paracount.learning.metrics import match_boxes, within_boxes
 from paracount.simulation.smears.field import simulate_smear
-from paracount.training.smears.marks import MarkedSmear, Marks
+from paracount.training.completeness import Finds, nearest_rows
+from paracount.training.smears.marks import MARGIN_UM, MarkedSmear, Marks
 from paracount.training.smears.restaining import as_saved, restained
 from paracount.training.smears.scenes import random_smear
 from paracount_kernels.backend import Array, Backend
@@ -86,6 +87,18 @@ def real_lessons(smear: MarkedSmear, copies: int) -> list[Lesson]:
             weights = np.repeat([1, _DRAWN_WEIGHT], [len(marks.boxes), len(drawn.boxes)])
             lessons.append(replace(_lesson(copy, setup, marks.zoomed(zoom) + drawn, weights), weight=_COPY_WEIGHT))
     return lessons
+
+
+def starting_finds(smear: MarkedSmear, name: str) -> Finds:
+    """A find in a box of doubt, or of something else, was judged by the person, and is left out."""
+    (lesson,), marks = real_lessons(smear, 0), smear.marks
+    spots = DefaultMethod(smear.setup).select(lesson.candidates, lesson.features, lesson.scale)
+    found, px_per_um = spots["centre"] / SUBPIXELS, lesson.scale.px_per_um
+    marked = within_boxes(found, marks.boxes, MARGIN_UM * px_per_um).any(axis=1)
+    kept = marked | ~within_boxes(found, np.vstack([marks.doubtful, marks.others])).any(axis=1)
+    field = marks.beside(name, found[kept], smear.images[0].shape, px_per_um)
+    features = nearest_rows(lesson.features.matrix, lesson.points, found[kept])
+    return Finds(field, spots["score"][kept], features, marked[kept], lesson.cells["centre"] / SUBPIXELS)
 
 
 def simulated_smear(backend: Backend, seed: int) -> tuple[Stains, Marks, Array] | None:

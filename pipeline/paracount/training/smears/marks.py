@@ -8,6 +8,7 @@ import numpy as np
 from paracount.assays.malaria.setup import Setup
 from paracount.assays.malaria.survey import Survey
 from paracount.learning.metrics import five_metrics, match_boxes, measures_with_intervals, within_boxes
+from paracount.training.coordinates import MarkedField
 from paracount_kernels.backend import Array
 
 MARGIN_UM = 1.0
@@ -23,13 +24,27 @@ class Marks:
     stages: tuple[str, ...] = ()
     species: tuple[str, ...] = ()
     doubtful: Array = field(default_factory=lambda: np.empty((0, 4)))
+    others: Array = field(default_factory=lambda: np.empty((0, 4)))
+    """Round what was marked as no parasite."""
 
     def zoomed(self, zoom: float) -> "Marks":
-        return Marks(self.boxes * zoom, self.stages, self.species, self.doubtful * zoom)
+        return Marks(self.boxes * zoom, self.stages, self.species, self.doubtful * zoom, self.others * zoom)
 
     def __add__(self, other: "Marks") -> "Marks":
         boxes, doubtful = np.vstack([self.boxes, other.boxes]), np.vstack([self.doubtful, other.doubtful])
-        return Marks(boxes, self.stages + other.stages, self.species + other.species, doubtful)
+        return Marks(
+            boxes,
+            self.stages + other.stages,
+            self.species + other.species,
+            doubtful,
+            np.vstack([self.others, other.others]),
+        )
+
+    def beside(self, name: str, points: Array, shape: tuple[int, int], px_per_um: float) -> MarkedField:
+        """With the `points` that were found in the same smear."""
+        centres, sides = (self.boxes[:, :2] + self.boxes[:, 2:]) / 2, self.boxes[:, 2:] - self.boxes[:, :2]
+        reach_px = sides.max(axis=1) / 2 + MARGIN_UM * px_per_um
+        return MarkedField(name, shape, 1 / px_per_um, centres, reach_px, points)
 
     def near(self, points: Array, margin_px: float) -> Array:
         return np.asarray(within_boxes(points, np.vstack([self.boxes, self.doubtful]), margin_px).any(axis=1))
