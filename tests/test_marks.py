@@ -117,6 +117,14 @@ def test_marker_types_that_are_not_understood(kinds, named):
         types_of(*kinds, **named)
 
 
+def test_a_column_of_kinds_under_another_heading_is_never_overlooked(tmp_path):
+    (tmp_path / "a.csv").write_text("image,x,y,label\na,1,2,macrophage\nb,1,2,b.tif:0002-0001")
+    assert [mark.kind for mark in read_annotations(tmp_path / "a.csv")] == ["macrophage", ""]
+    (tmp_path / "a.csv").write_text("image,x,y,Objekt\na,1,2,macrophage")
+    with pytest.raises(InputError, match="'macrophage' in a column that is not read"):
+        read_annotations(tmp_path / "a.csv")
+
+
 def boxes_in(path, text):
     path.write_text(text)
     return read_marks(path, [("", "a")], lambda key: (400, 600))["", "a"].boxes.tolist()

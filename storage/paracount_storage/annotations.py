@@ -94,7 +94,7 @@ def _typed(row: Row, axes: tuple[str, str], mark: str, unit: str) -> Annotation:
         values = {name: row.number(name, ".,", whole=name != "percent_infected") for name in COUNT_COLUMNS}
     given = {name: value for name, value in values.items() if not math.isnan(value)}
     # ImageJ's column Label repeats the image's name.
-    label = "" if file_stem(row.text("field")) in row.text("label") else row.text("label")
+    label = "" if file_stem(row.text("label").split(":")[0]) == file_stem(row.text("field")) else row.text("label")
     kind = row.text("kind") if "kind" in row.cells else label
     return Annotation(row.text("plate"), row.text("field"), kind, given, row.place, unit)
 

@@ -215,6 +215,6 @@ def _yolo_box(image: str, line: str, classes: Mapping[int, str], place: str) -> 
     except ValueError:
         raise InputError(f"{place} is not five numbers: a class, then a box's x, y, width and height") from None
     if number not in classes:
-        raise InputError(f"{place} is of class {number:g}, but classes.txt names only 0 to {len(classes) - 1}")
+        raise InputError(f"{place} is of class {number:g}, which classes.txt does not name. Its first line is 0")
     sides = y - height / 2, x - width / 2, y + height / 2, x + width / 2
     return Box("", image, classes[int(number)], dict(zip(CORNERS, sides, strict=True)), place, "share")

@@ -103,7 +103,8 @@ def _only_misses_marked(fields: Sequence[Finds]) -> bool:
     # A good model leaves too few doubtful spots to compare.
     if doubtful.sum() < 3:
         return bool(len(sure) >= 5 * marks and sure.sum() <= marks / 10)
-    return bool(sure.mean() < doubtful.mean() / 6 and binom.cdf(sure.sum(), len(sure), doubtful.mean() / 3) < 0.05)
+    rate = max(spots.mean() for spots in (doubtful, marked[scores <= 0]) if spots.sum() >= 3)
+    return bool(sure.mean() < rate / 6 and binom.cdf(sure.sum(), len(sure), rate / 3) < 0.05)
 
 
 def _unmarked_like_marked(fields: Sequence[Finds]) -> bool:
