@@ -21,7 +21,7 @@ NEAR_MISS = 0.35
 _FEWEST_FINDS, _BY_CHANCE = 8, 1e-3
 # Parasites cluster in cells, so the marks in one square of this side count as one.
 _SQUARE_UM = 25.0
-_FOLDS, _MOST_COMPARED, _LEAST_SEPARATION = 5, 3000, 0.7
+_FOLDS, _FEWEST_COMPARED, _MOST_COMPARED, _LEAST_SEPARATION = 5, 15, 3000, 0.7
 
 
 @dataclass(frozen=True)
@@ -108,13 +108,15 @@ def _only_misses_marked(fields: Sequence[Finds]) -> bool:
 
 
 def _unmarked_like_marked(fields: Sequence[Finds]) -> bool:
-    """False finds differ from true ones somehow, or no training could remove them."""
+    """Among the sure finds. False ones differ from true ones somehow, or no training could remove them."""
     features, marked = (
-        np.concatenate([getattr(finds, name)[finds.scores > 0] for finds in fields]) for name in ("features", "marked")
+        np.concatenate([getattr(finds, name)[finds.scores > NEAR_MISS] for finds in fields])
+        for name in ("features", "marked")
     )
-    if marked.mean() > 0.6 or (fewer := min(marked.sum(), (~marked).sum())) < _FEWEST_FINDS:
+    if (fewer := min(marked.sum(), (~marked).sum())) < _FEWEST_COMPARED or marked.mean() > 0.6:
         return False
-    return bool(_separation(features, marked) + np.sqrt(1 / (12 * fewer)) < _LEAST_SEPARATION)
+    standard_error = np.sqrt(1 / (12 * fewer))
+    return bool(_separation(features, marked) + 2 * standard_error < _LEAST_SEPARATION)
 
 
 def _separation(features: Array, marked: Array) -> float:

@@ -35,7 +35,7 @@ def marker_types(annotations: list[Annotation], named: Mapping[str, MarkerTypes]
             raise InputError(f"type {name} is given as both hosts and parasites")
     # For training, a single numbered type can only be the parasites.
     sole = _UNNAMED if "hosts" in named else f"{_UNNAMED}|{_NUMBERED}"
-    if not chosen and len(roles) == 1 and re.fullmatch(sole, *roles):
+    if not chosen and len(roles) == 1 and re.fullmatch(sole, min(roles)):
         return {"parasites": set(roles)}
     by_name = {
         objects: kinds

@@ -94,7 +94,7 @@ def starting_finds(smear: MarkedSmear, name: str) -> Finds:
     (lesson,), marks = real_lessons(smear, 0), smear.marks
     spots = DefaultMethod(smear.setup).select(lesson.candidates, lesson.features, lesson.scale)
     found, px_per_um = spots["centre"] / SUBPIXELS, lesson.scale.px_per_um
-    marked = within_boxes(found, marks.boxes, MARGIN_UM * px_per_um).any(axis=1)
+    marked = np.asarray(within_boxes(found, marks.boxes, MARGIN_UM * px_per_um).any(axis=1))
     kept = marked | ~within_boxes(found, np.vstack([marks.doubtful, marks.others])).any(axis=1)
     field = marks.beside(name, found[kept], smear.images[0].shape, px_per_um)
     features = nearest_rows(lesson.features.matrix, lesson.points, found[kept])
