@@ -136,9 +136,9 @@ def spelt(template, row, column, **steps):
 @given(st.integers(1, 32), st.integers(1, 48), st.integers(1, 99), st.integers(1, 9), st.integers(1, 99))
 def test_any_name_of_an_instrument(tmp_path, instrument, template, channel, row, column, field, number, step):
     stem = spelt(template, row, column, field=field, channel=number, z=step, time=step)
-    planes = {name: scheme.plane(stem, ImageFile(tmp_path), "x") for name, scheme in INSTRUMENTS.items()}
-    assert [name for name, plane in planes.items() if plane] == [instrument]
-    site, found, depth, _ = planes[instrument]
+    parts = {name: scheme.parts(stem) for name, scheme in INSTRUMENTS.items()}
+    assert [name for name in parts if parts[name]] == [instrument]
+    site, found, depth, _ = INSTRUMENTS[instrument].plane(parts[instrument], ImageFile(tmp_path), "x")
     assert (site.well, found) == (well_name(row, column), channel.format(number))
     assert depth == site.time == (step if "{z" in template else None)
     assert site.name.endswith(str(field))
@@ -180,7 +180,7 @@ def test_what_a_number_in_a_loose_name_is(tmp_path, names, expected):
 
 
 def test_two_planes_with_one_key_are_an_error(tmp_path):
-    write_images(tmp_path, "p_A01_T0001F001L01A01Z01C01.tif", "p_A01_T0001F001L01A02Z01C01.tif")
+    write_images(tmp_path, "p_A01_T0001F001L01A01Z01C01.tif", "p_A01_T0001F001L02A01Z01C01.tif")
     assert "claim to be the same plane" in contents(tmp_path)[0][3]["ch1"]
 
 
@@ -202,7 +202,7 @@ def test_a_pattern_covers_any_other_naming(tmp_path, pattern):
     ("pattern", "cause"),
     [
         ("{wel}.tif", "no part called wel"),
-        ("{channel}", "needs"),
+        ("{row}", "needs"),
         ("x{well}", "matches none"),
         ("(?P<well>", "cannot be"),
     ],

@@ -46,5 +46,8 @@ class _Renamed(Source):
     def require(self, index: Index) -> None:
         self.source.require(self._original(index))
 
+    def version(self) -> object:
+        return self.source.version()
+
     def files(self) -> Sequence[Path]:
         return self.source.files()

@@ -10,12 +10,19 @@ from typing import Any
 from paracount_storage.arrays import array_fields
 from paracount_storage.errors import InputError
 from paracount_storage.fields import Field
-from paracount_storage.formats import KINDS
+from paracount_storage.formats import COMPANION, KINDS
 from paracount_storage.layouts import harmony, imagexpress, yokogawa
-from paracount_storage.layouts.assembly import Found
+from paracount_storage.layouts.assembly import Found, Naming
 from paracount_storage.layouts.folders import Listing, folder_labels
-from paracount_storage.layouts.named import instrument_fields, loose_fields, patterned_plates
-from paracount_storage.names import file_stem, natural_order
+from paracount_storage.layouts.loose import loose_fields
+from paracount_storage.layouts.named import instrument_fields, patterned_plates
+from paracount_storage.names import file_stem, natural_order, plate_and_well, split_last_token, valid_text
+from paracount_storage.naming.copies import FURTHER_CHANNEL, derived_files
+from paracount_storage.naming.likeness import Pictures
+from paracount_storage.naming.parts import Name
+from paracount_storage.naming.samples import sites_of
+from paracount_storage.naming.subfolders import batches
+from paracount_storage.slides import apart_if_slide
 from paracount_storage.stores.locations import Location, is_url
 from paracount_storage.stores.manifest import marks_beside, record_of
 from paracount_storage.stores.ome_zarr import store_fields
@@ -35,11 +42,12 @@ def survey(
     pattern: str | None = None,
     z_plane: int | None = None,
     ignored: Path | None = None,
-    smears: bool = False,
+    smears: bool | None = False,
 ) -> Found:
     """`channels` are further names that a file name may end in, and `ignored` is a store to pass over.
 
-    `smears` are colour pictures, whose folders are patients and so are never pooled.
+    `smears` are colour pictures, whose folders are patients and so are never pooled. With None, the first
+    picture shows whether they are.
     """
     if z_plane is not None and z_plane < 1:
         raise InputError(f"planes are numbered from 1, so there is no plane {z_plane}")
@@ -56,15 +64,49 @@ def survey(
         else:
             arrays += 1
             parts["arrays"].fields += array_fields(item, axes, f"array{arrays}")
-    listing.stores = [path for path in listing.stores if path.resolve() != ignored and not _is_copy(path, listing)]
-    for label, found in _local_plates(listing, None if smears else channels, axes, pattern, projected=z_plane is None):
+    listing.stores = [path for path in listing.stores if path.resolve() != ignored]
+    listing.left_out |= {path: "a copy of other files" for path in listing.stores if _is_copy(path, listing)}
+    listing.stores = [path for path in listing.stores if path not in listing.left_out]
+    smears = _shows_smears(listing) if smears is None else smears
+    listed = [file.path for files in listing.images.values() for file in files.values()]
+    for label, found in _local_plates(listing, channels, axes, pattern, projected=z_plane is None, smears=smears):
         parts[label] += found
+    for found in parts.values() if smears else ():
+        found.fields = [field if (rgb := field.in_colour()) is field else apart_if_slide(rgb) for field in found.fields]
     fields = _without_duplicates([_finished(field, z_plane) for field in _separate_plates(parts, always=smears)])
     if not fields:
         searched = ", ".join(str(item) for item in inputs) or "the input"
         raise InputError(f"no images found in {searched}: paracount reads {KINDS}")
-    gaps = dict.fromkeys(gap for found in parts.values() for gap in found.gaps)
-    return Found(sorted(fields, key=field_order), list(gaps))
+    whole = Found(left_out=listing.left_out)
+    for found in parts.values():
+        whole += found
+    left_out = _unused(listed, fields) | whole.left_out
+    namings = {(naming.rule, *(role for _, role in naming.parts)): naming for naming in reversed(whole.namings)}
+    return Found(
+        sorted(fields, key=field_order),
+        list(dict.fromkeys(whole.gaps)),
+        {listing.below_input(path): valid_text(left_out[path]) for path in sorted(left_out)},
+        list(reversed(namings.values())),
+    )
+
+
+def _shows_smears(listing: Listing) -> bool:
+    first = next((file for files in listing.images.values() for file in files.values()), None)
+    try:
+        thumbnail = Pictures().thumbnail(first) if first and first.source.header.colour else None
+    except InputError:
+        return False
+    return bool(thumbnail and thumbnail.is_bright_field)
+
+
+def _unused(listed: Sequence[Path], fields: Sequence[Field]) -> dict[Path, str]:
+    """Whatever a layout has taken and then passed over, such as a projection beside its stack."""
+    if any(field.problem for field in fields):
+        return {}  # A failed field keeps no list of its files.
+    sources = {id(plane.source): plane.source for field in fields for plane in field.channels.values()}
+    used = {path for source in sources.values() for path in source.files()}
+    unused = (path for path in listed if path not in used and not path.name.lower().endswith(COMPANION))
+    return dict.fromkeys(unused, "other files hold the same field")
 
 
 def field_order(field: Field) -> tuple[Any, ...]:
@@ -87,26 +129,56 @@ def _store_plates(store: Location, label: str, axes: str | None) -> tuple[str, F
 
 
 def _local_plates(
-    listing: Listing, channels: Collection[str] | None, axes: str | None, pattern: str | None, *, projected: bool
+    listing: Listing, channels: Collection[str], axes: str | None, pattern: str | None, *, projected: bool, smears: bool
 ) -> Iterator[tuple[str, Found]]:
     """What each layout finds, under the label of its folder. A file belongs to the first layout that takes it."""
     labels = folder_labels(listing.roots)
+    stores: dict[tuple[Path, str], list[Field]] = defaultdict(list)
     for path in listing.stores:
-        yield _store_plates(Location.of(path), labels[path.parent], axes)
-    for path in dict.fromkeys(listing.heic):
-        problem = f"{path.name} is HEIC, which cannot be read. Save a JPEG of the same name beside it"
-        yield labels[path.parent], Found([Field(labels[path.parent], None, path.stem, {}, problem)])
+        label, found = _store_plates(Location.of(path), labels[path.parent], axes)
+        stores[path.parent, label] += found.fields
+    for (folder, label), fields in stores.items():
+        yield label, Found(_by_condition(fields, labels[folder], _prefix(folder, listing, labels), smears))
+    for path in dict.fromkeys(listing.unreadable):
+        name, stem = valid_text(path.name), valid_text(path.stem)
+        plate, well = plate_and_well(stem)
+        problem = f"{name} is left out, since paracount cannot read its format. Export it as TIFF or JPEG"
+        yield labels[path.parent], Found([Field(plate or labels[path.parent], well, name, {}, problem)])
     if pattern:
         yield from ((labels[folder], found) for folder, found in patterned_plates(listing, labels, pattern))
         return
     for instrument in (harmony, yokogawa):
-        # One folder can hold an index under both of its names.
-        for folder, index in {path.parent: path for path in listing.named_indexes(instrument.INDEX)}.items():
-            yield labels[folder], instrument.read_index(index, listing, labels[folder])
+        # One folder can hold an index under several of its names.
+        indexes = sorted(listing.named_indexes(instrument.INDEX), key=lambda path: ".ref." not in path.name.lower())
+        for folder, index in {path.parent: path for path in indexes}.items():
+            found = instrument.read_index(index, listing, labels[folder])
+            yield labels[folder], replace(found, namings=[Naming(index.name, "index", [])] if found.fields else [])
+    derived = derived_files({folder: list(files.values()) for folder, files in listing.images.items()}, channels)
+    for file in (file for file, reason in derived.items() if reason != FURTHER_CHANNEL):
+        listing.leave_out(file.path, derived[file])
     yield from ((labels[folder], found) for folder, found in imagexpress.plates(listing, projected=projected))
-    for folder, files in listing.images.items():
-        fields = instrument_fields(files, labels[folder])
-        yield labels[folder], Found(fields + loose_fields(files.values(), labels[folder], channels))
+    yield from ((labels[folder], instrument_fields(files, labels[folder])) for folder, files in listing.images.items())
+    images = {folder: list(files.values()) for folder, files in listing.images.items()}
+    for folder, batch in batches(images, listing.roots, channels, smears).items():
+        batch.channels |= {split_last_token(file.stem)[1] for file in batch.spellings if file in derived}
+        yield (
+            labels[folder],
+            loose_fields(batch, labels[folder], _prefix(folder, listing, labels), channels, smears=smears),
+        )
+
+
+def _prefix(folder: Path, listing: Listing, labels: dict[Path, str]) -> str:
+    return "" if listing.roots[folder] == folder else f"{labels[folder]}/"
+
+
+def _by_condition(fields: list[Field], label: str, prefix: str, smears: bool) -> list[Field]:
+    """Stores of single images are named as files are."""
+    names = {field.name: Name.of(field.name, None, ()) for field in fields if field.plate == label and not field.well}
+    sites = sites_of(list(names.values()), label, prefix, smears=smears)
+    return [
+        replace(field, plate=sites[names[field.name]].plate) if field.plate == label and field.name in names else field
+        for field in fields
+    ]
 
 
 def _separate_plates(by_folder: dict[str, Found], *, always: bool) -> list[Field]:
@@ -126,6 +198,8 @@ def _separate_plates(by_folder: dict[str, Found], *, always: bool) -> list[Field
 
 
 def _finished(field: Field, z_plane: int | None) -> Field:
+    if not (field.plate + field.name).isascii():
+        field = replace(field, plate=valid_text(field.plate), name=valid_text(field.name))
     if z_plane is not None:
         chosen = {name: replace(plane, depth=z_plane - 1) for name, plane in field.channels.items()}
         field = replace(field, channels=chosen)

@@ -76,5 +76,5 @@ def inner_path(text: str, index_name: str) -> PurePosixPath:
     """A path that an index gives, which must lead down from its own folder."""
     path = PureWindowsPath(text)
     if path.anchor or ".." in path.parts or ":" in text:
-        raise InputError(f"{index_name} points outside its folder, at {text}")
+        raise InputError(f"{index_name} points outside its folder, at a file called {path.name}")
     return PurePosixPath(*path.parts)

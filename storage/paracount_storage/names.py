@@ -1,28 +1,26 @@
-"""What the name of a loose image file says: its channel, depth, time, field, well and plate."""
+"""What can be told of an image from its name alone: its stem, well and plate."""
 
 import re
-from collections.abc import Collection
 
 from paracount_storage.formats import IMAGE_SUFFIXES
 from paracount_storage.wells import parse_well
 
-_CHANNEL = re.compile(
-    r"(ch|channel|w)[0-9]+|dapi|hoechst[0-9]*|draq[57]|dna|nuclei|[ecy]?[gyrcb]fp|fitc|tritc|cy[357]|mcherry|tdtomato"
-    r"|texasred|txred|(alexa|af)[0-9]{3}|cellmask|phalloidin|actin|cyto|cytoplasm|parasites?|red|green|blue",
-    re.IGNORECASE,
-)
 _ENDING = re.compile(rf"(\.ome)?({'|'.join(map(re.escape, (*IMAGE_SUFFIXES, '.zarr')))})$", re.IGNORECASE)
 _LAST_TOKENS = (
     r"(.*[0-9])(w[0-9])",
     r"(.+)[_\- ]([^_\- ]+)",
 )
+_SITE_FOLLOWS = r"(?=[_ \-](?:[sf]|(?i:site|field|fld|pos))[_ ]?[0-9])"
 # Most telling first. A short or lower-case token is more often a plate (P1), site (s01) or time (t01) than a well.
 _WELLS = [
     re.compile(pattern)
     for pattern in (
         r"(?<![A-Za-z0-9])[rR][0-9]{2}[cC][0-9]{2}(?![0-9])",
+        r"(?:(?<=(?i:well))|(?<=(?i:well)[_ \-]))[A-Pa-p][0-9]{1,2}(?![a-z0-9])",
+        r"(?<![A-Za-z0-9])[A-P][0-9]{1,2}(?=-Site)",
+        rf"^[A-P]_[0-9]{{2}}{_SITE_FOLLOWS}",
         r"(?<![A-Za-z0-9])[A-O][0-9]{2}(?![A-Za-z0-9])",
-        r"(?<=Well)[A-P][0-9]{1,2}(?![A-Za-z0-9])",
+        r"(?<![A-Za-z0-9])[A-P][0-9]{2}(?=[sf][0-9])",
         r"(?<=[_ \-])P[0-9]{2}(?![A-Za-z0-9])",
         r"(?<![^_ ])[A-O][0-9](?![^_ ])",
         r"(?<![^_ ])(?:A[A-F]|[PQRU-Y])[0-9]{2}(?![^_ ])",
@@ -36,6 +34,14 @@ def file_stem(name: str) -> str:
     return _ENDING.sub("", name)
 
 
+def valid_text(name: str) -> str:
+    """A file name need not be UTF-8, but what is written in tables must be."""
+    try:
+        return name.encode().decode()
+    except UnicodeEncodeError:
+        return name.encode(errors="surrogateescape").decode("latin-1")
+
+
 def split_last_token(stem: str) -> tuple[str, str]:
     for pattern in _LAST_TOKENS:
         if match := re.fullmatch(pattern, stem):
@@ -43,28 +49,17 @@ def split_last_token(stem: str) -> tuple[str, str]:
     return stem, ""
 
 
-def is_channel(token: str, named: Collection[str]) -> bool:
-    """Whether a trailing token is a usual name for a channel, or one that the user named."""
-    return bool(_CHANNEL.fullmatch(token)) or token.casefold() in {name.casefold() for name in named}
-
-
-def _find_well(field: str) -> re.Match[str] | None:
-    return next((match for pattern in _WELLS for match in pattern.finditer(field) if parse_well(match[0])), None)
+def find_well(name: str, not_in_rows: str = "") -> re.Match[str] | None:
+    """`not_in_rows` are letters that are known to stand for something else."""
+    matches = (match for pattern in _WELLS for match in pattern.finditer(name))
+    return next((match for match in matches if match[0][0] not in not_in_rows and parse_well(match[0])), None)
 
 
 def plate_and_well(field: str) -> tuple[str | None, str | None]:
     """The well that a field's name holds, and what stands before it, which is the plate."""
-    if not (match := _find_well(field)):
+    if not (match := find_well(field)):
         return None, None
-    return field[: match.start()].removesuffix("Well").rstrip("_- ") or None, parse_well(match[0])
-
-
-def split_step(stem: str, letter: str) -> tuple[str, int | None]:
-    """The name without its last token such as `_z03` or `_t1`, and that token's number. T01 can also be a well."""
-    matches = list(re.finditer(rf"[_\- ]{letter}([0-9]{{1,6}})(?![^_\- ])", stem, re.IGNORECASE))
-    if not matches or ((well := _find_well(stem)) and well.end() == matches[-1].end()):
-        return stem, None
-    return stem[: matches[-1].start()] + stem[matches[-1].end() :], int(matches[-1][1])
+    return re.sub(r"(?i:[_\- ]*well)?[_\- ]*$", "", field[: match.start()]) or None, parse_well(match[0])
 
 
 def is_accessory(name: str) -> bool:

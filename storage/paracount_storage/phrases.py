@@ -1,6 +1,8 @@
 """Small pieces of English for messages."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+
+NOT_A_PICTURE = "not a picture"
 
 
 def some(names: Iterable[str], most: int = 8) -> str:
@@ -11,3 +13,11 @@ def some(names: Iterable[str], most: int = 8) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def left_out_phrases(left_out: Iterable[Mapping[str, str]]) -> dict[str, str]:
+    """By reason, from entries with a `file` and its `reason`."""
+    files: dict[str, list[str]] = {}
+    for entry in left_out:
+        files.setdefault(entry["reason"], []).append(entry["file"])
+    return {reason: f"{some(names, 4)} ({reason})" for reason, names in files.items()}

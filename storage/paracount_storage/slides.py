@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from paracount_storage.errors import InputError
-from paracount_storage.fields import Field
+from paracount_storage.fields import COLOURS, Field
 from paracount_storage.formats import SLIDE_SUFFIXES
 
 # No camera's frame is longer than this, a phone's included.
@@ -17,6 +17,10 @@ def apart_if_slide(field: Field) -> Field:
         source = next(iter(field.channels.values())).source
         header, scanned = source.header, source.name.lower().endswith(SLIDE_SUFFIXES)
         large = max(header.shape) > _LONGEST_FRAME_PX
-        if scanned or (header.colour and (header.tiled or large)) or (large and not field.well):
+        if (
+            scanned
+            or ((header.colour or tuple(field.channels) == COLOURS) and (header.tiled or large))
+            or (large and not field.well)
+        ):
             return replace(field, plate=field.name.removesuffix(f"_t{field.time}"), well=None)
     return field

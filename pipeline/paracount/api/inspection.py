@@ -26,7 +26,7 @@ _DNA_STAINS = (r"dapi|hoechst|draq|dna|nucle", r"(?<![0-9])405(?![0-9])")
 
 @dataclass(frozen=True, eq=False)
 class Inspection:
-    """`summary` is what `--json` prints: `fields`, `gaps` and `command`."""
+    """`summary` is what `--json` prints: `fields`, `gaps`, `left_out`, `namings` and `command`."""
 
     summary: dict[str, Any]
 
@@ -38,7 +38,7 @@ class Inspection:
 
     @property
     def gaps(self) -> list[str]:
-        """What is missing or left out, beyond the `problems` of each field."""
+        """What is missing, beyond the `problems` of each field."""
         return list(self.summary["gaps"])
 
     @property
@@ -49,9 +49,9 @@ class Inspection:
 
 
 def inspect(inputs: Any, **options: Any) -> Inspection:
-    """What the inputs hold and what they lack, from metadata alone. `options` are those of `InputOptions`."""
+    """What the inputs hold and what they lack, mostly from metadata alone. `options` are those of `InputOptions`."""
     sources, reading = as_list(inputs), InputOptions(**options)
-    found = reading.survey(sources)
+    found = reading.find_fields(sources, smears=None)
     channels: dict[str, dict[str, str]] = defaultdict(dict)
     for field in found.fields:
         if tuple(field.channels) != COLOURS:
@@ -59,7 +59,13 @@ def inspect(inputs: Any, **options: Any) -> Inspection:
     headers = list(map(_header, found.fields))
     rows = [_row(field, header, channels[field.plate]) for field, header in zip(found.fields, headers, strict=True)]
     command = _command(sources, reading, found.fields, [header for header in headers if header])
-    return Inspection({"fields": rows, "gaps": found.gaps, "command": command})
+    namings = [
+        naming._asdict() | {"parts": [{"text": text, "meaning": meaning} for text, meaning in naming.parts]}
+        for naming in found.namings
+    ]
+    return Inspection(
+        {"fields": rows, "gaps": found.gaps, "left_out": found.left_out_files, "namings": namings, "command": command}
+    )
 
 
 def _header(field: Field) -> Header | None:

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from paracount_storage.errors import some_of
-from paracount_storage.phrases import counted
+from paracount_storage.phrases import counted, left_out_phrases
 
-_MOST_PLATES, _MOST_PROBLEMS = 12, 12
+_MOST_PLATES, _MOST_PROBLEMS, _MOST_NAMINGS = 12, 12, 8
 
 
 def inventory(summary: Mapping[str, Any]) -> str:
@@ -18,10 +18,21 @@ def inventory(summary: Mapping[str, Any]) -> str:
     if len(plates) > _MOST_PLATES:
         lines.append(f"... and {len(plates) - _MOST_PLATES} more plates or slides")
     causes = [(row["plate"], row["field"], "; ".join(row["problems"])) for row in summary["fields"] if row["problems"]]
+    lines += _naming_lines(summary["namings"])
+    lines += [f"Left out: {phrase}" for phrase in left_out_phrases(summary["left_out"]).values()]
     lines += problem_lines(summary["gaps"], causes) or ["Nothing is known to be missing."]
     if summary["command"]:
         lines += ["To count:", f"  {summary['command']}"]
     return "\n".join(lines)
+
+
+def _naming_lines(namings: Sequence[Mapping[str, Any]]) -> list[str]:
+    lines = ["How the names were read:"] if namings else []
+    for naming in namings[:_MOST_NAMINGS]:
+        parts = ", ".join(f"{part['text']} = {part['meaning']}" for part in naming["parts"])
+        rule = "" if naming["rule"] in ("name", "index") else f" ({naming['rule']})"
+        lines.append(f"  {naming['example']}{rule}: {parts or 'an index of its files'}")
+    return lines
 
 
 def problem_lines(gaps: Sequence[str], causes: Sequence[tuple[str, str, str]]) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from paracount.plates.exclusions import specimen_column
-from paracount_storage.phrases import counted, some
+from paracount_storage.phrases import NOT_A_PICTURE, counted, left_out_phrases, some
 
 Level = Literal["good", "note", "warning", "problem"]
 Tables = Mapping[str, pd.DataFrame]
@@ -72,6 +72,10 @@ def pixel_sizes(run: Run, *, estimated: bool = False) -> str:
 
 def field_notices(fields: pd.DataFrame, run: Run) -> list[Notice]:
     notices = [Notice("warning", f"Not counted: {gap}.") for gap in run.get("gaps", ())]
+    left_out = left_out_phrases(run.get("left_out", ()))
+    notices += [
+        Notice("note", f"Left out: {phrase}.") for reason, phrase in left_out.items() if reason != NOT_A_PICTURE
+    ]
     kept = fields[~fields["excluded"]]
     if len(failed := kept[kept["status"] != "ok"]):
         text = f"{len(failed):,} of {counted(len(kept), 'field')} could not be counted ({places(failed, 'field')})"

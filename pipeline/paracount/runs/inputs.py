@@ -25,5 +25,5 @@ class InputOptions:
     def survey(self, sources: list[Any], channels: Collection[str] = (), ignored: Path | None = None) -> Found:
         return survey(sources, channels=channels, ignored=ignored, **self.given)
 
-    def find_fields(self, sources: list[Any], channels: Collection[str] = (), *, smears: bool = False) -> Found:
+    def find_fields(self, sources: list[Any], channels: Collection[str] = (), *, smears: bool | None = False) -> Found:
         return survey(sources, channels=channels, smears=smears, **self.given)

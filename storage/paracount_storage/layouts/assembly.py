@@ -1,17 +1,19 @@
 """Join files into fields by what each is said to be, never by their order."""
 
 import math
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from paracount_storage.errors import InputError
 from paracount_storage.fields import Field, Plane, distinct_names, fields_of, time_points
 from paracount_storage.files.opening import ImageFile
 from paracount_storage.layouts.stacks import FileStack, Stated
-from paracount_storage.names import natural_order, split_step
+from paracount_storage.names import natural_order
 from paracount_storage.sources import LONGEST_AXIS, MOST_PLANES, Image, Source
 
 # Which planes a stack should have: those that are listed for it, all that its channel has anywhere on the plate, or
@@ -35,17 +37,48 @@ class PlaneFile(NamedTuple):
     file: ImageFile | str
 
 
+class Naming(NamedTuple):
+    """How one name, and those like it, were read: by what `rule`, and each part's text with its meaning."""
+
+    example: str
+    rule: str
+    parts: list[tuple[str, str]]
+
+
 @dataclass
 class Found:
-    """`gaps` are what should exist and does not, or is left out, beyond what any one field reports."""
+    """`gaps` are what should exist and does not, beyond what any one field reports.
+
+    `left_out` gives the reason for each file that is in no field.
+    """
 
     fields: list[Field] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)
+    left_out: dict[Path, str] = field(default_factory=dict)
+    namings: list[Naming] = field(default_factory=list)
+
+    @property
+    def left_out_files(self) -> list[dict[str, str]]:
+        return [{"file": path.as_posix(), "reason": reason} for path, reason in self.left_out.items()]
 
     def __iadd__(self, other: "Found") -> "Found":
         self.fields += other.fields
         self.gaps += other.gaps
+        self.left_out |= other.left_out
+        self.namings += other.namings
         return self
+
+
+def channels_by_action(planes: Sequence[PlaneFile], actions: Sequence[int]) -> list[PlaneFile]:
+    """A Yokogawa can image a field in one channel twice, in two actions. Each is then a channel."""
+    used = defaultdict(set)
+    for plane, action in zip(planes, actions, strict=True):
+        used[plane.site, plane.channel].add(action)
+    twice = {channel for (_, channel), numbers in used.items() if len(numbers) > 1}
+    return [
+        plane._replace(channel=f"{plane.channel}_A{action:02}") if plane.channel in twice else plane
+        for plane, action in zip(planes, actions, strict=True)
+    ]
 
 
 def assemble(
@@ -81,7 +114,8 @@ def assemble(
     fields = []
     for site in everywhere:
         time = site.time if len(times[site.plate]) > 1 else None
-        name = site.name if time is None or split_step(site.name, "t")[1] == time else f"{site.name}_t{time}"
+        is_named = time is None or re.search(rf"(?<![a-z])t(ime)?0*{time}(?![0-9])", site.name, re.IGNORECASE)
+        name = site.name if is_named else f"{site.name}_t{time}"
         if site not in sites:
             fields.append(Field(site.plate, site.well, name, {}, (expected or {})[site], time))
             continue
@@ -138,10 +172,10 @@ def file_fields(file: ImageFile, site: Site) -> list[Field]:
         return [Field(site.plate, site.well, site.name, {}, str(error))]
     if sum(math.prod(_sizes(image.source).values()) for image in images) > MOST_PLANES:
         return [Field(site.plate, site.well, site.name, {}, f"{file.path.name} claims over {MOST_PLANES:,} planes")]
-    return [field for image in images for field in _image_fields(image, file, site)]
+    return [field for image in images for field in image_fields(image, file, site)]
 
 
-def _image_fields(image: Image, file: ImageFile, site: Site) -> list[Field]:
+def image_fields(image: Image, file: ImageFile, site: Site) -> list[Field]:
     name = site.name if image.number is None else f"{site.name}_s{image.number}"
     # A file that holds several wells is a plate.
     plate = file.stem if image.well and image.number and not site.well else site.plate

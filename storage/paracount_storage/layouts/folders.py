@@ -12,10 +12,12 @@ from paracount_storage.errors import InputError, reading
 from paracount_storage.files.opening import ImageFile
 from paracount_storage.formats import KINDS, is_image
 from paracount_storage.indexes import inner_path
+from paracount_storage.layouts.other_files import is_picture, is_stood_in_for, is_thumbnail
+from paracount_storage.names import valid_text
+from paracount_storage.phrases import NOT_A_PICTURE
 from paracount_storage.results import LABELS, OVERLAYS, is_results_folder
 
-_INDEX = re.compile(r"index(\.idx)?\.xml|measurement(data\.mlf|detail\.mrf)|.*\.(htd|mes)", re.IGNORECASE)
-_THUMBNAIL = re.compile(r"_thumb|^thumbnail", re.IGNORECASE)
+_INDEX = re.compile(r"index(\.idx|\.ref)?\.xml|measurement(data\.mlf|detail\.mrf)|.*\.(htd|mes)", re.IGNORECASE)
 _JUNK_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
 
 
@@ -26,13 +28,14 @@ class Listing:
     images: dict[Path, dict[str, ImageFile]] = field(default_factory=dict)
     stores: list[Path] = field(default_factory=list)
     indexes: list[Path] = field(default_factory=list)
-    # Phone pictures that no reader opens, and that have no converted copy beside them.
-    heic: list[Path] = field(default_factory=list)
+    # Pictures of kinds that no reader opens.
+    unreadable: list[Path] = field(default_factory=list)
+    left_out: dict[Path, str] = field(default_factory=dict)
     # By folder, the input that it was found under.
     roots: dict[Path, Path] = field(default_factory=dict)
 
     def add(self, path: Path, axes: str | None) -> None:
-        with reading(path):
+        with reading(path.name):
             if not path.exists():
                 raise InputError(f"{path} does not exist")
             if path.is_dir() and not is_store(path):
@@ -44,6 +47,9 @@ class Listing:
                 self._note(path.parent, path.parent)[path.name] = ImageFile(path, axes)
             elif _INDEX.fullmatch(path.name):
                 self._walk(path.parent, path.parent, axes, set())
+            elif is_picture(path):
+                self._note(path.parent, path.parent)
+                self.unreadable.append(path)
             else:
                 raise InputError(f"{path.name} is not a kind of image that paracount reads: {KINDS}")
         self.stores, self.indexes = list(dict.fromkeys(self.stores)), list(dict.fromkeys(self.indexes))
@@ -53,30 +59,51 @@ class Listing:
         return self.images.setdefault(folder, {})
 
     def _walk(self, folder: Path, root: Path, axes: str | None, visited: set[Path]) -> None:
-        if folder.resolve() in visited or (folder.name in (OVERLAYS, LABELS) and is_results_folder(folder.parent)):
+        if folder.resolve() in visited:
+            return
+        if folder.name in (OVERLAYS, LABELS) and is_results_folder(folder.parent):
+            self.left_out[folder] = "written by paracount"
             return
         visited.add(folder.resolve())
-        with reading(folder), os.scandir(folder) as listing:
+        with reading(folder.name), os.scandir(folder) as listing:
             entries = sorted((entry.name, entry.is_dir()) for entry in listing if not entry.name.startswith("."))
-        images = self._note(folder, root)
+        images, others = self._note(folder, root), []
         for name, is_folder in entries:
             if is_folder and is_store(folder / name):
                 self.stores.append(folder / name)
-            elif is_folder and name not in _JUNK_FOLDERS:
-                self._walk(folder / name, root, axes, visited)
-            elif is_image(name) and not _THUMBNAIL.search(name):
+            elif is_folder:
+                if name not in _JUNK_FOLDERS:
+                    self._walk(folder / name, root, axes, visited)
+            elif is_image(name):
                 images[name] = ImageFile(folder / name, axes)
             elif _INDEX.fullmatch(name):
                 self.indexes.append(folder / name)
-        if heic := [folder / name for name, _ in entries if name.lower().endswith((".heic", ".heif"))]:
-            converted = {file.stem.casefold() for file in images.values()}
-            self.heic += [path for path in heic if path.stem.casefold() not in converted]
+            else:
+                others.append(folder / name)
+        stems = {file.stem.casefold() for file in images.values()}
+        for file in [file for file in images.values() if is_thumbnail(file, stems)]:
+            self.leave_out(file.path, "a thumbnail")
+        for path in others:
+            if not is_picture(path):
+                self.left_out[path] = NOT_A_PICTURE
+            elif is_stood_in_for(path, stems):
+                self.left_out[path] = "read from the copy beside it"
+            else:
+                self.unreadable.append(path)
 
     def named_indexes(self, pattern: str) -> Iterator[Path]:
         return (path for path in self.indexes if re.fullmatch(pattern, path.name, re.IGNORECASE))
 
     def remove(self, path: Path) -> None:
         self.images.get(path.parent, {}).pop(path.name, None)
+
+    def leave_out(self, path: Path, reason: str) -> None:
+        self.remove(path)
+        self.left_out[path] = reason
+
+    def below_input(self, path: Path) -> Path:
+        """Without the folders above the input, which may name a patient."""
+        return Path(valid_text(str(path.relative_to(self.roots.get(path.parent, path.parent)))))
 
 
 @dataclass
@@ -121,4 +148,4 @@ def folder_labels(roots: dict[Path, Path]) -> dict[Path, str]:
         for folder, label in labels.items():
             if label in repeated:
                 labels[folder] = Path(*folder.parts[-len(Path(label).parts) - 1 :]).as_posix()
-    return labels
+    return {folder: valid_text(label) for folder, label in labels.items()}

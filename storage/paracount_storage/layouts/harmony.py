@@ -11,7 +11,7 @@ from paracount_storage.layouts.stacks import Stated
 from paracount_storage.sources import believable
 from paracount_storage.wells import well_name
 
-INDEX = r"index(\.idx)?\.xml"
+INDEX = r"index(\.idx|\.ref)?\.xml"
 _KEYS = ("Row", "Col", "FieldID", "TimepointID", "ChannelID", "PlaneID")
 
 

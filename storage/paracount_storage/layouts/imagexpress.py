@@ -4,7 +4,7 @@ import csv
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from paracount_storage.errors import InputError, reading, some_of
 from paracount_storage.files.opening import ImageFile
 from paracount_storage.files.tiff import metaseries_properties
 from paracount_storage.indexes import open_index
-from paracount_storage.layouts.assembly import Found, PlaneFile, Site, assemble
+from paracount_storage.layouts.assembly import Found, Naming, PlaneFile, Site, assemble
 from paracount_storage.layouts.folders import Listing
 from paracount_storage.layouts.stacks import Stated
 from paracount_storage.sources import LONGEST_AXIS, MOST_PLANES
@@ -65,7 +65,10 @@ def plates(listing: Listing, *, projected: bool) -> Iterator[tuple[Path, Found]]
                 wave: declared.waves.get(wave) or metaseries_properties(path).get("_IllumSetting_", "")
                 for wave, path in paths.items()
             }
-            yield key[0], _plate(planes, declared, names, projected)
+            found = _plate(planes, declared, names, projected)
+            example = next(iter(paths.values())).name
+            parts = [(text, part) for part, text in _NAME.match(example).groupdict().items() if text]  # type: ignore[union-attr]
+            yield key[0], replace(found, namings=[Naming(example, "ImageXpress", parts)])
 
 
 def _site(plate: str, well: str, number: int | None, time: int | None) -> Site:

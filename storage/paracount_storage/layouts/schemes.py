@@ -1,11 +1,13 @@
 """Plates that are known by their file names alone: an instrument's, or a pattern of the user's."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from paracount_storage.errors import InputError
 from paracount_storage.files.opening import ImageFile
-from paracount_storage.layouts.assembly import PlaneFile, Site
+from paracount_storage.layouts.assembly import Naming, PlaneFile, Site
+from paracount_storage.names import valid_text
 from paracount_storage.wells import parse_well, well_name
 
 _PARTS = {
@@ -15,9 +17,13 @@ _PARTS = {
     "column": r"[0-9]{1,3}",
     "field": r"[^/]+?",
     "channel": r"[^/]+?",
+    "condition": r"[^/]+?",
+    "replicate": r"[^/]+?",
     "z": r"[0-9]+",
     "time": r"[0-9]+",
 }
+
+_MEANINGS = {"field": "site", "z": "depth", "roi": "site"}
 
 
 @dataclass(frozen=True)
@@ -32,21 +38,36 @@ class Scheme:
     # The start of the names of files beside these that are not fields.
     calibration: tuple[str, ...] = ()
 
-    def plane(self, text: str, file: ImageFile, label: str) -> PlaneFile | None:
+    def parts(self, text: str) -> dict[str, str] | None:
+        """By name, if the text fits. A part that a template has twice is joined."""
         if not (match := self.expression.fullmatch(text)):
             return None
-        parts = dict.fromkeys(_PARTS, "") | match.groupdict("")
-        well = None
-        if (parts["well"] or parts["row"]) and not (well := _well(parts)):
-            return None
+        parts: dict[str, str] = {}
+        for group, value in match.groupdict("").items():
+            key = group.partition("__")[0]
+            parts[key] = "_".join(filter(None, (parts.get(key), value)))
+        return None if (parts.get("well") or parts.get("row")) and not _well(parts) else parts
+
+    def plane(self, given: Mapping[str, str], file: ImageFile, label: str) -> PlaneFile:
+        parts = dict.fromkeys(_PARTS, "") | dict(given)
+        well = _well(parts) if parts["well"] or parts["row"] else None
         numbers = {key: int(value) for key, value in parts.items() if value.isdecimal()}
-        name = self.field.format_map(parts | {"well": well or ""}).strip("_") or file.stem
+        sample = "_".join(filter(None, (parts["condition"], parts["replicate"])))
+        name = self.field.format_map(parts | {"well": well or ""}).strip("_") or sample
+        is_view = parts["channel"] or parts["z"] or parts["time"]
+        name = name or (label.rpartition("/")[2] if is_view else valid_text(file.stem))
         channel = self.channel.format_map(parts | (numbers if self.channel != "{channel}" else {}))
-        site = Site(parts["plate"] or label, well, name, numbers.get("time"))
-        return PlaneFile(site, channel, numbers.get("z"), file)
+        plate = "_".join(filter(None, (parts["plate"], sample))) or label
+        return PlaneFile(Site(plate, well, name, numbers.get("time")), channel, numbers.get("z"), file)
+
+    def naming(self, example: str, parts: Mapping[str, str], rule: str) -> Naming:
+        return Naming(
+            valid_text(example), rule, [(text, _MEANINGS.get(key, key)) for key, text in parts.items() if text]
+        )
 
 
-def _well(parts: dict[str, str]) -> str | None:
+def _well(given: Mapping[str, str]) -> str | None:
+    parts = {key: given.get(key, "") for key in ("well", "row", "column")}
     if parts["row"].isdecimal() and parts["column"].isdecimal():
         return well_name(int(parts["row"]), int(parts["column"]))
     return parse_well(parts["well"] or parts["row"] + parts["column"])
@@ -75,15 +96,23 @@ INSTRUMENTS = {
     ),
     "Yokogawa": Scheme(
         _names(
-            r"(?P<plate>.+)_(?P<well>[A-Z]{1,2}\d\d)_T(?P<time>\d{4})F(?P<field>\d{3})L\d\dA\d\d"
+            r"(?P<plate>.+)_(?P<well>[A-Z]{1,2}\d\d)_T(?P<time>\d{4})F(?P<field>\d{3})L\d\dA(?P<action>\d\d)"
             r"Z(?P<z>\d{2,3})C(?P<channel>\d\d)"
         ),
         "{well}_F{field}",
         "ch{channel}",
         calibration=("DC_", "SC_"),
     ),
+    "EVOS": Scheme(
+        _names(
+            r"(?P<plate>.+)_(?P<rendition>T?[RDM])_p(?P<time>\d+)(?:_z(?P<z>\d+))?_(?P<grid>\d+)"
+            r"_(?P<well>[A-Z]{1,2}\d\d)f(?P<field>\d{2,4})(?P<channel>d\d)"
+        ),
+        "{plate}_{grid}_{well}f{field}",
+    ),
     "ArrayScan": Scheme(
-        _names(r"(?P<plate>.+)_(?P<well>[A-Z]{1,2}\d\d)f(?P<field>\d{2,3})(?P<channel>d\d)"), "{plate}_{well}f{field}"
+        _names(r"(?P<plate>.+)_(?P<well>[A-Z]{1,2}\d\d)f(?P<field>\d{2,3})(?P<channel>[do]\d)"),
+        "{plate}_{well}f{field}",
     ),
     "IN Cell": Scheme(
         _names(
@@ -101,9 +130,17 @@ INSTRUMENTS = {
     ),
     "Cytation": Scheme(
         _names(
-            r"(?P<well>[A-Z]{1,2}\d{1,2})_(?:\d\d|-\d)_\d_(?P<field>\d+)(?:Z(?P<z>\d+))?_(?P<channel>.+)_(?P<time>\d{3})"
+            r"(?P<well>[A-Z]{1,2}\d{1,2})(?P<roi>ROI\d+)?_(?P<read>\d\d|-\d)_\d_(?P<field>\d+)(?:Z(?P<z>\d+))?"
+            r"_(?P<channel>.+)_(?P<time>\d{3})"
         ),
-        "{well}_{field}",
+        "{well}{roi}_{field}",
+    ),
+    "Cytation, with the read last": Scheme(
+        _names(
+            r"(?P<well>[A-Z]{1,2}\d{1,2})(?P<roi>ROI\d+)?_(?P<field>\d+)(?:Z(?P<z>\d+))?_(?P<channel>\D.*)_\d"
+            r"_(?P<time>\d{3})_(?P<read>\d\d|-\d)"
+        ),
+        "{well}{roi}_{field}",
     ),
 }
 
@@ -113,20 +150,23 @@ def user_scheme(pattern: str) -> Scheme:
 
     It matches the end of a path, with or without the suffix.
     """
-    expression = pattern if "(?P<" in pattern else "".join(map(_piece, re.split(r"(\{[^{}]*\}|\*)", pattern)))
+    pieces = re.split(r"(\{[^{}]*\}|\*)", pattern)
+    expression = pattern if "(?P<" in pattern else "".join(_piece(text, place) for place, text in enumerate(pieces))
     try:
         compiled = re.compile(f"(?:.*/)?(?:{expression})", re.IGNORECASE)
     except re.error as error:
         raise InputError(f"--pattern {pattern} cannot be used: {error.msg}") from error
-    parts = set(compiled.groupindex)
+    parts = {group.partition("__")[0] for group in compiled.groupindex}
     if unknown := parts - set(_PARTS):
         raise InputError(f"--pattern has no part called {min(unknown)}. Its parts are {', '.join(_PARTS)}")
-    if not parts & {"well", "row", "field"} or ("row" in parts) != ("column" in parts):
-        raise InputError("--pattern needs {well}, both {row} and {column}, or {field}, to tell fields apart")
+    if not parts or ("row" in parts) != ("column" in parts):
+        raise InputError(
+            "--pattern needs parts such as {well}, both {row} and {column}, or {field}, to tell files apart"
+        )
     return Scheme(compiled, "{well}_{field}")
 
 
-def _piece(text: str) -> str:
+def _piece(text: str, place: int) -> str:
     if text.startswith("{") and text.endswith("}"):
-        return f"(?P<{text[1:-1]}>{_PARTS.get(text[1:-1], '')})"
+        return f"(?P<{text[1:-1]}__{place}>{_PARTS.get(text[1:-1], '')})"
     return "[^/]*?" if text == "*" else re.escape(text)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from paracount_storage.errors import InputError, reading
 from paracount_storage.indexes import attributes, elements
-from paracount_storage.layouts.assembly import Found, PlaneFile, Site, assemble
+from paracount_storage.layouts.assembly import Found, PlaneFile, Site, assemble, channels_by_action
 from paracount_storage.layouts.folders import IndexedFiles, Listing
 from paracount_storage.layouts.schemes import INSTRUMENTS
 from paracount_storage.layouts.stacks import Stated
@@ -21,23 +21,27 @@ def read_index(index: Path, listing: Listing, label: str) -> Found:
 
     detail = r"measurementdetail\.mrf"
     plate = next((item.get("Name") for item in described(detail, "MeasurementSamplePlate")), None) or label
-    files, planes, failed = IndexedFiles(listing, index), [], {}
+    files, planes, actions, failed = IndexedFiles(listing, index), [], [], {}
     with reading(index.name):
         for _, element in elements(index, ("MeasurementRecord",)):
             record, text = attributes(element), (element.text or "").strip()
             if record.get("Type") == "IMG":
                 depth = int(record["ZIndex"])
                 planes.append(PlaneFile(_site(record, plate), f"ch{record['Ch']}", depth, files.take(text)))
+                actions.append(int(record.get("ActionIndex", 0)))
             elif record.get("Type") == "ERR" and "FieldIndex" in record:
                 failed[_site(record, plate)] = f"the instrument did not record this field: {text}"
         cameras = {item["Ch"]: item for item in described(detail, "MeasurementChannel")}
         settings = {item.get("Ch"): item for item in described(r".*\.mes", "Channel")}
+        planes = channels_by_action(planes, actions)
+        numbers = {plane.channel: plane.channel.removeprefix("ch").partition("_")[0] for plane in planes}
         stated = {
-            f"ch{number}": _stated(cameras[number], settings.get(number, {}))
-            for number in {plane.channel.removeprefix("ch") for plane in planes} & set(cameras)
+            channel: _stated(cameras[number], settings.get(number, {}))
+            for channel, number in numbers.items()
+            if number in cameras
         }
     for name in [name for name in listing.images[index.parent] if name.startswith(INSTRUMENTS["Yokogawa"].calibration)]:
-        listing.remove(index.parent / name)
+        listing.leave_out(index.parent / name, "the instrument's calibration")
     return Found(assemble(planes, "plate" if failed else "listed", stated, failed))
 
 
