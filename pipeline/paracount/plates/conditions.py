@@ -166,22 +166,29 @@ def _by_results(
     wells["series"] = wells["series"].mask(unmatched, -1 - wells.groupby(["series", "group"]).ngroup())
     # A plate can fail merely because two strains' controls were pooled.
     wells = wells[(dosed | controls) & (on_plate | ~results["failed"])]
-    effects = results["percent_inhibition"].mask(results["toxic"].fillna(False)), results["percent_viability"]
-    clear = pd.concat([clear_differences(wells.assign(effect=effect), margin) for effect in effects])
-    condition, variance = Condition(heading, labels, "results"), replicate_variance(wells.assign(effect=effects[0]))
-    if clear.any() and not records:
+    results = results.loc[wells.index]
+    inhibition, viability = results[["percent_inhibition", "percent_viability"]].to_numpy(float, na_value=np.nan).T
+    inhibition = np.where(results["toxic"].fillna(False), np.nan, inhibition)
+    clear = [item for effects in (inhibition, viability) for item in clear_differences(wells, effects, margin).items()]
+    condition, variance = Condition(heading, labels, "results"), replicate_variance(wells, inhibition)
+    if any(replicated for _, replicated in clear) and not records:
         return condition, variance
     # A difference between single wells may be one stray well, so it divides only the compound that shows it.
-    divided = clear.index[clear.astype(bool) | (not records and labels[dosed].value_counts().min() > 1)]
-    if divided.empty and (halves := _halves(layout, heading)).notna().any():
+    divided = [series for series, replicated in clear if replicated or (not records and _recurs(labels[dosed]))]
+    if not divided and layout["concentration"][dosed].isna().any():
         # Steps of a dilution, with one well each, differ only as a trend.
-        halved = wells.assign(group=halves.fillna(-1), effect=effects[0])[
-            halves[wells.index].notna() | wells["control"]
-        ]
-        clear = clear_differences(halved, _BETWEEN_REPEATS)
-        divided = clear.index[clear]
+        halves = _halves(layout, heading)[wells.index]
+        usable = np.where(halves.notna() | wells["control"], inhibition, np.nan)
+        divided = list(clear_differences(wells.assign(group=halves.fillna(-1)), usable, _BETWEEN_REPEATS))
+    if not divided:
+        return None
     chosen = layout["compound"].isin(layout["compound"][wells.index[wells["series"].isin(divided) & ~wells["control"]]])
     return (replace(condition, labels=labels.where(chosen, ""), every=False), variance) if chosen.any() else None
+
+
+def _recurs(labels: pd.Series) -> bool:
+    """Unlike a well's own number or barcode."""
+    return bool(labels.value_counts().min() > 1)
 
 
 def _halves(layout: pd.DataFrame, heading: str) -> pd.Series:

@@ -1,19 +1,26 @@
 """Whether groups of wells that would be pooled have clearly different results."""
 
 from dataclasses import dataclass
+from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from paracount_kernels.backend import Array
+
 # The chance that noise alone makes a column of a map look as if it mattered.
 _FALSE_ALARMS = 0.001
-_LEAST_SD_POINTS = 2
+_LEAST_SD_POINTS = 5
 _FEWEST_DOSES_IN_A_SERIES = 3
 # Values that are more numerous than this among one compound's wells are names of wells, not of groups.
 _MOST_GROUPS = 16
 _WIDEST_GAP_DECADES = 1.01
-_CELL = ["series", "group", "dose"]
+_UNREPLICATED_SD_POINTS = 10
+_HALF_POINTS = 50
+# What one well must differ from another by, since either may be a stray.
+_SINGLE_WELL_POINTS = 50
 
 
 @dataclass(frozen=True)
@@ -24,91 +31,89 @@ class Margin:
     points: float
 
 
-def clear_differences(wells: pd.DataFrame, margin: Margin) -> pd.Series:
+class _Response(NamedTuple):
+    """A group's effect at each dose of its series: between its neighbours' where it lacks that dose, or else NaN."""
+
+    low: Array
+    high: Array
+    wells: Array
+
+
+def clear_differences(wells: pd.DataFrame, effects: Array, margin: Margin) -> dict[int, bool]:
     """By each series in which two groups clearly differ, whether that rests on more than one well of each.
 
-    `wells` has the `series` that a well would be pooled in, its `group`, its `dose` as a logarithm, its `effect` in
-    percent, and whether it is a `control`.
+    `wells` has the `series` that a well would be pooled in, its `group`, its `dose` as a logarithm, and whether it is
+    a `control`. `effects` are in percent.
     """
-    wells = wells.dropna(subset="effect")
-    variance = replicate_variance(wells)
-    wells = wells[wells.groupby("series")["group"].transform("nunique").between(2, _MOST_GROUPS)]
-    if wells.empty:
-        return pd.Series(dtype=bool)
-    pairs = _compared(_brackets(wells), variance)
-    series = pairs["series_doses"] >= _FEWEST_DOSES_IN_A_SERIES
-    size = pairs["total"].abs()
-    large = (size / pairs["doses"] >= margin.points) | (series & (size * pairs["step"] >= 100 * np.log10(margin.fold)))
-    certain = size >= -ndtri(_FALSE_ALARMS / 2 / max(len(pairs), 1)) * np.sqrt(pairs["variance"])
-    # A stray well is no second curve, so a series must still differ without the dose at which it differs most.
-    rest = size - pairs["highest"].where(pairs["total"] > 0, -pairs["lowest"])
-    broad = (pairs["doses"] >= _FEWEST_DOSES_IN_A_SERIES) & (
-        rest >= np.maximum(size / 4, 2 * np.sqrt(pairs["variance"]))
+    variance, finite = replicate_variance(wells, effects), np.isfinite(effects)
+    series, groups, doses, controls = (
+        wells[name].to_numpy()[finite] for name in ("series", "group", "dose", "control")
     )
-    # Two wells have their mean as their median, so one stray well must not be enough there either.
-    replicated = series | ((pairs["wells"] > 1) & pairs["apart"])
-    clear = large & certain & (broad | (~series & (replicated | (pairs["wells"] == 1) & (size >= 50))))
-    return replicated[clear].groupby("series").any()
+    # Beyond none and all, a sample's effect is only noise.
+    effects = np.where(controls, effects[finite], effects[finite].clip(0, 100))
+    order = np.argsort(series, kind="stable")
+    parts = np.split(order, np.flatnonzero(np.diff(series[order])) + 1)
+    sizes = np.array([len(set(groups[rows])) for rows in parts])
+    tested = (sizes > 1) & (sizes <= _MOST_GROUPS)
+    least_z = -ndtri(_FALSE_ALARMS / max((sizes * (sizes - 1))[tested].sum(), 1))
+    clear = {}
+    for rows in (parts[number] for number in np.flatnonzero(tested) if np.ptp(effects[parts[number]]) >= margin.points):
+        levels, members = np.unique(doses[rows]), [rows[groups[rows] == group] for group in set(groups[rows])]
+        responses = [_response(doses[each], effects[each], levels) for each in members]
+        for (first, one), (second, other) in combinations(zip(members, responses, strict=True), 2):
+            gap = _gap(one, other, levels, margin, variance, least_z)
+            replicated = len(levels) >= _FEWEST_DOSES_IN_A_SERIES or (
+                min(len(first), len(second)) > (2 if controls[rows[0]] else 1)
+                and _apart(effects[first], effects[second], gap)
+            )
+            single = min(len(first), len(second)) <= len(levels) and gap >= _SINGLE_WELL_POINTS
+            if gap and (replicated or single):
+                clear[series[rows[0]]] = replicated or clear.get(series[rows[0]], False)
+    return clear
 
 
-def replicate_variance(wells: pd.DataFrame) -> float:
+def replicate_variance(wells: pd.DataFrame, effects: Array) -> float:
     """Cured wells hardly vary, so it is at least that of the controls."""
-    cells = (
-        wells.dropna(subset="effect")
-        .groupby(_CELL)
-        .agg(variance=("effect", "var"), size=("effect", "size"), control=("control", "all"))
-    )
-    pooled = [
-        np.average(part["variance"], weights=part["size"] - 1)
-        for part in (cells.dropna(), cells[cells["control"]].dropna())
-        if len(part)
-    ]
-    return float(max([_LEAST_SD_POINTS**2, *pooled])) if pooled else 10.0**2
+    finite = np.isfinite(effects)
+    places = np.column_stack([wells[name].to_numpy(float) for name in ("series", "group", "dose")])[finite]
+    _, firsts, cells, sizes = np.unique(places, axis=0, return_index=True, return_inverse=True, return_counts=True)
+    squares = np.bincount(cells, (effects[finite] - (np.bincount(cells, effects[finite]) / sizes)[cells]) ** 2)
+    parts = sizes > 1, (sizes > 1) & wells["control"].to_numpy(bool)[finite][firsts]
+    pooled = [squares[part].sum() / (sizes[part] - 1).sum() for part in parts if part.any()]
+    return float(max(_LEAST_SD_POINTS**2, *pooled) if pooled else _UNREPLICATED_SD_POINTS**2)
 
 
-def _brackets(wells: pd.DataFrame) -> pd.DataFrame:
-    """Each group's effect at every dose of its series: between its neighbours', where it lacks that dose."""
-    cells = wells.groupby(_CELL)["effect"].agg(["median", "size", "min", "max"]).reset_index()
-    doses = cells[["series", "dose"]].drop_duplicates()
-    by_series = doses.groupby("series")["dose"]
-    count = by_series.transform("size")
-    doses = doses.assign(
-        series_doses=count, step=(by_series.transform("max") - by_series.transform("min")) / (count - 1)
-    )
-    grid = doses.merge(cells[["series", "group"]].drop_duplicates()).merge(cells.assign(at=cells["dose"]), how="left")
-    grid = grid.sort_values(_CELL)
-    measured = grid.groupby(["series", "group"])[["median", "size", "at"]]
-    below, above = measured.ffill(), measured.bfill()
-    grid = grid.assign(
-        low=np.minimum(below["median"], above["median"]),
-        high=np.maximum(below["median"], above["median"]),
-        size=np.minimum(below["size"], above["size"]),
-    )
-    return grid[above["at"] - below["at"] <= _WIDEST_GAP_DECADES]
+def _response(doses: Array, effects: Array, levels: Array) -> _Response:
+    tested, wells = np.unique(doses, return_counts=True)
+    ranked, starts = effects[np.lexsort((effects, doses))], np.cumsum(wells) - wells
+    medians = (ranked[starts + (wells - 1) // 2] + ranked[starts + wells // 2]) / 2
+    below = (np.searchsorted(tested, levels, "right") - 1).clip(0)
+    above = np.searchsorted(tested, levels).clip(max=len(tested) - 1)
+    between = (tested[0] <= levels) & (levels <= tested[-1]) & (tested[above] - tested[below] <= _WIDEST_GAP_DECADES)
+    low, high = np.where(between, np.sort([medians[below], medians[above]], axis=0), np.nan)
+    return _Response(low, high, np.minimum(wells[below], wells[above]))
 
 
-def _compared(grid: pd.DataFrame, variance: float) -> pd.DataFrame:
-    """A row for each two groups of a series, summed over the doses at which both are known."""
-    pairs = grid.merge(grid.drop(columns=["series_doses", "step"]), on=["series", "dose"], suffixes=("", "_other"))
-    pairs = pairs[pairs["group"] < pairs["group_other"]]
-    pairs = pairs.assign(
-        gap=(pairs["low"] - pairs["high_other"]).clip(lower=0) - (pairs["low_other"] - pairs["high"]).clip(lower=0),
-        variance=variance / pairs["size"] + variance / pairs["size_other"],
-        wells=np.minimum(pairs["size"], pairs["size_other"]),
-    )
-    nearest = np.maximum(pairs["min"] - pairs["max_other"], pairs["min_other"] - pairs["max"])
-    return (
-        pairs.assign(apart=nearest > pairs["gap"].abs() / 3)
-        .groupby(["series", "group", "group_other"])
-        .agg(
-            total=("gap", "sum"),
-            highest=("gap", "max"),
-            lowest=("gap", "min"),
-            doses=("gap", "size"),
-            variance=("variance", "sum"),
-            wells=("wells", "sum"),
-            apart=("apart", "any"),
-            series_doses=("series_doses", "first"),
-            step=("step", "first"),
-        )
-    )
+def _gap(one: _Response, other: _Response, levels: Array, margin: Margin, variance: float, least_z: float) -> float:
+    """The mean difference in points at the doses where both are known, or 0 unless it is both large and certain."""
+    gaps = (one.low - other.high).clip(0) - (other.low - one.high).clip(0)
+    both = np.isfinite(gaps)
+    gaps = gaps[both] * np.sign(gaps[both].sum())
+    total, error = gaps.sum(), np.sqrt(variance * (1 / one.wells + 1 / other.wells)[both].sum())
+    if total <= least_z * error:
+        return 0
+    large = gaps.mean() >= margin.points
+    if len(levels) >= _FEWEST_DOSES_IN_A_SERIES:
+        # The area between two whole curves is the logarithm of their shift, whatever their slope. Noisy controls
+        # lift a flat line, which is no shift.
+        rises = max(np.ptp(response.low[both]) for response in (one, other)) >= _HALF_POINTS
+        large |= rises and total / 100 * np.ptp(levels) / (len(levels) - 1) >= np.log10(margin.fold)
+        # A stray well is no second curve, so they must still differ without the dose at which they differ most.
+        large &= len(gaps) >= _FEWEST_DOSES_IN_A_SERIES and total - gaps.max() >= max(total / 4, 2 * error)
+    return float(gaps.mean()) if large else 0
+
+
+def _apart(first: Array, second: Array, gap: float) -> bool:
+    """Two wells have their mean as their median, which one stray well would move."""
+    (first_low, first_high), (second_low, second_high) = (np.percentile(each, (10, 90)) for each in (first, second))
+    return bool(max(first_low - second_high, second_low - first_high) > gap / 3)
