@@ -86,8 +86,8 @@ def test_short_names_keep_the_pictures_of_the_first_release():
 
 
 def test_folders_named_in_latin_1_and_control_characters(tmp_path):
-    images, out = save_fields(tmp_path / LATIN_1 / "in", "a\r\nb", "c\x1b\x07", "d\re"), tmp_path / LATIN_1 / LATIN_1
-    (images / "bad.tif").write_bytes(b"")
+    images, out = save_fields(tmp_path / LATIN_1 / "in", LATIN_1, "c\x1b\x07", "d\re"), tmp_path / LATIN_1 / LATIN_1
+    (images / f"bad {LATIN_1}.tif").write_bytes(b"")
     (plate_map := tmp_path / f"{LATIN_1}.csv").write_text("well,compound\nA01,x\n")
     words = ["leishmania", images, "-o", out, "--pixel-size", "0.5", "--overlays", "--labels", "--geojson"]
     strict = os.environ | {"PYTHONIOENCODING": "ascii:strict"}
@@ -95,6 +95,7 @@ def test_folders_named_in_latin_1_and_control_characters(tmp_path):
     assert done.returncode == 3, done.stderr
     again = run(images, out)
     assert again.run["fields_reused"] == 3
+    assert "José.tif" in again.fields["error"].dropna().item()
     assert paracount.report(out).fields["field"].tolist() == again.fields["field"].tolist()
     assert paracount.load(out).fields["hosts"].sum() == len(paracount.load(out).hosts) > 0
     wells = save_fields(tmp_path / "wells", "P1_A01_s1")

@@ -8,6 +8,8 @@ from functools import partial
 from queue import SimpleQueue
 from typing import Any
 
+from paracount_storage.names import valid_text
+
 # A few tenths of a second of work, beside which the cost of sending it to another process is small.
 _BUNDLE_PIXELS, _BUNDLE_TASKS = 12_000_000, 32
 
@@ -21,7 +23,7 @@ class Failure:
     @property
     def line(self) -> str:
         """The cause as a table can hold it, whatever the names of files in it."""
-        return " ".join(self.cause.encode(errors="surrogateescape").decode(errors="backslashreplace").split())
+        return " ".join(valid_text(self.cause).split())
 
 
 class WorkersDiedError(Exception):
