@@ -84,6 +84,7 @@ def assert_right(compounds, unit="uM"):
         "concentation (uM)",
         "浓度 (μM)",
         "Menge_uM",
+"concentration u M",
     ],
 )
 def test_doses_under_any_heading(judge, heading):
@@ -289,6 +290,13 @@ def test_idle_columns_leave_a_map_with_no_doses_alone(judge):
     wells["parasites_left"] = wells["parasites_left"].mask(wells["role"] == "sample", 0.2)
     plate_map = as_map(wells).drop(columns="concentration").assign(**idle_columns(wells, np.random.default_rng(0)))
     assert judge(wells, plate_map)["wells"].to_dict() == {"x": 48}
+
+
+def test_other_columns_where_controls_or_wells_are_missing(judge):
+    wells = demo_plate().assign(unit="uM")
+    plate_map = as_map(wells).assign(**idle_columns(wells, np.random.default_rng(0)))
+    assert judge(wells, plate_map[plate_map["role"] == "sample"])["call"].isna().all()
+    assert_right(judge(wells, plate_map[plate_map["well"] < "G"]))
 
 
 def test_the_summary_names_the_columns_and_the_option_stays_with_the_results(tmp_path, capsys):

@@ -126,8 +126,8 @@ def _list_rows(sheet: Sheet, header_row: int, stated: Stated) -> Iterator[tuple[
         wells = _wells_named(*(place.text for place in places))
         if len(wells) > _MOST_WELLS_IN_A_CELL:
             raise InputError(f"{places[0].place} names the same wells again and again")
-        if dispensed and not places[0].text and not any(sheet.rows[row][2:]):
-            continue  # A footer, such as the instrument's serial number.
+        if dispensed and not wells and (sum(map(bool, sheet.rows[row])) < 3 or is_dispensers(sheet.rows[row])):
+            continue  # A footer, such as the instrument's serial number, or the next section's header.
         said = set(sheet.rows[row]) - {""}
         # Notes, subtitles and sums are passed over. A lone mistyped well loses nothing either.
         if not wells and len(said) > 1 and not _SUMS & {text.casefold().rstrip(":") for text in said}:

@@ -82,9 +82,14 @@ _UNTREATED = re.compile(f"{_CONTROL}(?:{_CONTROL}|cells|macrophages|only|alone|w
 _STRENGTH = re.compile(r"[0-9][0-9.,]* ?%")
 
 
+def _plain_heading(heading: str) -> str:
+    """`u M` is not molar."""
+    return re.sub(r"(?<![^\W_])([muμnp])[ _]M\b", r"\1M", unicodedata.normalize("NFKC", heading))
+
+
 def split_heading(heading: str) -> tuple[str, str]:
     """The words of a heading, and the unit that ends it as in `Conc. (nM)` or `dose_uM`."""
-    heading = unicodedata.normalize("NFKC", heading)
+    heading = _plain_heading(heading)
     if match := re.fullmatch(r"(.*?)[(\[](.*)[)\]]", heading):
         return match[1], match[2].strip()
     match = re.fullmatch(r"([a-z0-9 .]+?|[a-z0-9_]+?)(?: in)?[ _,/]+([^ ]+)", heading, re.IGNORECASE)
@@ -93,10 +98,11 @@ def split_heading(heading: str) -> tuple[str, str]:
 
 def unit_in_heading(heading: str) -> str:
     """A unit of concentration anywhere in it, as in `[drug] uM`."""
-    words = re.findall(r"[^\W\d_]+(?:/[^\W\d_]+)?", unicodedata.normalize("NFKC", heading))
+    last = split_heading(heading)[1]
+    words = re.findall(r"[^\W\d_]+(?:/[^\W\d_]+)?", _plain_heading(heading).removesuffix(f"({last})"))
     # As typed, `mm`, `nm` and `pm` are lengths and times, and a lone M is a unit only at the end.
-    units = (word for word in words if is_unit(word) and word not in ("mm", "nm", "pm", "m"))
-    return next((unit for unit in units if unit != "M" or unit == words[-1]), "")
+    units = (word for word in (last, *words) if is_unit(word) and word not in ("mm", "nm", "pm", "m"))
+    return next((unit for unit in units if unit != "M" or unit == last), "")
 
 
 @lru_cache(maxsize=4096)
