@@ -84,7 +84,7 @@ def assert_right(compounds, unit="uM"):
         "concentation (uM)",
         "浓度 (μM)",
         "Menge_uM",
-"concentration u M",
+        "concentration u M",
     ],
 )
 def test_doses_under_any_heading(judge, heading):

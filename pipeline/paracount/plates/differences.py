@@ -56,7 +56,7 @@ def clear_differences(wells: pd.DataFrame, effects: Array, margin: Margin) -> di
     sizes = np.array([len(set(groups[rows])) for rows in parts])
     tested = (sizes > 1) & (sizes <= _MOST_GROUPS)
     least_z = -ndtri(_FALSE_ALARMS / max((sizes * (sizes - 1))[tested].sum(), 1))
-    clear = {}
+    clear: dict[int, bool] = {}
     for rows in (parts[number] for number in np.flatnonzero(tested) if np.ptp(effects[parts[number]]) >= margin.points):
         levels, members = np.unique(doses[rows]), [rows[groups[rows] == group] for group in set(groups[rows])]
         responses = [_response(doses[each], effects[each], levels) for each in members]

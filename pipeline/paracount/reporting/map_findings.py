@@ -5,7 +5,7 @@ import pandas as pd
 from paracount.plates.exclusions import rows_among
 from paracount.reporting.findings import Notice, Run, Tables, places
 from paracount_storage.map_columns import MAP_COLUMNS, option
-from paracount_storage.map_words import CONDITION, EMPTY, IGNORE, INFECTED
+from paracount_storage.map_words import CONDITION, EMPTY, IGNORE, INFECTED, MEANINGS
 from paracount_storage.phrases import counted, some
 
 _KEYS = ["plate", "well"]
@@ -38,7 +38,10 @@ def _columns_used(layout: pd.DataFrame, run: Run) -> str:
     meanings = run.get("map_columns") or {name: name for name in MAP_COLUMNS[:-1] if layout[name].notna().any()}
     meanings = {heading: meaning for heading, meaning in meanings.items() if meaning != IGNORE}
     meanings |= dict.fromkeys(run.get("map_conditions", ()), CONDITION)
-    used = [heading if heading.casefold() == name else f"{heading} as {name}" for heading, name in meanings.items()]
+    ordered = sorted(
+        meanings.items(), key=lambda item: MEANINGS.index(item[1]) if item[1] in MEANINGS else len(MEANINGS)
+    )
+    used = [heading if heading.casefold() == name else f"{heading} as {name}" for heading, name in ordered]
     unused = some((name for name in layout if name not in {"plate", *MAP_COLUMNS, *meanings}), 40)
     return f"Map columns used: {', '.join(used)}." + (unused and f" Only copied to wells.csv: {unused}.")
 
