@@ -60,13 +60,20 @@ def _counts_verdict(wells: pd.DataFrame, notices: list[Notice]) -> Verdict:
     figures = {"fields counted": fields, "host cells": hosts, "infected": infected, "parasites in hosts": parasites}
     return Verdict(
         "note" if hosts else "problem",
-        f"{100 * infected / hosts:.1f}% of {counted(hosts, 'host cell')} infected."
-        if hosts
-        else "No host cell was counted.",
+        _counts_headline(wells[wells["hosts"] > 0]) if hosts else "No host cell was counted.",
         "With a plate map (--plate-map), the report also judges the controls and the compounds.",
         {caption: f"{value:,}" for caption, value in figures.items()},
         notices,
     )
+
+
+def _counts_headline(wells: pd.DataFrame) -> str:
+    """Wells and samples may have been treated differently, so they get no common percentage."""
+    hosts, shares = counted(wells["hosts"].sum(), "host cell"), wells["percent_infected"]
+    if len(wells) == 1:
+        return f"{shares.iloc[0]:.1f}% of {hosts} infected."
+    samples = counted(len(wells), "well" if wells["well"].notna().all() else "sample")
+    return f"{shares.min():.1f}% to {shares.max():.1f}% infected in {samples}, with {hosts} in all."
 
 
 def _quality(plates: pd.DataFrame) -> tuple[Level, str]:

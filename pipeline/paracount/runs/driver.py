@@ -78,6 +78,7 @@ def _counted(
         "paracount_version": __version__,
         "settings": settings,
         "gaps": surveyed.gaps,
+        "left_out": surveyed.left_out_files,
         "formulas": assay.formulas,
         "device": placement.backend.name,
         "started": datetime.now(UTC).isoformat(timespec="seconds"),

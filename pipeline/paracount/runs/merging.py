@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import fields
-from os.path import commonpath
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +38,7 @@ def merged(runs: Mapping[Path, Results], *, new_map: bool) -> Results:
     run = {name: value for record in reversed(records) for name, value in record.items()} | {
         "settings": records[0]["settings"] | {"inputs": inputs, "merged": list(map(str, runs))},
         "gaps": list(dict.fromkeys(gap for record in records for gap in record.get("gaps", ()))),
+        "left_out": [entry for record in records for entry in record.get("left_out", ())],
         "calibration": [entry for record in records for entry in record["calibration"]],
         "files": list(dict.fromkeys(file for record in records for file in record["files"] if "/" not in file)),
         **{name: round(sum(record[name] for record in records), 2) for name in ("tiles", "seconds")},
@@ -78,9 +79,10 @@ def _distinct_names(runs: Mapping[Path, Results]) -> dict[Path, dict[str, str]]:
     }
     sources = {path: tuple(results.run["settings"]["inputs"]) for path, results in runs.items()}
     owners = Counter(place for place, _ in {(tuple(place), sources[path]) for path in runs for place in places[path]})
-    shared = {specimen for (specimen, _), count in owners.items() if count > 1}
-    root = Path(commonpath([path.parent for path in runs]))
-    labels = {sources[path]: path.relative_to(root).as_posix() for path in reversed(list(runs))}
+    shared = {specimen for (specimen, _), number in owners.items() if number > 1}
+    # As few folders as tell the runs apart, since those above may name people.
+    depth = next(depth for depth in count(1) if len({path.parts[-depth:] for path in runs}) == len(runs))
+    labels = {sources[path]: "/".join(path.parts[-depth:]).lstrip("/") for path in reversed(list(runs))}
     return {
         path: {name: f"{labels[sources[path]]}/{name}" for name, _ in places[path] if name in shared} for path in runs
     }

@@ -18,7 +18,7 @@ from paracount_storage.naming.views import false_well_row, settle_views
 from paracount_storage.slides import apart_if_slide
 from paracount_storage.sources import Image
 
-_UNNAMED = "unnamed"
+_UNNAMED, _SAMPLED = "unnamed", 16
 
 
 def loose_fields(batch: Batch, label: str, prefix: str, named: Collection[str], *, smears: bool) -> Found:
@@ -94,16 +94,25 @@ def _without_merged_copies(planes: Sequence[PlaneFile]) -> tuple[list[PlaneFile]
 
 def _ome_sets(names: Sequence[Name]) -> dict[ImageFile, list[Image]]:
     """OME-TIFF images can be spread over files, each of which describes them all. One file speaks for each set."""
-    sets, claimed = {}, set[Path]()
     files = [name.file for name in names if name.file and not (name.parts and name.parts[-1].role is Role.CHANNEL)]
+    marked = [file for file in files if ".ome" in file.path.name.lower()]
+    # Opening every file of a plate takes seconds, so a few show whether those with no `.ome` need it.
+    if not any(_spread_images(file) for file in files[:: len(files) // _SAMPLED + 1]):
+        files = marked
+    sets, claimed = {}, set[Path]()
     for file in sorted(files, key=lambda file: not file.path.name.lower().endswith(COMPANION)):
-        if file.path not in claimed:
-            with suppress(InputError):
-                images = file.images()
-                if (members := {path for image in images for path in image.source.files()}) - {file.path}:
-                    sets[file] = images
-                    claimed |= members
+        if file.path not in claimed and (images := _spread_images(file)):
+            sets[file] = images
+            claimed |= {path for image in images for path in image.source.files()}
     return sets
+
+
+def _spread_images(file: ImageFile) -> list[Image]:
+    with suppress(InputError):
+        images = file.images()
+        if any(path != file.path for image in images for path in image.source.files()):
+            return images
+    return []
 
 
 def _holders(file: ImageFile, images: Sequence[Image], by_path: dict[Path, Name]) -> list[Name]:

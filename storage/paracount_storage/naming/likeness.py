@@ -40,6 +40,8 @@ class Thumbnail:
 
     pixels: Pixels
     aspect: float
+    # The suffix of its file, and which way up it is stored.
+    form: tuple[str, int]
     colour: bool
     is_mask: bool
     is_blank: bool
@@ -67,13 +69,13 @@ class Pictures:
 
     def compare(self, first: ImageFile | None, second: ImageFile | None) -> Likeness:
         one, other = self.thumbnail(first), self.thumbnail(second)
-        if not (first and second and one and other) or one.is_blank or other.is_blank:
+        if not (one and other) or one.is_blank or other.is_blank:
             return Likeness.UNKNOWN
         if abs(one.aspect / other.aspect - 1) > 0.02:
             return Likeness.DIFFERENT
         correlations = [float(np.mean(a * b)) for a, b in zip(one.bands, other.bands, strict=True)]
-        # Saving in another format loses a little.
-        if correlations[0] > (0.9999 if first.path.suffix == second.path.suffix else 0.97):
+        # Saving a picture again in another form loses a little, and an instrument saves all its planes in one.
+        if correlations[0] > (0.9999 if one.form == other.form else 0.95):
             return Likeness.IDENTICAL
         if correlations[1] > _ALIKE_CORRELATION:
             return Likeness.ALIKE
@@ -107,8 +109,11 @@ def _thumbnail(file: ImageFile) -> Thumbnail | None:
         return None
     grey = np.mean(_inside_eyepiece(planes) if colour else planes, axis=0, dtype=np.float32)
     shrunk = cv2.resize(grey, (min(_SIDE_PX, *grey.shape),) * 2, interpolation=cv2.INTER_AREA)
+    form = file.path.suffix, field.plane(channels[0]).source.header.orientation
     pixels = cv2.resize(shrunk, (_SIDE_PX, _SIDE_PX))
-    return Thumbnail(pixels, width / height, colour, _is_mask(planes), _is_blank(shrunk), _is_bright_field(shrunk))
+    return Thumbnail(
+        pixels, width / height, form, colour, _is_mask(planes), _is_blank(shrunk), _is_bright_field(shrunk)
+    )
 
 
 def _inside_eyepiece(colours: list[Pixels]) -> list[Pixels]:

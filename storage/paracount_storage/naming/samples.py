@@ -47,13 +47,17 @@ def _settle_sites(names: Sequence[Name], smears: bool) -> None:
     for name in names:
         last_site = max((place for place, part in enumerate(name.parts) if part.role in _SITES), default=-1)
         after = [part for part in name.parts[last_site + 1 :] if part.role in _LABELS]
-        numbers = [part for part in after if part.role is Role.NUMBER]
+        words = {part.start for part in after if part.role is Role.WORD and not re.fullmatch("[a-z]", part.text)}
+        numbers = [part for part in after if part.role is Role.NUMBER and part.stop not in words]
         following = [part for part in numbers if part is after[0] and last_site >= 0]
         is_settled = last_site >= 0 and not smears and name.parts[last_site] in varying
         numbers = following + ([] if is_settled else [part for part in numbers if part in varying][-1:])
         is_letter = after and re.fullmatch("[a-z]" if len(name.parts) > 1 else "[A-Za-z]", after[-1].text)
         for part in numbers + (after[-1:] if is_letter else []):
             part.role = Role.SITE
+        for word, number in pairwise(name.parts):
+            if word.role is Role.WORD and number in numbers and word.stop == number.start and name.having(Role.WELL):
+                word.role = Role.SITE
 
 
 def _recurs(names: Sequence[Name], *roles: Role) -> bool:
@@ -172,29 +176,37 @@ def _conditions(names: Sequence[Name], smears: bool) -> dict[Name, str]:
     """Whatever is not the site tells samples apart, unless it is a remark on single pictures."""
     _settle_sites(names, smears)
     placed = [name for name in names if name.having(*_SITES)]
-    needed = _recurs(placed, *_LABELS)
     fields: dict[str, set[tuple[str, ...]]] = defaultdict(set)
     for name in names:
         for value in name.values(*_LABELS):
             fields[value].add(name.without(*VIEW))
-    labels = {}
-    for name in names:
-        site = next((part.start for part in name.having(*_SITES)), len(name.text))
-        labels[name] = [
+    remarks = {name: _after_site(name) for name in placed}
+    bare = {
+        tuple(part.value for part in name.parts if part.role not in VIEW and part not in remarks[name])
+        for name in placed
+    }
+    are_remarks = len(bare) == len({name.without(*VIEW) for name in placed})
+    labels = {
+        name: [
             part
             for part in name.having(*_LABELS)
-            if part.start < site
-            or part.role in (Role.CONDITION, Role.DATE)
-            or (needed if smears else needed or len(fields[part.value]) > 1)
+            if not (are_remarks and part in remarks.get(name, ()) and (smears or len(fields[part.value]) == 1))
         ]
+        for name in names
+    }
     days = {} if smears else _days(names)
     keys = {name: (*(part.value for part in parts), days.get(name)) for name, parts in labels.items()}
-    if len(set(keys.values())) < 2 or (smears and not _several_slides(keys, needed)):
+    if len(set(keys.values())) < 2 or (smears and not _several_slides(keys, _recurs(placed, *_LABELS))):
         return {}
     spellings: dict[object, str] = {}
     for name, parts in labels.items():
         spellings.setdefault(keys[name], "_".join(filter(None, (_as_condition(name, parts), days.get(name)))))
     return {name: spellings[key] for name, key in keys.items()}
+
+
+def _after_site(name: Name) -> list[Part]:
+    site = name.having(*_SITES)[0]
+    return [part for part in name.having(Role.WORD, Role.NUMBER) if part.start > site.start]
 
 
 def _days(names: Sequence[Name]) -> dict[Name, str]:
@@ -204,8 +216,8 @@ def _days(names: Sequence[Name]) -> dict[Name, str]:
     return days if len(set(days.values())) > 1 else {}
 
 
-def _several_slides(keys: dict[Name, tuple[str | None, ...]], needed: bool) -> bool:
+def _several_slides(keys: dict[Name, tuple[str | None, ...]], sites_recur: bool) -> bool:
     """A folder of smears is one slide, however its pictures are named, unless the names clearly say otherwise."""
     stated = {name.values(Role.CONDITION, Role.DATE) for name in keys} - {()}
     sizes = Counter(key for name, key in keys.items() if any(key) and name.having(*_SITES))
-    return needed or len(stated) > 1 or (len(sizes) > 1 and max(sizes.values()) > 1)
+    return sites_recur or len(stated) > 1 or (len(sizes) > 1 and max(sizes.values()) > 1)
