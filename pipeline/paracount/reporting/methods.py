@@ -49,6 +49,7 @@ def _screen_methods(tables: Tables, run: Run) -> list[str]:
     failed, fitted = (plates["quality"] == "failed").sum(), compounds["ec50_quality"].notna().any()
     return [
         f"On each plate, the {_MEASURES[criteria['measure']]} was scaled between the mean of its infected controls "
+        f"{'of the same condition ' if 'controls_of' in plates else ''}"
         f"(0% inhibition) and {cleared or 'zero'} (100%), and viability was the number of host cells per field "
         "relative to the infected controls.",
         "Plate quality was assessed by Z' = 1 - 3 (SD1 + SD2) / |mean1 - mean2| between these controls."
