@@ -92,7 +92,7 @@ def test_an_iphones_pictures_fail_until_they_are_converted(tmp_path, capsys):
     for path in (picture.with_suffix(".HEIC"), tmp_path / "in/other/IMG_0001.HEIC"):
         path.write_bytes(b"\0\0\0\x18ftypheic")
     assert run_command("malaria", tmp_path / "in", "-o", tmp_path / "out") == 3
-    assert "IMG_0001.HEIC is HEIC" in capsys.readouterr().err
+    assert "IMG_0001.HEIC is left out" in capsys.readouterr().err
     slides = paracount.load(tmp_path / "out").slides.set_index("slide")
     assert slides["failed_fields"].to_dict() == {"other": 1, picture.parent.name: 0}
     assert slides["parasitaemia"].isna()["other"]

@@ -108,7 +108,7 @@ def test_python(page, in_laboratory):
 
 
 def test_plate_maps(tmp_path):
-    maps = blocks(ROOT / "docs/plates.md", "")
+    maps = blocks(ROOT / "docs/plate-maps.md", "")
     assert maps
     for text in maps:
         (tmp_path / "map.csv").write_text(text)

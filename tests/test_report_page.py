@@ -167,7 +167,7 @@ def test_a_report_without_a_map(browser, tmp_path, wells, code):
         (plate / "P1_A01_s1_ch1.tif").write_bytes(b"")
     assert run_command("leishmania", plate, "-o", tmp_path / "out", *FILE_CHANNELS, "--pixel-size", 0.5) == code
     with opened(browser, tmp_path / "out") as page:
-        expect(page.locator("#verdict")).to_contain_text("is empty" if code else "host cells infected")
+        expect(page.locator("#verdict")).to_contain_text("is empty" if code else "% infected in 2 ")
         page.click("#well-table tbody tr >> nth=-1")
         expect(page.locator("#well img")).to_have_count(0 if code else 1)
 

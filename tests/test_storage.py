@@ -498,8 +498,8 @@ def test_blocks_of_wells():
 def test_names_stay_text_in_a_csv(tmp_path):
     names = ["=1+1", "@x", "-2", "'=a", "007", "1E5", "NA", 'a,"b"\nc']
     folder = ResultsFolder(tmp_path)
-    folder.write_table("fields.csv", pd.DataFrame({"field": pd.array(names, "string"), "hosts": -1}))
-    folder.write_record({"paracount_version": "0", "settings": {}, "files": [], "complete": True})
-    assert (tmp_path / "fields.csv").read_text().splitlines()[1:4] == ["'=1+1,-1", "'@x,-1", "'-2,-1"]
-    assert folder.read_table("fields.csv")["field"].tolist() == names
+    folder.write_table("names.csv", pd.DataFrame({"field": pd.array(names, "string"), "hosts": -1}))
+    folder.write_record({"paracount_version": "0", "settings": {}, "files": [], "complete": False})
+    assert (tmp_path / "names.csv").read_text().splitlines()[1:4] == ["'=1+1,-1", "'@x,-1", "'-2,-1"]
+    assert folder.read_table("names.csv", unfinished=True)["field"].tolist() == names
     assert json.loads((tmp_path / "run.json").read_text())["format_version"] == 1

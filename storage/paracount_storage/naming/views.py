@@ -160,7 +160,7 @@ def _settle_by_pictures(names: Sequence[Name], column: Column, pictures: Picture
 
     def needs_a_look(name: Name, part: Part) -> bool:
         is_camera_number = part.role in (Role.COUNTER, Role.STAMP)
-        if part.role in VIEW or (smears and is_camera_number):
+        if part.role in VIEW or (smears and (is_camera_number or len(name.parts) == 1 or name.having(Role.CHANNEL))):
             return False
         return not (name.having(Role.CHANNEL) and (is_camera_number or part in name.plate_parts))
 
