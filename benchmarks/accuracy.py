@@ -16,10 +16,10 @@ import pandas as pd
 
 import paracount
 from paracount.cli import app
-from paracount.plates.infection import pool_wells
-from paracount.plates.smears import pool_slides
-from paracount_storage.names import split_last_token
-from paracount_storage.results import ResultsFolder, table_files
+from paracount.readouts.slides.parasitaemia import pool_slides
+from paracount.readouts.wells.infection import pool_wells
+from paracount_storage.images.names import split_last_token
+from paracount_storage.results.folder import ResultsFolder, table_files
 
 
 def main(folds, assay, images, _, output, *options):

@@ -6,8 +6,8 @@ import time
 import numpy as np
 import pandas as pd
 
-from paracount.plates.compounds import compound_table
-from paracount.plates.criteria import Criteria
+from paracount.readouts.wells.compounds import compound_table
+from paracount.readouts.wells.criteria import Criteria
 
 # By kind, the ranges of the slope, of the top plateau, and of the EC50's place among the log doses.
 KINDS = {

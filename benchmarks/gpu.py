@@ -26,7 +26,7 @@ from fields import plate_of, simulated_fields
 from timing import PARACOUNT, STAINS, marginal
 
 import paracount
-from paracount.simulation.scene import Scene
+from paracount.assays.leishmania.simulation.scene import Scene
 from paracount_kernels.backend import Backend, select_backend
 
 LEAST_OVER_CUCIM, LEAST_OVER_CPU, GIGAPIXELS_A_SECOND = 2, 5, 1

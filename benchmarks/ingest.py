@@ -21,9 +21,9 @@ import tifffile
 from timing import PARACOUNT, measure
 
 import paracount
-from paracount.simulation.infection import simulate_field
-from paracount.simulation.scene import Scene
-from paracount_storage.stores.shards import compress
+from paracount.assays.leishmania.simulation.field import simulate_field
+from paracount.assays.leishmania.simulation.scene import Scene
+from paracount_storage.ome_zarr.shards import compress
 from paracount_storage.wells import well_name
 
 MOST_INSPECT_SECONDS, MOST_RATIO, MOST_GROWTH = 5, 1.5, 1.25

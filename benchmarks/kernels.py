@@ -10,9 +10,9 @@ import skimage.segmentation
 from scipy import ndimage
 from sklearn.svm import SVC
 
-from paracount.engine.running import start_engine
-from paracount.simulation.infection import simulate_field
-from paracount.simulation.scene import Scene
+from paracount.assays.leishmania.simulation.field import simulate_field
+from paracount.assays.leishmania.simulation.scene import Scene
+from paracount.run.workers import start_engine
 from paracount_kernels import filters, scale_space, thresholds
 from paracount_kernels.backend import select_backend
 from paracount_kernels.radial import Rings, circles

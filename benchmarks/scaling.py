@@ -29,10 +29,10 @@ import psutil
 import tifffile
 from timing import PARACOUNT, STAINS, measure
 
-from paracount.simulation.infection import simulate_field
-from paracount.simulation.scene import Scene
-from paracount.simulation.smears.field import simulate_smear
-from paracount.simulation.smears.scene import Smear
+from paracount.assays.leishmania.simulation.field import simulate_field
+from paracount.assays.leishmania.simulation.scene import Scene
+from paracount.assays.malaria.simulation.field import simulate_smear
+from paracount.assays.malaria.simulation.scene import Smear
 from paracount_storage.wells import well_name
 
 MOST_SLIDE_MEGABYTES, MOST_CPU_GROWTH, MOST_MEMORY_GROWTH, LEAST_SPEEDUP = 2000, 11, 1.5, 1.8

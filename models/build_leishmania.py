@@ -24,11 +24,16 @@ from paracount.assays.leishmania.channels import Channel, Range
 from paracount.assays.leishmania.nuclei import NucleusScale, nucleus_candidates
 from paracount.assays.leishmania.parameters import Parameters
 from paracount.assays.leishmania.setup import DNA_PARASITES_SVM, NUCLEI_SVM, STAINED_PARASITES_SVM, Setup, Staining
-from paracount.engine.running import start_engine
+from paracount.assays.leishmania.training.examples import nucleus_examples
+from paracount.assays.leishmania.training.simulated import (
+    SCALE_SPREAD,
+    candidates_of,
+    simulated_nuclei,
+    simulated_parasites,
+)
 from paracount.learning.fitting import Examples, Schedule, fit_svm
 from paracount.learning.model import Model
-from paracount.training.examples import nucleus_examples
-from paracount.training.simulated import SCALE_SPREAD, candidates_of, simulated_nuclei, simulated_parasites
+from paracount.run.workers import start_engine
 from paracount_kernels.backend import select_backend
 from paracount_kernels.grids import SUBPIXELS, containing_pixels
 

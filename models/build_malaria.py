@@ -13,29 +13,29 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from paracount.api.malaria.marks import marks_of
-from paracount.api.malaria.plan import plan_smears
-from paracount.api.malaria.training import read_marked
 from paracount.assays.malaria.cells import cell_candidates
 from paracount.assays.malaria.default_method import all_candidates
 from paracount.assays.malaria.descriptions import glance
 from paracount.assays.malaria.parameters import Parameters
+from paracount.assays.malaria.plan import plan_smears
 from paracount.assays.malaria.published.method import CASCADE
 from paracount.assays.malaria.setup import CELLS_SVM, PUBLISHED, SIEVE_SVM, Calibration, Setup, scored_cells
-from paracount.engine.running import start_engine
+from paracount.assays.malaria.training.boxes import marks_of
+from paracount.assays.malaria.training.course import read_marked
+from paracount.assays.malaria.training.lessons import real_lessons, simulated_lessons, simulated_smear
+from paracount.assays.malaria.training.marks import Marks
+from paracount.assays.malaria.training.published import fit_published, learnable, published_lesson
+from paracount.assays.malaria.training.teaching import DETECTOR, Source, judge_of, representatives, teach
 from paracount.learning.fitting import Examples, Schedule, fit_svm
 from paracount.learning.model import Model
 from paracount.learning.search import SCHEDULES
-from paracount.training.smears.lessons import real_lessons, simulated_lessons, simulated_smear
-from paracount.training.smears.marks import Marks
-from paracount.training.smears.published import fit_published, learnable, published_lesson
-from paracount.training.smears.teaching import DETECTOR, Source, judge_of, representatives, teach
+from paracount.run.workers import start_engine
 from paracount_kernels.backend import select_backend
 from paracount_kernels.grids import SUBPIXELS
-from paracount_storage.annotations import by_field
-from paracount_storage.boxes import read_boxes
-from paracount_storage.discovery import find_fields
-from paracount_storage.fields import COLOURS, Field
+from paracount_storage.annotations.boxes import read_boxes
+from paracount_storage.annotations.points import by_field
+from paracount_storage.images.discovery import find_fields
+from paracount_storage.images.fields import COLOURS, Field
 
 BUNDLED = Path(__file__).parents[1] / "pipeline/paracount/models/malaria.npz"
 BACKEND = select_backend("cpu")

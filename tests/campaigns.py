@@ -10,8 +10,8 @@ import tifffile
 from helpers import FILE_CHANNELS, field, images, run_command, write_plate
 
 import paracount
-from paracount.simulation.smears.field import simulate_smear
-from paracount.simulation.smears.scene import Smear
+from paracount.assays.malaria.simulation.field import simulate_smear
+from paracount.assays.malaria.simulation.scene import Smear
 
 # Of each kind of fault, for each assay.
 TRIALS = int(os.environ.get("PARACOUNT_TRIALS", "2"))

@@ -8,9 +8,9 @@ import tifffile
 
 import paracount
 from paracount import cli
+from paracount.assays.leishmania.simulation.field import simulate_field
+from paracount.assays.leishmania.simulation.scene import Scene
 from paracount.learning.metrics import match_points, measures
-from paracount.simulation.infection import simulate_field
-from paracount.simulation.scene import Scene
 
 ALL_STAINS = {"nuclei": "dna", "parasites": "stain", "cytoplasm": "cytoplasm"}
 STAININGS = {

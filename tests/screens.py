@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from paracount.plates.infection import squared_loads, with_figures
-from paracount_storage.results import ResultsFolder
+from paracount.readouts.wells.infection import squared_loads, with_figures
+from paracount_storage.results.folder import ResultsFolder
 
 DOSES = [float(f"{30 / 3**step:.3g}") for step in range(8)]
 # By compound, its EC50 and CC50.

@@ -7,34 +7,34 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from paracount.api.demonstration import demo as demo
-    from paracount.api.evaluation import evaluate as evaluate
-    from paracount.api.ingestion import ingest as ingest
-    from paracount.api.inspection import inspect as inspect
-    from paracount.api.leishmania.assay import leishmania as leishmania
-    from paracount.api.malaria.assay import malaria as malaria
-    from paracount.api.reports import report as report
-    from paracount.api.simulation import simulate as simulate
-    from paracount.api.training import train as train
-    from paracount.runs.results import Results as Results
-    from paracount.runs.results import load as load
+    from paracount.assays.leishmania.counter import leishmania as leishmania
+    from paracount.assays.malaria.counter import malaria as malaria
+    from paracount.demonstration import demo as demo
+    from paracount.learning.evaluator import evaluate as evaluate
+    from paracount.learning.trainer import train as train
+    from paracount.run.ingestion import ingest as ingest
+    from paracount.run.inspection import inspect as inspect
+    from paracount.run.reports import report as report
+    from paracount.run.results import Results as Results
+    from paracount.run.results import load as load
+    from paracount.simulating import simulate as simulate
     from paracount_storage.errors import InputError as InputError
 
 __version__ = "0.1.0"
 
 _HOMES = {
     "InputError": "paracount_storage.errors",
-    "Results": "paracount.runs.results",
-    "demo": "paracount.api.demonstration",
-    "evaluate": "paracount.api.evaluation",
-    "ingest": "paracount.api.ingestion",
-    "inspect": "paracount.api.inspection",
-    "leishmania": "paracount.api.leishmania.assay",
-    "load": "paracount.runs.results",
-    "malaria": "paracount.api.malaria.assay",
-    "report": "paracount.api.reports",
-    "simulate": "paracount.api.simulation",
-    "train": "paracount.api.training",
+    "Results": "paracount.run.results",
+    "demo": "paracount.demonstration",
+    "evaluate": "paracount.learning.evaluator",
+    "ingest": "paracount.run.ingestion",
+    "inspect": "paracount.run.inspection",
+    "leishmania": "paracount.assays.leishmania.counter",
+    "load": "paracount.run.results",
+    "malaria": "paracount.assays.malaria.counter",
+    "report": "paracount.run.reports",
+    "simulate": "paracount.simulating",
+    "train": "paracount.learning.trainer",
 }
 __all__ = list(_HOMES)
 

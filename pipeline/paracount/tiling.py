@@ -1,4 +1,4 @@
-"""The contract between an assay and the engine, which makes results the same at any tile size.
+"""The contract between an assay and the graph, which makes results the same at any tile size.
 
 An analysis is a series of passes over a field's tiles. A pass sees one window at a time and what earlier passes
 found in the whole field. It reports only on the tile's core, and its halo holds every pixel that can affect that.
@@ -55,11 +55,18 @@ class Tile:
 
 @dataclass(frozen=True)
 class Pass:
-    """`look(images, tile, known)` reports on a tile; `pool(reports, known)` makes the next pass's `known`."""
+    """Each function is a stage of the Dask graph. `prior` is what the pass before resolved, or None.
 
-    look: Callable[[list[Array], Tile, Any], Any]
-    pool: Callable[[list[Any], Any], Any]
+    `detect(images, tile, prior)` measures one window. `score(detected, tile, prior)`, if there is one, judges its
+    candidates, in the same worker. `resolve(reports, prior)` joins the reports of a field's tiles.
+    """
+
+    detect: Callable[[list[Array], Tile, Any], Any]
+    resolve: Callable[[list[Any], Any], Any]
     halo_px: int = 0
+    score: Callable[[Any, Tile, Any], Any] | None = None
+    # Whether it only measures the field's levels or scale, for the passes after it.
+    calibrates: bool = False
 
 
 class Analysis(Protocol):

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 from paracount_storage.errors import InputError, reading
-from paracount_storage.results import unguarded
+from paracount_storage.results.folder import unguarded
 from paracount_storage.typed_tables import DELIMITERS, read_bytes, read_text
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")

@@ -87,7 +87,7 @@ def train(
     better, by cross-validation.
     """
     figures = paracount.train(**_with_classes(arguments(locals())), progress=True)
-    from paracount.reporting.scores import training_text
+    from paracount.learning.figures import training_text
 
     print(f"{training_text(figures)}\nModel: {output}")
 
@@ -111,7 +111,7 @@ def evaluate(
 ) -> None:
     """Compare a run with marked points, boxes or manual counts."""
     figures = paracount.evaluate(**_with_classes(locals()))
-    from paracount.reporting.scores import evaluation_text
+    from paracount.learning.figures import evaluation_text
 
     print(evaluation_text(figures))
 

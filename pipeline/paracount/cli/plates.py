@@ -93,7 +93,7 @@ def report(
     It works from the saved tables, without reading images.
     """
     keywords = arguments(locals())
-    from paracount.api.reports import destination, report
+    from paracount.run.reports import destination, report
 
     conclude(report(**keywords), destination(results, output))
 

@@ -20,10 +20,10 @@ from paracount.cli.options import (
     Workers,
     with_options,
 )
-from paracount_storage.results import REPORT
+from paracount_storage.results.folder import REPORT
 
 if TYPE_CHECKING:
-    from paracount.runs.results import Results
+    from paracount.run.results import Results
 
 
 def _method_options(
@@ -60,7 +60,7 @@ assay_command = with_options(*ASSAY_OPTIONS)
 
 
 def conclude(results: "Results", output: Path) -> None:
-    from paracount.reporting.summary import failure_summary, run_summary
+    from paracount.report.summary import failure_summary, run_summary
 
     shard = results.run.get("shard")
     fields = results.fields if shard else results.fields[~results.fields["excluded"]]

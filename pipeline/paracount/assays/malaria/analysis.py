@@ -8,6 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from paracount.assays.malaria.bodies import HOLDING_LEVEL
+from paracount.assays.malaria.calibration import LARGEST_CELL_PX, Survey, survey, thumbnail_step
 from paracount.assays.malaria.cells import CELL, CELL_REACH_UM, nearest_cells, select_cells
 from paracount.assays.malaria.densities import GREEN, shrunk_colours
 from paracount.assays.malaria.findings import GAMETOCYTE, PARASITE, PORTRAIT, Findings
@@ -15,7 +16,6 @@ from paracount.assays.malaria.gallery import chosen, portraits
 from paracount.assays.malaria.quality import Quality, Tally, judge_quality, tally_quality
 from paracount.assays.malaria.setup import Setup, scored_cells
 from paracount.assays.malaria.stains import Scale, Stains
-from paracount.assays.malaria.survey import LARGEST_CELL_PX, Survey, survey, thumbnail_step
 from paracount.tiling import Pass, Tile
 from paracount_kernels.backend import Array
 from paracount_kernels.points import in_order

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from paracount.assays.malaria.calibration import SMALLEST_CELL_PX, Survey
 from paracount.assays.malaria.densities import GLASS, UNIT
 from paracount.assays.malaria.parameters import Parameters
 from paracount.assays.malaria.rims import diameters
 from paracount.assays.malaria.stains import Stains
-from paracount.assays.malaria.survey import SMALLEST_CELL_PX, Survey
 from paracount.tiling import Tile
 from paracount_kernels.backend import Array
 from paracount_kernels.grids import SUBPIXELS

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from paracount.assays.malaria.calibration import Survey
 from paracount.assays.malaria.cells import cell_candidates
 from paracount.assays.malaria.parameters import Parameters
 from paracount.assays.malaria.stains import Stains
-from paracount.assays.malaria.survey import Survey
 from paracount.learning.model import Model
 from paracount.learning.svm import AnySvm
 from paracount_kernels.backend import Array, Backend

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from paracount.assays.malaria.calibration import Survey
 from paracount.assays.malaria.densities import (
     BLUE,
     GLASS,
@@ -18,7 +19,6 @@ from paracount.assays.malaria.densities import (
     glass_step,
     shrunk_colours,
 )
-from paracount.assays.malaria.survey import Survey
 from paracount_kernels.backend import Array, Backend, Image
 from paracount_kernels.filters import gaussian, opening
 from paracount_kernels.grids import SUBPIXELS, block_centres

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from paracount.assays.malaria.calibration import Survey
 from paracount.assays.malaria.findings import GAMETOCYTE, PARASITE, SCHIZONT, TROPHOZOITE, UNDETERMINED
 from paracount.assays.malaria.published.features import describe
 from paracount.assays.malaria.published.preparation import Grid, Prepared
@@ -17,7 +18,6 @@ from paracount.assays.malaria.published.segmentation import (
 )
 from paracount.assays.malaria.setup import PUBLISHED, Setup
 from paracount.assays.malaria.stains import Scale, Stains
-from paracount.assays.malaria.survey import Survey
 from paracount_kernels.backend import Array, Backend
 from paracount_kernels.grids import SUBPIXELS, block_centres
 from paracount_kernels.points import in_order

@@ -1,1 +1,0 @@
-"""The functions behind the commands. Each assay has a package here."""

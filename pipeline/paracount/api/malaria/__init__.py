@@ -1,1 +1,0 @@
-"""The smear assay as commands: it joins `assays.malaria` to files, tables and runs."""

@@ -1,0 +1,1 @@
+"""Seeded images of infected cultures, with their truth."""

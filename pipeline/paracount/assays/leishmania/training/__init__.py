@@ -1,0 +1,1 @@
+"""Labels for the candidates of the infection assay."""

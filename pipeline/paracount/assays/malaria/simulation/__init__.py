@@ -1,0 +1,1 @@
+"""Seeded images of thin smears, with their truth."""

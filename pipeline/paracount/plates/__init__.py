@@ -1,1 +1,0 @@
-"""From tables of fields to statistics of wells, plates, compounds and slides."""

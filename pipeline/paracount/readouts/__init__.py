@@ -1,0 +1,1 @@
+"""Counts to statistics, each with its section of the report."""

@@ -1,0 +1,1 @@
+"""Infected red cells by slide."""

@@ -1,0 +1,1 @@
+"""Infected hosts by well, plate and compound."""

@@ -1,0 +1,92 @@
+"""The infection figures of fields and wells."""
+
+import numpy as np
+import pandas as pd
+
+from paracount.readouts.intervals import mean_count_interval, share_interval
+from paracount.readouts.time_points import TIME, plate_times
+from paracount_kernels.backend import Array
+from paracount_storage.results.saved_tables import FIELD_COUNTS
+
+COUNTS = FIELD_COUNTS["plate"]
+FORMULAS = {
+    "percent_infected": "100 x infected_hosts / hosts",
+    "parasites_per_infected": "parasites_in_infected / infected_hosts",
+    "infection_index": "percent_infected x parasites_per_infected",
+}
+FEW_HOSTS_IN_A_WELL = 100
+# Edges this many times as wide as those of a plate's sharp fields are more than its own scatter.
+_BLURRIER = 1.25
+
+
+def _values(column: pd.Series) -> Array:
+    return np.asarray(column.to_numpy(float, na_value=np.nan))
+
+
+def with_figures(counts: pd.DataFrame) -> pd.DataFrame:
+    """With no hosts every figure is missing; with none infected the index is 0."""
+    hosts, infected, parasites = (
+        _values(counts[name]) for name in ("hosts", "infected_hosts", "parasites_in_infected")
+    )
+    hosts = np.where(hosts > 0, hosts, np.nan)
+    return counts.assign(
+        percent_infected=100 * infected / hosts,
+        parasites_per_infected=parasites / np.where(infected > 0, infected, np.nan),
+        infection_index=100 * parasites / hosts,
+    )
+
+
+def squared_loads(fields: pd.DataFrame, hosts: pd.DataFrame) -> pd.Series:
+    """Per field, the sum of its infected hosts' squared counts: all that a well's interval needs of the hosts."""
+    keys = ["plate", "field"]
+    squares = hosts[keys].assign(squares=(hosts["parasites"] * hosts["infected"]) ** 2).groupby(keys).sum()
+    totals = fields[keys].join(squares, on=keys)["squares"]
+    return totals.fillna(0).astype("Int64").where(fields["status"] == "ok")
+
+
+def _blurred(fields: pd.DataFrame) -> pd.Series:
+    """Blur hides parasites long before hosts, which looks like a cure. Dim or soft optics affect every well alike."""
+    if "out_of_focus" not in fields:
+        return pd.Series(False, fields.index)
+    kept, flagged = ~fields["excluded"], fields["out_of_focus"].astype("boolean").fillna(False)
+    edges = fields["edge_width_um"].astype(float)
+    usual = edges.where(kept & ~flagged).groupby(fields["plate"]).transform("median")
+    return (kept & flagged & (edges > _BLURRIER * usual)).astype(bool)
+
+
+def counted_fields(fields: pd.DataFrame) -> pd.Series:
+    """Which go into their wells' figures."""
+    return (fields["status"].isin(["ok"]) & ~fields["excluded"] & ~_blurred(fields)).astype(bool)
+
+
+def pool_wells(fields: pd.DataFrame) -> pd.DataFrame:
+    """Counts are pooled before dividing. A plate's fields without a well make one row."""
+    keys, sums = ["plate", "well"], [*COUNTS, "squared_loads"]
+    kept, done, counted = ~fields["excluded"], fields["status"] == "ok", counted_fields(fields)
+    tallies = {
+        "fields": counted,
+        "failed_fields": kept & ~done,
+        "excluded_fields": ~kept,
+        "flagged_fields": kept & fields["flags"].notna(),
+        "blurred_fields": kept & done & ~counted,
+        "hosts_seen": fields["hosts"].astype("Int64").where(kept),
+    }
+    parts = pd.concat([fields[keys], pd.DataFrame(tallies), fields.loc[counted, sums].astype("Int64")], axis=1)
+    by_well = parts.groupby(keys, sort=False, dropna=False)
+    wells = with_figures(by_well.sum(min_count=1).reset_index().drop(columns="squared_loads"))
+    seen, cells, groups = wells.pop("hosts_seen"), _values(parts["hosts"]), by_well.ngroup().to_numpy()
+    shares = share_interval(_values(parts["infected_hosts"]), cells, groups)
+    indices = mean_count_interval(
+        _values(parts["parasites_in_infected"]), _values(parts["squared_loads"]), cells, groups
+    )
+    times = {TIME: wells["plate"].map(plate_times(fields))} if TIME in fields else {}
+    return wells.assign(
+        percent_infected_low=100 * shares[0],
+        percent_infected_high=100 * shares[1],
+        infection_index_low=100 * indices[0],
+        infection_index_high=100 * indices[1],
+        # Per field, so that a well which lost one does not look toxic. Dying cells blur, so those fields count here.
+        hosts_per_field=_values(seen / (wells["fields"] + wells["blurred_fields"])),
+        too_few_cells=wells["hosts"] < FEW_HOSTS_IN_A_WELL,
+        **times,
+    )

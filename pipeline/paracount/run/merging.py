@@ -1,0 +1,113 @@
+"""Several runs as one."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import fields
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from paracount.readouts.exclusions import specimen_column
+from paracount.run.inputs import InputOptions
+from paracount.run.results import Results, Tables
+from paracount_storage.errors import InputError
+from paracount_storage.plate_maps.doses import comparable
+
+# These say where the images were and how to read them, not how they were counted.
+_OWN_TO_A_RUN = {"inputs", "merged", "pixel_size_um", *(item.name for item in fields(InputOptions))}
+
+
+def merged(runs: Mapping[Path, Results], *, new_map: bool) -> Results:
+    """The runs' tables joined. Each run is under its resolved path, and has no summary tables."""
+    _check_alike(runs)
+    parts = [_renamed(runs[path], names) for path, names in _distinct_names(runs).items()]
+    tables = {
+        name: pd.concat([part.tables[name] for part in parts if name in part.tables], ignore_index=True)
+        for name in dict.fromkeys(name for part in parts for name in part.tables)
+    }
+    key = specimen_column(tables["fields"])
+    if (twice := tables["fields"].duplicated([key, "field"])).any():
+        specimen, field = tables["fields"][twice].iloc[0][[key, "field"]]
+        raise InputError(f"two of these runs counted the same images, such as {field} of {key} {specimen}")
+    if "layout" in tables and not new_map:
+        tables["layout"] = _one_layout(parts, set(tables["fields"]["plate"]))
+    records = [part.run for part in parts]
+    inputs = list(dict.fromkeys(item for record in records for item in record["settings"]["inputs"]))
+    run = {name: value for record in reversed(records) for name, value in record.items()} | {
+        "settings": records[0]["settings"] | {"inputs": inputs, "merged": list(map(str, runs))},
+        "gaps": list(dict.fromkeys(gap for record in records for gap in record.get("gaps", ()))),
+        "left_out": [entry for record in records for entry in record.get("left_out", ())],
+        "calibration": [entry for record in records for entry in record["calibration"]],
+        "files": list(dict.fromkeys(file for record in records for file in record["files"] if "/" not in file)),
+        **{name: round(sum(record[name] for record in records), 2) for name in ("tiles", "seconds")},
+    }
+    if maps := dict.fromkeys(record["plate_map"] for record in records if "plate_map" in record):
+        run["plate_map"] = ", ".join(maps)
+        run["map_columns"] = {
+            name: value for record in records for name, value in record.get("map_columns", {}).items()
+        }
+    return Results(Tables(tables), run)
+
+
+def _method(run: Mapping[str, Any]) -> dict[str, Any]:
+    method = {name: value for name, value in run["settings"].items() if name not in _OWN_TO_A_RUN}
+    if isinstance(method.get("channels"), dict):
+        method["channels"] = [role for role, name in method["channels"].items() if name and role != "nuclei"]
+    return method
+
+
+def _check_alike(runs: Mapping[Path, Results]) -> None:
+    (first, method), *others = ((path, _method(results.run)) for path, results in runs.items())
+    for path, other in others:
+        if changed := [name for name in method if other.get(name, method[name]) != method[name]]:
+            raise InputError(
+                f"{first} and {path} were counted with different settings ({', '.join(changed)}), "
+                "so their counts cannot be compared. Count one of them again"
+            )
+
+
+def _distinct_names(runs: Mapping[Path, Results]) -> dict[Path, dict[str, str]]:
+    """Per run, new names for its plates or slides whose name, and wells, a run of other images has too.
+
+    Runs of the same inputs are parts of one job, so in them one name is one plate.
+    """
+    places = {
+        path: results.fields[[specimen_column(results.fields), "well"]].fillna("").drop_duplicates().to_numpy().tolist()
+        for path, results in runs.items()
+    }
+    sources = {path: tuple(results.run["settings"]["inputs"]) for path, results in runs.items()}
+    owners = Counter(place for place, _ in {(tuple(place), sources[path]) for path in runs for place in places[path]})
+    shared = {specimen for (specimen, _), number in owners.items() if number > 1}
+    # As few folders as tell the runs apart, since those above may name people.
+    depth = next(depth for depth in count(1) if len({path.parts[-depth:] for path in runs}) == len(runs))
+    labels = {sources[path]: "/".join(path.parts[-depth:]).lstrip("/") for path in reversed(list(runs))}
+    return {
+        path: {name: f"{labels[sources[path]]}/{name}" for name, _ in places[path] if name in shared} for path in runs
+    }
+
+
+def _renamed(results: Results, names: Mapping[str, str]) -> Results:
+    key = specimen_column(results.fields)
+    tables = {
+        name: table.assign(**{key: table[key].replace(names)}) if names else table
+        for name, table in results.tables.items()
+    }
+    calibration = [entry | {"plate": names.get(entry["plate"], entry["plate"])} for entry in results.run["calibration"]]
+    return Results(Tables(tables), results.run | {"calibration": calibration})
+
+
+def _one_layout(parts: list[Results], imaged: set[str]) -> pd.DataFrame:
+    """A plate takes its map from the runs that counted it."""
+    layouts = [
+        part.layout[part.layout["plate"].isin(part.fields["plate"]) | ~part.layout["plate"].isin(imaged)]
+        for part in parts
+        if "layout" in part.tables
+    ]
+    layout = comparable(pd.concat(layouts, ignore_index=True)).drop_duplicates()
+    twice = layout.duplicated(["plate", "well"])
+    if (disputed := twice & layout["plate"].isin(imaged)).any():
+        plate, well = layout[disputed].iloc[0][["plate", "well"]]
+        raise InputError(f"the runs' plate maps disagree about well {well} of plate {plate}. Give one with --plate-map")
+    return layout[~twice].reset_index(drop=True)

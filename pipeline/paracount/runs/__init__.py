@@ -1,1 +1,0 @@
-"""A run of any assay, from the fields that were found to the results folder."""

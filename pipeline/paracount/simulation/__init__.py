@@ -1,1 +1,0 @@
-"""Seeded images with known truth."""

@@ -1,1 +1,0 @@
-"""Simulated thin blood smears."""

@@ -1,1 +1,0 @@
-"""From images with known answers to the examples that teach the SVMs."""

@@ -1,1 +1,0 @@
-"""From smears with answers to the SVMs of both methods."""

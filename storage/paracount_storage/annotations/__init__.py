@@ -1,0 +1,1 @@
+"""Points, counts, boxes and outlines, as other programs hold them."""

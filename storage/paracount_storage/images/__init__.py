@@ -1,0 +1,1 @@
+"""Find the fields in an input, and read their pixels by window."""

@@ -1,0 +1,56 @@
+"""Any image file, opened by the reader that its suffix names, and only once something is asked of it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from importlib import import_module
+from pathlib import Path
+
+from paracount_storage.errors import InputError, reading
+from paracount_storage.images.axes import with_axes
+from paracount_storage.images.formats import format_of
+from paracount_storage.images.names import file_stem
+from paracount_storage.images.sources import Image, Source, require_content
+
+
+@dataclass(frozen=True)
+class ImageFile:
+    """`axes` names those that the file does not."""
+
+    path: Path
+    axes: str | None = None
+
+    @cached_property
+    def stem(self) -> str:
+        return file_stem(self.path.name)
+
+    @property
+    def is_container(self) -> bool:
+        return format_of(self.path.name).container
+
+    @cached_property
+    def _stated(self) -> list[Image]:
+        name, kind = self.path.name, format_of(self.path.name)
+        require_content(self.path)
+        try:
+            reader = import_module(f"{__package__}.{kind.reader}")
+        except ModuleNotFoundError as error:
+            if not kind.package:
+                raise
+            raise InputError(f"{name} needs a further reader: pip install {kind.package}") from error
+        with reading(name):
+            found: list[Image] = reader.images(self.path)
+        if not found:
+            raise InputError(f"{name} holds no image")
+        return found
+
+    def images(self) -> list[Image]:
+        """All that it describes. Those of an OME-TIFF can lie partly in other files."""
+        return [replace(image, source=with_axes(image.source, self.axes)) for image in self._stated]
+
+    @cached_property
+    def source(self) -> Source:
+        """The one image in it, for a file whose name says what it is."""
+        own = [image.source for image in self._stated if self.path in image.source.files()]
+        if len(own) != 1:
+            raise InputError(f"{self.path.name} holds {len(own)} images, where one was expected")
+        return with_axes(own[0].within(self.path), self.axes)

@@ -1,0 +1,1 @@
+"""Read plate maps as people and dispensers write them."""

@@ -1,0 +1,1 @@
+"""The results folder, with its journal and its locks."""

@@ -1,0 +1,138 @@
+"""Tiles, workers and devices change speed, never tables."""
+
+import numpy as np
+import pytest
+from helpers import STAININGS, Drawing, assert_same_tables, count, counts, field, images, write_plate
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+
+import paracount
+from paracount.assays.leishmania.default_method import DefaultMethod
+from paracount.assays.leishmania.setup import Setup
+from paracount.run import devices
+from paracount.run import workers as running
+from paracount.tiling import split, spread_order
+
+
+def wide_field(seed, pixel_um=0.7, nucleus_um=8.0):
+    """Several halos long, so that windows really end inside it."""
+    crowded = {"touching_share": 0.6, "infected_share": 0.6, "parasites_per_infected": 9, "debris": 5}
+    hosts = round(70_000 * (pixel_um / nucleus_um) ** 2)
+    return field(seed, height_px=301, width_px=1903, pixel_um=pixel_um, nucleus_um=nucleus_um, hosts=hosts, **crowded)
+
+
+@given(
+    st.tuples(st.integers(1, 900), st.integers(1, 900)), st.integers(32, 500), st.integers(0, 99), st.integers(1, 48)
+)
+def test_cores_cover_the_field_once(shape, tile_px, halo_px, alignment_px):
+    covered = np.zeros(shape, int)
+    for tile in split(shape, tile_px, halo_px, alignment_px):
+        covered[tile.core] += 1
+        for core, window, side in zip(tile.core, tile.window, shape, strict=True):
+            assert window.start % alignment_px == core.start % alignment_px == 0
+            assert 0 <= window.start <= max(core.start - halo_px, 0)
+            assert min(core.stop + halo_px, side) <= window.stop <= side
+    assert (covered == 1).all()
+
+
+def test_a_spread_sample_misses_no_part_of_a_plate():
+    order = spread_order(384)
+    assert sorted(order) == list(range(384))
+    assert {number // 96 for number in order[:6]} == {0, 1, 2, 3}
+
+
+@settings(max_examples=14, phases=[Phase.generate])
+@given(
+    st.integers(0, 3),
+    st.sampled_from([(0.7, 8.0), (0.5, 9.0), (0.27, 7.0)]),
+    st.sampled_from(list(STAININGS)),
+    st.sampled_from(["default", "default", "published"]),
+    st.integers(120, 900),
+    st.integers(1, 4),
+    st.booleans(),
+)
+def test_any_tile_size_and_worker_count(seed, scale, staining, method, tile_size, workers, upright):
+    channels = {name: image.T if upright else image for name, image in images(wide_field(seed, *scale)).items()}
+    options = {"staining": STAININGS[staining], "method": method, "pixel_size": scale[0], "border": "drop"}
+    whole, tiled = (
+        count(channels, workers=1, **options),
+        count(channels, tile_size=tile_size, workers=workers, **options),
+    )
+    assert whole.run["tiles"] == 1 < tiled.run["tiles"]
+    assert len(whole.hosts) > 10
+    assert_same_tables(whole, tiled)
+
+
+@pytest.mark.parametrize("tile_size", [None, 260])
+def test_processes_give_the_same_tables_as_threads(tmp_path, monkeypatch, tile_size):
+    options = {"nuclei": "ch1", "cytoplasm": "ch2", "parasites": "ch3", "workers": 2, "tile_size": tile_size}
+    plate = write_plate(tmp_path / "plate")
+    (plate / "P1_A02_s1_ch2.tif").write_bytes((plate / "P1_A02_s1_ch2.tif").read_bytes()[:-99])
+    on_threads = paracount.leishmania(plate, **options)
+    limits = {"_MOST_THREADS": 1, "_PIXELS_WORTH_PROCESSES": 0} if tile_size else {"_FIELDS_WORTH_PROCESSES": 2}
+    for name, limit in limits.items():
+        monkeypatch.setattr(running, name, limit)
+    upload, counted_here = Setup.upload, []
+    monkeypatch.setattr(Setup, "upload", lambda *arguments: counted_here.append(1) or upload(*arguments))
+    assert_same_tables(on_threads, paracount.leishmania(plate, tmp_path / "out", overlays=True, **options))
+    assert len(list((tmp_path / "out").rglob("*.jpg"))) == 2
+    assert len(counted_here) == (not tile_size)  # The first whole field, which compiles for the processes.
+
+
+def test_a_halo_that_is_too_short_is_caught(monkeypatch):
+    channels = images(wide_field(0))
+    whole = count(channels, pixel_size=0.7)
+    monkeypatch.setattr(DefaultMethod, "halo_px", 8)
+    with pytest.raises((AssertionError, RuntimeError), match=r"halo is too short|are different"):
+        assert_same_tables(whole, count(channels, pixel_size=0.7, tile_size=150))
+
+
+def test_a_cell_on_a_corner_of_four_tiles_counts_once():
+    results = count(Drawing((384, 384)).cell(191.5, 191.5, parasites=5).images(), tile_size=192)
+    assert results.run["tiles"] == 4
+    assert counts(results) == [1, 1, 5]
+
+
+@pytest.mark.parametrize("method", ["default", "published"])
+@pytest.mark.parametrize("staining", ["dna", "all"])
+@pytest.mark.parametrize("other", ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_cuda_gives_the_same_tables(request, monkeypatch, other, staining, method):
+    channels, options = (
+        images(field(1, debris=3)),
+        {"staining": STAININGS[staining], "method": method, "tile_size": 300},
+    )
+    on_cpu = count(channels, **options)
+    monkeypatch.setattr(devices, "select_backend", lambda device: request.getfixturevalue(other))
+    on_cuda = count(channels, **options)
+    assert (on_cpu.run["device"], on_cuda.run["device"]) == ("cpu", "cuda")
+    assert_same_tables(on_cpu, on_cuda)
+
+
+@pytest.mark.gpu
+def test_cupy_arrays_are_accepted(cuda):
+    channels = images(field())
+    assert_same_tables(
+        count(channels), count({name: cuda.upload(image) for name, image in channels.items()}, device="cuda")
+    )
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("method", ["default", "published"])
+@pytest.mark.parametrize("stains", [{}, {"parasites": "ch01", "cytoplasm": "ch02"}])
+def test_real_images_give_the_same_files_on_a_gpu(cuda, real_data, tmp_path, stains, method):
+    folder = real_data / "fluorescence/tcruzi-confocal/images"
+    for device in ("cpu", "cuda"):
+        paracount.leishmania(
+            folder, tmp_path / device, nuclei="ch00", **stains, pixel_size=0.359, method=method, device=device
+        )
+    for name in ("fields.csv", "wells.csv", "hosts.parquet", "parasites.parquet"):
+        assert (tmp_path / "cpu" / name).read_bytes() == (tmp_path / "cuda" / name).read_bytes()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("method", ["default", "published"])
+def test_real_smears_give_the_same_files_on_a_gpu(cuda, real_data, tmp_path, method):
+    for device in ("cpu", "cuda"):
+        paracount.malaria(real_data / "smears/mpidb/images", tmp_path / device, method=method, device=device)
+    for name in ("fields.csv", "slides.csv", "cells.parquet", "parasites.parquet"):
+        assert (tmp_path / "cpu" / name).read_bytes() == (tmp_path / "cuda" / name).read_bytes()

@@ -1,0 +1,33 @@
+"""What each format version wrote still opens. The files in stored/ are of simulated images, and are never rewritten."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import paracount
+from paracount.run.resources import open_model
+
+STORED = Path(__file__).parents[1] / "stored"
+
+
+@pytest.mark.parametrize(("name", "summary"), [("plate", "wells"), ("slide", "slides")])
+def test_results_open_whole_and_can_be_reported_again(tmp_path, name, summary):
+    folder = shutil.copytree(STORED / "version1" / name, tmp_path / name)
+    before = paracount.load(folder)
+    assert set(before.tables) == {file.stem for file in folder.iterdir()} - {"run"}
+    assert len(before.parasites) >= before.fields["parasites"].sum() > 0
+    paracount.report(folder)
+    expected = before.tables[summary]
+    pd.testing.assert_frame_equal(paracount.load(folder).tables[summary][expected.columns], expected)
+    assert (folder / "report.html").exists()
+
+
+def test_a_model_scores_as_it_did(cpu):
+    svms = open_model(STORED / "version1/model.npz", "leishmania").svms
+    # At the first of two support vectors, of weights 1 and -1, with a bias of 0.25.
+    gap = 1 - np.exp(-(1 + 0.25**2))
+    scores = {name: svm.score_matrix(cpu, np.float32([[0.5, 0]]))[0] for name, svm in svms.items()}
+    assert scores == pytest.approx({"compact": gap + 0.25, "plain": (gap + 0.25) / np.sqrt(2 * gap)}, abs=0.01)
