@@ -5,6 +5,7 @@ circle to its outline.
 """
 
 from dataclasses import dataclass
+from enum import IntEnum
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +14,22 @@ from paracount_kernels.backend import Array, Backend, Image
 from paracount_kernels.grids import SUBPIXELS, onto_grid
 from paracount_kernels.jit import LANES, compiled
 
-RING_STATISTICS = ("mean", "min", "max", "deviation", "lopsided", "elongated")
+
+class Statistic(IntEnum):
+    """The last axis of `Rings.statistics`. The first three are grey levels, and the rest are differences of them."""
+
+    MEAN = 0
+    MIN = 1
+    MAX = 2
+    DEVIATION = 3
+    LOPSIDED = 4
+    """The amplitude of the first harmonic round the ring."""
+    ELONGATED = 5
+    """The amplitude of the second harmonic."""
+
+
+# Model files hold these in the names of their features.
+RING_STATISTICS = tuple(statistic.name.lower() for statistic in Statistic)
 
 
 @dataclass(frozen=True)
@@ -43,9 +59,9 @@ class Rings:
         return samples.reshape(len(centres), len(self.radii), self.spokes)
 
     def statistics(self, samples: Array) -> Array:
-        """`RING_STATISTICS` by object, ring and statistic. The first three are levels, the rest differences."""
-        out = np.empty((*samples.shape[:2], len(RING_STATISTICS)), np.float32)
-        _ring_statistics(samples.reshape(-1, self.spokes), self._waves, out.reshape(-1, len(RING_STATISTICS)))
+        """By object, ring and `Statistic`."""
+        out = np.empty((*samples.shape[:2], len(Statistic)), np.float32)
+        _ring_statistics(samples.reshape(-1, self.spokes), self._waves, out.reshape(-1, len(Statistic)))
         return out
 
 

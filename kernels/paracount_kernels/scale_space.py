@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,20 @@ from paracount_kernels.grids import SUBPIXELS
 # Rounding the smoothed image leaves ripples of up to this many units in its Laplacian.
 _ROUNDING_RIPPLE = 4
 CROSS = SUBPIXELS * np.array([(0, 0), (-1, 0), (0, -1), (1, 0), (0, 1)], np.int32)
+
+
+class Peaks(NamedTuple):
+    """The columns of what `find_peaks` and `Backend.peaks` return, as views."""
+
+    pixels: Array
+    """Rows of (y, x) in the image that was searched."""
+    levels: Array
+    """Indices of the scales."""
+    responses: Array
+
+    @classmethod
+    def from_rows(cls, rows: Array) -> "Peaks":
+        return cls(rows[:, :2], rows[:, 2], rows[:, 3])
 
 
 @dataclass(frozen=True)

@@ -53,9 +53,9 @@ def test_a_disc_peaks_at_its_own_scale(backend, level):
     image = backend.upload((10000 * (np.hypot(y - 30, x - 41) <= sigmas[level] * 2**0.5)).astype(np.uint16))
     space = scale_space.scale_space(backend, image, sigmas)
     peaks = scale_space.find_peaks(backend, space, filters.noise_map(backend, image, 1000), 8, reach=2)
-    strongest = peaks[peaks[:, 3].argmax()]
-    assert strongest[:3].tolist() == [30, 41, level]
-    assert strongest[3] == pytest.approx(7360, rel=0.08)
+    pixels, levels, responses = scale_space.Peaks.from_rows(peaks)
+    assert (*pixels[responses.argmax()], levels[responses.argmax()]) == (30, 41, level)
+    assert responses.max() == pytest.approx(7360, rel=0.08)
 
 
 @pytest.mark.parametrize("deviation", [30, 3000])
