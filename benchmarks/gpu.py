@@ -27,7 +27,8 @@ from timing import PARACOUNT, STAINS, marginal
 
 import paracount
 from paracount.assays.leishmania.simulation.scene import Scene
-from paracount_kernels.backend import Backend, select_backend
+from paracount_kernels.backend import Backend
+from paracount_kernels.devices import select_backend
 
 LEAST_OVER_CUCIM, LEAST_OVER_CPU, GIGAPIXELS_A_SECOND = 2, 5, 1
 GPU_TESTS = [sys.executable, "-m", "pytest", "-q", "-m", "gpu"]

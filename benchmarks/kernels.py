@@ -14,7 +14,7 @@ from paracount.assays.leishmania.simulation.field import simulate_field
 from paracount.assays.leishmania.simulation.scene import Scene
 from paracount.run.workers import start_engine
 from paracount_kernels import filters, scale_space, thresholds
-from paracount_kernels.backend import select_backend
+from paracount_kernels.devices import select_backend
 from paracount_kernels.radial import Rings, circles
 
 SIGMAS = (1.0, 1.5, 2.2, 3.2)

@@ -34,7 +34,7 @@ from paracount.assays.leishmania.training.simulated import (
 from paracount.learning.fitting import Examples, Schedule, fit_svm
 from paracount.learning.model import Model
 from paracount.run.workers import start_engine
-from paracount_kernels.backend import select_backend
+from paracount_kernels.devices import select_backend
 from paracount_kernels.grids import SUBPIXELS, containing_pixels
 
 BUNDLED = Path(__file__).parents[1] / "pipeline/paracount/models/leishmania.npz"

@@ -30,7 +30,7 @@ from paracount.learning.fitting import Examples, Schedule, fit_svm
 from paracount.learning.model import Model
 from paracount.learning.search import SCHEDULES
 from paracount.run.workers import start_engine
-from paracount_kernels.backend import select_backend
+from paracount_kernels.devices import select_backend
 from paracount_kernels.grids import SUBPIXELS
 from paracount_storage.annotations.boxes import read_boxes
 from paracount_storage.annotations.points import by_field

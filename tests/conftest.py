@@ -7,7 +7,7 @@ from campaigns import campaign, plates, slides  # noqa: F401
 from emulation import EmulatedBackend
 from hypothesis import HealthCheck, settings
 
-from paracount_kernels.backend import select_backend
+from paracount_kernels.devices import select_backend
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=30, database=None, suppress_health_check=list(HealthCheck)

@@ -8,8 +8,8 @@ from functools import partial
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from paracount_kernels.backend import select_backend
 from paracount_kernels.cuda import CudaBackend, kernel_source
+from paracount_kernels.devices import select_backend
 
 # Runs CUDA kernels one thread at a time. Every argument is passed in a 64-bit slot.
 RUNNER = """

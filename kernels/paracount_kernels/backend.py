@@ -1,11 +1,10 @@
-"""The primitives that exist once per device, and the choice between devices.
+"""The primitives that exist once per device.
 
 Images are C-contiguous 2-D uint16 arrays on the device. Filters repeat the edge pixel outwards, and every
 division rounds half up. Tables go in and come back as NumPy arrays.
 """
 
 from collections.abc import Sequence
-from functools import cache
 from typing import Any, Protocol, TypeAlias
 
 from numpy.typing import NDArray
@@ -65,7 +64,7 @@ class Backend(Protocol):
     def mean_shift(self, colours: Sequence[Image], radius: int, spread: int, rounds: int) -> list[Image]:
         """Move each pixel's three values, all below 256, to the mean of those in its square that lie within `spread`.
 
-        Each round starts from the last one's mean and looks at the same, unfiltered pixels.
+        Each round starts from the last one's mean and reads the same, unfiltered pixels.
         """
 
     def rim_contrast(self, image: Image, pairs: Array, cap: int) -> Image:
@@ -119,13 +118,6 @@ class Backend(Protocol):
         """
 
 
-@cache
-def select_backend(device: str) -> Backend:
-    """The back end for `cpu` or `cuda`."""
-    if device == "cuda":
-        from paracount_kernels.cuda import open_device
-
-        return open_device()
-    from paracount_kernels.cpu import CpuBackend
-
-    return CpuBackend()
+def needs_stretch(image: Image, offset: int, shift: int) -> bool:
+    """Whether `Backend.stretch` would change the image's values or type."""
+    return bool(offset or shift or image.itemsize == 1)

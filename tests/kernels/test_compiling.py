@@ -10,7 +10,7 @@ FILTER = """
 import sys
 import numpy as np
 from paracount_kernels import filters
-from paracount_kernels.backend import select_backend
+from paracount_kernels.devices import select_backend
 
 spot = np.pad(np.full((1, 1), 60000, np.uint16), 9)
 print(*(np.count_nonzero(filters.gaussian(select_backend("cpu"), spot, float(sigma))[9]) for sigma in sys.argv[1:]))

@@ -4,7 +4,8 @@ import ctypes
 import os
 from contextlib import suppress
 
-from paracount_kernels.backend import Backend, DeviceError, select_backend
+from paracount_kernels.backend import Backend, DeviceError
+from paracount_kernels.devices import select_backend
 from paracount_storage.errors import InputError
 
 # Work per object stays on the host, and workers wait for each other at the GPU. See docs/performance.md.

@@ -6,10 +6,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from paracount_kernels import cpu_colour_loops as colour_loops
-from paracount_kernels import cpu_loops as loops
-from paracount_kernels import cpu_peak_loops as peak_loops
-from paracount_kernels.backend import MOST_LEVELS, NOISE_BLOCK, Array
+from paracount_kernels.backend import MOST_LEVELS, NOISE_BLOCK, Array, needs_stretch
+from paracount_kernels.cpu import colour_loops, loops, peak_loops
 from paracount_kernels.grids import shrunk_shape
 from paracount_kernels.jit import LANES
 
@@ -35,7 +33,7 @@ class CpuBackend:
 
     def shrink(self, image: Array, factor: int, offset: int = 0, shift: int = 0) -> Array:
         if factor == 1:
-            return self.stretch(image, offset, shift) if offset or shift or image.itemsize == 1 else image
+            return self.stretch(image, offset, shift) if needs_stretch(image, offset, shift) else image
         out = np.empty(shrunk_shape(image.shape, factor), np.uint16)
         loops.shrink(image, factor, offset, shift, np.empty(out.shape[1] * factor, f"u{2 * image.itemsize}"), out)
         return out

@@ -1,4 +1,4 @@
-"""The CPU back end's inner loops for bright-field colour images, in the manner of `cpu_loops`."""
+"""The CPU back end's inner loops for bright-field colour images, in the manner of `loops`."""
 
 import numpy as np
 from numpy import float32, int16, int32, uint16, uint32, uint64

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from paracount_kernels.backend import NOISE_BLOCK, UNREACHED, Array, DeviceError, Image, select_backend
+from paracount_kernels.backend import NOISE_BLOCK, UNREACHED, Array, DeviceError, Image, needs_stretch
 from paracount_kernels.grids import shrunk_shape
 
 _BLOCK_THREADS = 256
@@ -24,6 +24,7 @@ def kernel_source() -> str:
     return files(__package__).joinpath("primitives.cu").read_text()
 
 
+@cache
 def open_device() -> "CudaBackend":
     try:
         import cupy
@@ -60,7 +61,7 @@ class CudaBackend:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process opens the device for itself."""
-        return select_backend, (self.name,)
+        return open_device, ()
 
     def _constant(self, array: Array) -> Image:
         """Taps, patterns and models recur in every tile, so each is uploaded once."""
@@ -95,7 +96,7 @@ class CudaBackend:
         return self._fill("stretch", self.xp.empty_like(wide), wide, wide.size, offset, shift)
 
     def shrink(self, image: Image, factor: int, offset: int = 0, shift: int = 0) -> Image:
-        image = self.stretch(image, offset, shift) if offset or shift or image.itemsize == 1 else image
+        image = self.stretch(image, offset, shift) if needs_stretch(image, offset, shift) else image
         return image if factor == 1 else self._filter("shrink", image, factor, factor=factor)
 
     def enlarge(self, image: Image, factor: int, shape: tuple[int, int]) -> Image:

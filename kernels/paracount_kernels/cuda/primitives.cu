@@ -1,4 +1,4 @@
-// The CUDA back end's kernels. `Backend` in backend.py says what each computes.
+// The CUDA back end's kernels. `Backend` in ../backend.py says what each computes.
 // One thread makes one output and none uses shared memory, so the tests can also run this text on a CPU.
 
 typedef unsigned char u8;

@@ -1,4 +1,4 @@
-"""The CPU back end's search for peaks, in the manner of `cpu_loops`.
+"""The CPU back end's search for peaks, in the manner of `loops`.
 
 All levels are read together, a row at a time, so that their Laplacians never leave the processor's cache.
 """
