@@ -1,7 +1,7 @@
 """Errors whose message is meant for the user."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import PurePath
 
@@ -41,8 +41,3 @@ def writing(name: object) -> Iterator[None]:
         yield
     except OSError as error:
         raise InputError(f"{name} cannot be written: {error.strerror or error}") from error
-
-
-def some_of(names: Iterable[object], most: int = 5) -> str:
-    listed = list(map(str, names))
-    return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else "")

@@ -4,8 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from paracount_storage.errors import some_of
-from paracount_storage.phrases import counted, left_out_phrases
+from paracount_storage.phrases import counted, left_out_phrases, some
 
 _MOST_PLATES, _MOST_PROBLEMS, _MOST_NAMINGS = 12, 12, 8
 
@@ -50,14 +49,12 @@ def _plate_lines(name: str, fields: list[Mapping[str, Any]]) -> list[str]:
     wells = Counter(field["well"] for field in fields if field["well"])
     known = [field for field in fields if field["shape"]]
     facts = {
-        "wells": wells and f"{len(wells)}: {some_of(wells, 8)}",
+        "wells": wells and f"{len(wells)}: {some(wells)}",
         "fields a well": _span(wells.values()),
         "channels": ", ".join(dict.fromkeys(channel for field in fields for channel in field["channels"])),
-        "size": some_of(dict.fromkeys(f"{field['shape'][1]} x {field['shape'][0]} px" for field in known), 3),
+        "size": some((f"{field['shape'][1]} x {field['shape'][0]} px" for field in known), 3),
         "planes in depth": any(field["depths"] > 1 for field in known) and _span(field["depths"] for field in known),
-        "pixel size": some_of(
-            dict.fromkeys(f"{field['pixel_um']:.4g} um" if field["pixel_um"] else "unknown" for field in known), 3
-        ),
+        "pixel size": some((f"{field['pixel_um']:.4g} um" if field["pixel_um"] else "unknown" for field in known), 3),
     }
     return [f"{name}: {counted(len(fields), 'field')}", *(f"  {key:16}{text}" for key, text in facts.items() if text)]
 

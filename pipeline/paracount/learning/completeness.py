@@ -14,7 +14,8 @@ from scipy.stats import binom
 
 from paracount.learning.coordinates import MarkedField
 from paracount_kernels.backend import Array
-from paracount_storage.errors import InputError, some_of
+from paracount_storage.errors import InputError
+from paracount_storage.phrases import some
 
 # Spots that score within this of the threshold are doubtful: near misses below it, and narrow finds above.
 NEAR_MISS = 0.35
@@ -51,7 +52,7 @@ def check_complete(fields: Sequence[Finds]) -> None:
     if unmarked < _FEWEST_FINDS:
         return
     if partly := _partly_marked(fields):
-        sign, fields = f"they cover only a part of {some_of(finds.field.name for finds in partly)}", partly
+        sign, fields = f"they cover only a part of {some((finds.field.name for finds in partly), 5)}", partly
     elif _only_misses_marked(fields):
         sign = "they are on what the starting model misses, and not on what it finds"
     elif _unmarked_like_marked(fields):

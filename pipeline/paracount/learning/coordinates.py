@@ -7,7 +7,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from paracount_kernels.backend import Array
-from paracount_storage.errors import InputError, some_of
+from paracount_storage.errors import InputError
+from paracount_storage.phrases import some
 
 _FEWEST_HITS, _LEAST_SHARE, _LEAST_GAIN = 4, 0.5, 3
 # A wider reach would hold a find by chance.
@@ -66,6 +67,6 @@ def check_coordinates(fields: Sequence[MarkedField]) -> None:
     if sum(after) >= max(_FEWEST_HITS, _LEAST_SHARE * marks, _LEAST_GAIN * before):
         names = (field.name for (field, hits), better in zip(misfits, after, strict=True) if better > hits)
         raise InputError(
-            f"the marks of {some_of(names)} seem to be {mistake}: {before} of {marks} lie on something that was "
+            f"the marks of {some(names, 5)} seem to be {mistake}: {before} of {marks} lie on something that was "
             f"found, and {sum(after)} would if that were undone. {remedy}"
         )

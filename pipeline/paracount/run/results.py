@@ -9,7 +9,8 @@ from typing import Any
 
 import pandas as pd
 
-from paracount_storage.errors import InputError, reading, some_of, writing
+from paracount_storage.errors import InputError, reading, writing
+from paracount_storage.phrases import some
 from paracount_storage.results.folder import COUNTED, SHARDS, ResultsFolder, table_files
 from paracount_storage.results.saved_tables import altered, read_parquet
 from paracount_storage.results.table_streams import row_count
@@ -115,7 +116,7 @@ def _check_names(tables: dict[str, pd.DataFrame], run: dict[str, Any], path: Pat
     names["field"] = {name for key in _BY_FIELD if key in tables for name in tables[key]["field"].unique()}
     for column, expected in names.items():
         if lost := sorted(expected - set(fields[column])):
-            raise altered(path, f"it no longer has the {column} {some_of(lost)}")
+            raise altered(path, f"it no longer has the {column} {some(lost, 5)}")
 
 
 def _without_input_folders(errors: pd.Series, inputs: list[str]) -> pd.Series:

@@ -18,7 +18,8 @@ from paracount_storage.annotations.mark_files import (
     check_size,
 )
 from paracount_storage.annotations.points import Annotation
-from paracount_storage.errors import InputError, reading, some_of
+from paracount_storage.errors import InputError, reading
+from paracount_storage.phrases import some
 from paracount_storage.typed_tables import Row, decimal_mark, is_blank, read_rows, read_text
 
 CORNERS = ("y_min", "x_min", "y_max", "x_max")
@@ -104,7 +105,7 @@ def _understood(name: str, classes: Mapping[str, str]) -> Meaning | None:
 
 
 def _unclear(box: Box, names: Sequence[str]) -> InputError:
-    listed = some_of(repr(name[:60]) for name in names)
+    listed = some((repr(name[:60]) for name in names), 5)
     return InputError(
         f"{box.place}: {listed} {'is not a class' if len(names) == 1 else 'are not classes'} that paracount "
         f"understands. Say what each means with --classes 'NAME=MEANING', where the meaning is {_MEANINGS}"

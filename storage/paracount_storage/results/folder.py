@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from paracount_storage.errors import InputError, reading, some_of, writing
+from paracount_storage.errors import InputError, reading, writing
+from paracount_storage.phrases import some
 from paracount_storage.results.records import RECORD_KEYS, record_fault
 
 if TYPE_CHECKING:
@@ -131,7 +132,7 @@ class ResultsFolder:
         """Check that writing these names, which no run has claimed, would replace nothing."""
         if clashes := [name for name in dict.fromkeys(names) if (self.path / name).exists()]:
             raise InputError(
-                f"{self.path} holds {some_of(clashes)}, which paracount did not write. Choose another folder"
+                f"{self.path} holds {some(clashes, 5)}, which paracount did not write. Choose another folder"
             )
 
     def remove(self, names: list[str]) -> None:

@@ -8,7 +8,8 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
-from paracount_storage.errors import InputError, reading, some_of
+from paracount_storage.errors import InputError, reading
+from paracount_storage.phrases import some
 
 # By the first column of fields.csv, the counts that it holds.
 FIELD_COUNTS = {
@@ -65,7 +66,7 @@ def checked_fields(fields: pd.DataFrame, path: Path) -> pd.DataFrame:
     key = "slide" if "slide" in fields else "plate"
     counts = FIELD_COUNTS[key]
     if missing := [name for name in (key, "well", "field", "status", "error", "flags", *counts) if name not in fields]:
-        raise altered(path, f"it has no column {some_of(missing)}")
+        raise altered(path, f"it has no column {some(missing, 5)}")
     names = fields[[key, "field"]]
     if fields.empty or names.isna().any(axis=None) or names.duplicated().any():
         raise altered(path, "its fields do not each have a row and a name")

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 
-from paracount_storage.errors import InputError, reading, some_of
+from paracount_storage.errors import InputError, reading
 from paracount_storage.images.files.opening import ImageFile
 from paracount_storage.images.files.tiff import metaseries_properties
 from paracount_storage.images.indexes import open_index
@@ -16,6 +16,7 @@ from paracount_storage.images.layouts.assembly import Found, Naming, PlaneFile, 
 from paracount_storage.images.layouts.folders import Listing
 from paracount_storage.images.layouts.stacks import Stated
 from paracount_storage.images.sources import LONGEST_AXIS, MOST_PLANES
+from paracount_storage.phrases import some
 from paracount_storage.wells import parse_well, well_name
 
 _NAME = re.compile(
@@ -126,7 +127,7 @@ def _plate(planes: list[PlaneFile], declared: _Declared, names: dict[str, str], 
         "time points": [f"TimePoint_{n}" for n in range(1, declared.times + 1) if times != {None} and n not in times],
     }
     gaps = [
-        f"plate {plate} lacks {kind} that its .HTD file declares: {some_of(lost)}"
+        f"plate {plate} lacks {kind} that its .HTD file declares: {some(lost, 5)}"
         for kind, lost in absent.items()
         if lost
     ]

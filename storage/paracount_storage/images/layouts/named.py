@@ -4,13 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from paracount_storage.errors import InputError, some_of
+from paracount_storage.errors import InputError
 from paracount_storage.images.files.opening import ImageFile
 from paracount_storage.images.layouts.assembly import Found, Naming, PlaneFile, assemble, channels_by_action
 from paracount_storage.images.layouts.folders import Listing
 from paracount_storage.images.layouts.schemes import INSTRUMENTS, Scheme, user_scheme
 from paracount_storage.images.layouts.stacks import Stated
 from paracount_storage.images.names import valid_text
+from paracount_storage.phrases import some
 
 # EVOS can save each field raw, for display and merged, and the same three stitched. The first here is the truest.
 _RENDITIONS = ("R", "D", "TR", "TD", "M", "TM")
@@ -32,8 +33,8 @@ def patterned_plates(listing: Listing, labels: dict[Path, str], pattern: str) ->
                 unmatched.append(name)
                 listing.left_out[file.path] = "--pattern does not match it"
     if unmatched and not planes:
-        raise InputError(f"--pattern {pattern} matches none of the files, such as {some_of(unmatched, 2)}")
-    gaps = [f"--pattern leaves out {some_of(map(valid_text, unmatched))}"] if unmatched else []
+        raise InputError(f"--pattern {pattern} matches none of the files, such as {some(unmatched, 2)}")
+    gaps = [f"--pattern leaves out {some(map(valid_text, unmatched), 5)}"] if unmatched else []
     for top, found in planes.items():
         yield top, Found(assemble(found, "field"), gaps, namings=[examples[top]])
 

@@ -4,9 +4,10 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from paracount_storage.errors import InputError, some_of
+from paracount_storage.errors import InputError
 from paracount_storage.images.naming.parts import Name, Part, Role
 from paracount_storage.images.naming.variation import Column, Varies, columns
+from paracount_storage.phrases import some
 
 _FINDINGS = {
     Varies.STAIN: "show the same cells",
@@ -34,11 +35,11 @@ def unclear(names: Sequence[Name], sisters: Sequence[Name], column: Column, vari
         meanings = {"z": "planes in depth", "time": "time points"} if numbered else {"condition": meanings["condition"]}
         meanings = {"channel": "channels"} | meanings if varies is Varies.STAIN else meanings | {"channel": "channels"}
     first, *others = meanings
-    files = some_of((name.file.path.name if name.file else name.text for name in sisters), 4)
+    files = some((name.file.path.name if name.file else name.text for name in sisters), 4)
     advice = " If they are channels, give the files of a field one name that ends in the channel's, as in f1_DAPI."
     return InputError(
         f"{files} {_FINDINGS[varies]}, and their names do not say what "
-        f"{some_of((column[name].text for name in sisters), 3)} stand for. If they are {meanings[first]}, pass\n"
+        f"{some((column[name].text for name in sisters), 3)} stand for. If they are {meanings[first]}, pass\n"
         f"  --pattern {shlex.quote(_pattern(names, example, part, first))}\n"
         f"In place of that {{{first}}}, write {', or '.join(f'{{{key}}} for {meanings[key]}' for key in others)}."
         + advice

@@ -10,7 +10,8 @@ from paracount.run.resources import as_list
 from paracount_kernels.backend import Array
 from paracount_storage.annotations.class_names import HOST, PARASITE, culture_role
 from paracount_storage.annotations.points import Annotation
-from paracount_storage.errors import InputError, some_of
+from paracount_storage.errors import InputError
+from paracount_storage.phrases import some
 
 MarkerTypes = str | int | Sequence[str | int] | None
 _ROLES = {"hosts": HOST, "parasites": PARASITE}
@@ -21,7 +22,7 @@ _UNNAMED, _NUMBERED = r"(spot|point|dot|mark|marker)s?|", r"(type )?[0-9]+"
 def marker_types(annotations: list[Annotation], named: Mapping[str, MarkerTypes]) -> dict[str, set[str]]:
     """For each of `hosts` and `parasites` in `named`, the user's types, or those whose names say what they are."""
     roles = {mark.kind.casefold(): culture_role(mark.kind) for mark in annotations if "x" in mark.values}
-    listed = some_of((kind[:60] or "(blank)" for kind in sorted(roles)), 12) or "none"
+    listed = some((kind[:60] or "(blank)" for kind in sorted(roles)), 12) or "none"
     chosen = {
         objects: {str(name).strip().casefold() for name in as_list(names)}
         for objects, names in named.items()
