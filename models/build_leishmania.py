@@ -18,8 +18,8 @@ import pandas as pd
 import tifffile
 from PIL import Image
 
-from paracount.assays.leishmania.bodies import BodyScale, grow_bodies
 from paracount.assays.leishmania.calibration import ASSUMED_NUCLEUS_UM, calibrate, measure_nuclei
+from paracount.assays.leishmania.cell_bodies import CellBodyScale, grow_cell_bodies
 from paracount.assays.leishmania.channels import Channel, Range
 from paracount.assays.leishmania.nuclei import NucleusScale, nucleus_candidates
 from paracount.assays.leishmania.parameters import Parameters
@@ -103,7 +103,7 @@ def real_nuclei(field, seed):
             image = degraded(rng, image, rng.uniform(0.8, 1.3), 0, rng.uniform(0.05, 0.3))
             labels = cv2.resize(labels, image.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
         scale = NucleusScale(true_diameter(labels) * rng.lognormal(-0.05, SCALE_SPREAD))
-        parts.append(nucleus_examples(*nucleus_candidates(Channel.whole(BACKEND, image), scale), labels))
+        parts.append(nucleus_examples(nucleus_candidates(Channel.whole(BACKEND, image), scale), labels))
     return Examples.joined(parts)
 
 
@@ -136,8 +136,8 @@ def locate_counted(teacher, field, calibration):
     spots = spots[np.argsort(-spots["score"])]
 
     setup = Setup(BACKEND, teacher, Parameters(), Staining(1, 2), calibration)
-    channels, scale = setup.upload(field.images, list(map(Range.of, field.images))), BodyScale(setup)
-    bodies = grow_bodies(channels, setup.find_nuclei(channels.dna), spots, scale)
+    channels, scale = setup.upload(field.images, list(map(Range.of, field.images))), CellBodyScale(setup)
+    bodies = grow_cell_bodies(channels, setup.find_nuclei(channels.dna), spots, scale)
     in_cells = bodies[tuple(containing_pixels(spots["centre"], scale.step).T)] > 0
     counted = (np.cumsum(in_cells) <= field.truth) & (field.truth > 0)
     return spots["centre"][counted], spots["centre"][~counted]
@@ -176,7 +176,7 @@ def build(data, folds, engine):
             parts.append(Examples.joined(kept).with_total_weight(weight))
         return fit_svm(names, Examples.joined(parts), SCHEDULE)
 
-    names = nucleus_candidates(Channel.whole(BACKEND, blank), NucleusScale(20))[1].names
+    names = nucleus_candidates(Channel.whole(BACKEND, blank), NucleusScale(20)).feature_names
     simulated = Examples.joined(engine.map(partial(simulated_nuclei, BACKEND), range(SIMULATED_FIELDS)))
     real = engine.map(lambda entry: real_nuclei(entry[1], entry[0]), enumerate(nuclei_fields))
     fitted = engine.map(partial(fit, names, simulated, [(nuclei_fields, real, REAL_NUCLEI_WEIGHT)]), folds)

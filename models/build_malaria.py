@@ -14,12 +14,12 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from paracount.assays.malaria.cells import cell_candidates
-from paracount.assays.malaria.default_method import all_candidates
-from paracount.assays.malaria.descriptions import glance
+from paracount.assays.malaria.default_method import propose_candidates
+from paracount.assays.malaria.features import prefilter_features
 from paracount.assays.malaria.parameters import Parameters
 from paracount.assays.malaria.plan import plan_smears
 from paracount.assays.malaria.published.method import CASCADE
-from paracount.assays.malaria.setup import CELLS_SVM, PUBLISHED, SIEVE_SVM, Calibration, Setup, scored_cells
+from paracount.assays.malaria.setup import CELLS_SVM, PREFILTER_SVM, PUBLISHED_PREFIX, Calibration, Setup, scored_cells
 from paracount.assays.malaria.training.boxes import marks_of
 from paracount.assays.malaria.training.course import read_marked
 from paracount.assays.malaria.training.lessons import real_lessons, simulated_lessons, simulated_smear
@@ -102,16 +102,16 @@ def read_smears(data):
 
 def cell_examples(smear):
     stains, _, cells = smear
-    candidates, features = cell_candidates(stains)
-    distances = KDTree(cells).query(candidates["centre"] / SUBPIXELS)[0] / stains.scale.diameter_px
+    candidates = cell_candidates(stains)
+    distances = KDTree(cells).query(candidates.table["centre"] / SUBPIXELS)[0] / stains.scale.diameter_px
     clear = (distances < 0.17) | (distances > 0.3)
-    return features.names, Examples(features.matrix[clear], distances[clear] < 0.17, np.ones(clear.sum()))
+    return candidates.feature_names, Examples(candidates.matrix[clear], distances[clear] < 0.17, np.ones(clear.sum()))
 
 
 def sieve_examples(model, smear):
     stains, marks, _ = smear
-    candidates = all_candidates(stains, scored_cells(stains, model))
-    features, points = glance(stains, candidates), candidates["centre"] / SUBPIXELS
+    candidates = propose_candidates(stains, scored_cells(stains, model))
+    features, points = prefilter_features(stains, candidates), candidates["centre"] / SUBPIXELS
     accept = np.zeros(len(candidates), bool)
     for box, stage in zip(marks.boxes, marks.stages, strict=True):
         accept[representatives(candidates, points, box, stage != "ring", None)] = True
@@ -132,7 +132,7 @@ def simulated_model():
     model = Model("malaria", {}, CARD)
     model.svms[CELLS_SVM] = fitted(cell_examples, range(FIRST_SIMULATED), Schedule(vectors=96, dimensions=24))
     sieve = Schedule(vectors=48, dimensions=16, steps=6000)
-    model.svms[SIEVE_SVM] = fitted(partial(sieve_examples, model), range(FIRST_SIMULATED), sieve)
+    model.svms[PREFILTER_SVM] = fitted(partial(sieve_examples, model), range(FIRST_SIMULATED), sieve)
     setup = Setup(BACKEND, model, Parameters(), Calibration(0.1, "estimate", 256, None))
     lessons = list(chain(*in_parallel(partial(simulated_lessons, setup), range(FIRST_SIMULATED))))
     model.svms.update(teach([Source(lessons, 1)], None, BACKEND, (), replace(DETECTOR, steps=4000)))
@@ -168,7 +168,7 @@ def published_svms(real, fold):
         lessons = [published[stage] for published, _ in kept]
         for species in learnable(lessons, patients):
             svm, choice = fit_published(stage, species, lessons, patients, SCHEDULES["quick"])
-            svms[f"{PUBLISHED}{stage}_{species}"] = svm
+            svms[f"{PUBLISHED_PREFIX}{stage}_{species}"] = svm
             if fold is None:
                 print(
                     species,

@@ -48,14 +48,34 @@ def _standardise(matrix: Array, means: Array, gains: Array, out: Array) -> None:
             out[i, j] = min(max(np.rint((matrix[i, j] - means[j]) * gains[j]), np.float32(-127)), np.float32(127))
 
 
+@dataclass(frozen=True, eq=False)
+class Rounding:
+    """How an SVM standardises its features and rounds them to 8 bits."""
+
+    means: Array
+    gains: Array
+
+    def apply(self, matrix: Array) -> Array:
+        rounded = np.empty(matrix.shape, np.int8)
+        _standardise(np.ascontiguousarray(matrix), self.means, self.gains, rounded)
+        return rounded
+
+    def restore(self, rounded: Array) -> Array:
+        """Features that round to the same 8 bits again."""
+        return np.asarray(rounded / self.gains + self.means, np.float32)
+
+
 class _Scoring:
     feature_names: Array
     vectors: Array
     weights: Array
 
-    def score(self, backend: Backend, features: Features) -> Array:
-        if features.names != self.feature_names.tolist():
+    def check_features(self, names: list[str]) -> None:
+        if names != self.feature_names.tolist():
             raise InputError(_OTHER_FEATURES)
+
+    def score(self, backend: Backend, features: Features) -> Array:
+        self.check_features(features.names)
         return self.score_matrix(backend, features.matrix)
 
     def score_matrix(self, backend: Backend, matrix: Array) -> Array:
@@ -126,13 +146,17 @@ class Svm(_Scoring):
         )
 
     @cached_property
-    def _scalings(self) -> tuple[Array, Array]:
+    def rounding(self) -> Rounding:
+        return Rounding(self.means, _FEATURE_UNITS / self.deviations)
+
+    @cached_property
+    def _float_projection(self) -> Array:
         # Sums of whole numbers are exact in any order while they fit the significand.
         kind = np.float32 if 127 * np.abs(self.projection).sum(axis=0).max() < 2**24 else np.float64
-        return _FEATURE_UNITS / self.deviations, (self.projection / _PROJECTION_UNITS).astype(kind)
+        return np.asarray(self.projection / _PROJECTION_UNITS, kind)
 
     def _scores(self, backend: Backend, matrix: Array) -> Array:
-        points = _projected(matrix, self.means, *self._scalings)
+        points = _projected(matrix, self.rounding.means, self.rounding.gains, self._float_projection)
         sums = backend.rbf_sums(points, self.vectors, self.weights, _kernel_table(), _DISTANCE_SHIFT)
         return np.asarray(sums * (self.weight_unit / _KERNEL_PEAK) + self.bias)
 

@@ -14,7 +14,7 @@ from numpy.lib.format import descr_to_dtype, dtype_to_descr
 from paracount_storage.errors import InputError
 
 # The only modules whose dataclasses are rebuilt. None of them knows files.
-_DATA_MODULES = ("paracount.assays.", "paracount.tiling")
+_DATA_MODULES = ("paracount.assays.", "paracount.tiling", "paracount.learning.candidates", "paracount.learning.svm")
 _LENGTH_BYTES = 8
 
 

@@ -13,10 +13,10 @@ from PIL import Image
 
 import paracount
 from paracount.assays.malaria import analysis, bodies
-from paracount.assays.malaria.calibration import survey_picture
+from paracount.assays.malaria.calibration import measure_red_cells
 from paracount.assays.malaria.cells import CELL
 from paracount.assays.malaria.findings import PARASITE
-from paracount.assays.malaria.gallery import portraits
+from paracount.assays.malaria.gallery import gallery_crops
 from paracount.assays.malaria.simulation.field import simulate_smear
 from paracount.assays.malaria.simulation.scene import Smear
 from paracount.assays.malaria.stains import Stains
@@ -113,23 +113,23 @@ def test_each_picture_has_its_own_zoom(smear):
 
 def test_a_picture_from_farther_away_than_the_rest_of_its_slide(cpu, smear):
     colours = list(np.moveaxis(smear.image, 2, 0))
-    alone = survey_picture(cpu, colours, 256)
+    alone = measure_red_cells(cpu, colours, 256)
     for usual_px in (alone.diameter_px, 2.6 * alone.diameter_px):
-        assert survey_picture(cpu, colours, 256, usual_px) == alone
+        assert measure_red_cells(cpu, colours, 256, usual_px) == alone
 
 
 def test_a_parasites_body_does_not_depend_on_the_others(cpu, smear):
     colours = list(np.moveaxis(smear.image, 2, 0))
-    stains = Stains.of(cpu, colours, 256, survey_picture(cpu, colours, 256))
+    stains = Stains.of(cpu, colours, 256, measure_red_cells(cpu, colours, 256))
     parasites, cells = np.zeros(len(smear.cells), PARASITE), np.zeros(0, CELL)
     # Schizonts may fill their squares, and on rims they do.
     parasites["centre"], parasites["stage"] = 256 * (smear.cells + 15).clip(0, 590), "schizont"
-    together = bodies.find_bodies(stains, parasites)
+    together = bodies.parasite_masks(stains, parasites)
     assert together[:, bodies.CYTOPLASM, [0, -1]].any()
     measures = bodies.shape_features(stains, parasites, together, cells).matrix
     outlines = bodies.outlines_of(together[:, bodies.CYTOPLASM], 4)
     for row in range(len(parasites)):
-        alone = bodies.find_bodies(stains, parasites[row : row + 1])
+        alone = bodies.parasite_masks(stains, parasites[row : row + 1])
         assert (alone == together[row]).all()
         assert (bodies.shape_features(stains, parasites[row : row + 1], alone, cells).matrix == measures[row]).all()
         y, x = np.nonzero(alone[0, bodies.CYTOPLASM])
@@ -142,7 +142,7 @@ def test_a_portrait_has_its_parasite_in_the_middle(cell_px, place):
     picture, parasite = np.full((400, 500, 3), 200, np.uint8), np.zeros(1, PARASITE)
     cv2.circle(picture, place[::-1], cell_px // 10, (200, 0, 0), -1)
     parasite["centre"] = 256 * np.array(place)
-    jpeg = portraits(list(np.moveaxis(picture, 2, 0)), np.zeros(2, int), parasite, 256, cell_px)["jpeg"][0]
+    jpeg = gallery_crops(list(np.moveaxis(picture, 2, 0)), np.zeros(2, int), parasite, 256, cell_px)["jpeg"][0]
     shown = np.asarray(Image.open(io.BytesIO(jpeg)))
     np.testing.assert_allclose(shown[[48, 90], [47, 5]], [(200, 0, 0), (200, 200, 200)], atol=50)
 

@@ -12,7 +12,7 @@ from skimage import color, feature, measure
 from sklearn.svm import SVC
 
 import paracount
-from paracount.assays.malaria.calibration import survey_picture
+from paracount.assays.malaria.calibration import measure_red_cells
 from paracount.assays.malaria.published import features, method, texture
 from paracount.assays.malaria.published.geometry import GEOMETRY, Frame, geometry
 from paracount.assays.malaria.published.preparation import Grid, Prepared, sharpen
@@ -140,7 +140,7 @@ def test_sharpening_is_equation_1(cpu):
 @pytest.mark.parametrize("circle", [0, 0.9])
 def test_the_optical_circle(cpu, circle):
     images = planes(simulate_smear(replace(SCENE, optical_circle=circle, leukocytes=4), [0]).image)
-    survey = survey_picture(cpu, images, 256)
+    survey = measure_red_cells(cpu, images, 256)
     found = Prepared.of(cpu, images, 256, survey.levels, Grid(Scale(survey.diameter_px))).circle
     y, x = np.ogrid[-350:350, -450:450]
     assert (found == (np.hypot(y, x) < (350 * circle or np.inf))).mean() > 0.985
@@ -152,7 +152,7 @@ def test_candidates_cover_each_stage_and_positives_get_seven_copies(cpu):
     boxes = np.hstack([smear.parasites - radii, smear.parasites + radii])
     marks = Marks(boxes, tuple(smear.stages), ("falciparum",) * len(boxes))
     setup = Setup(cpu, None, None, Calibration(0.115, "option", 256, None))
-    for lesson in published_lesson(MarkedSmear(setup, images, survey_picture(cpu, images, 256), marks, 0)).values():
+    for lesson in published_lesson(MarkedSmear(setup, images, measure_red_cells(cpu, images, 256), marks, 0)).values():
         assert lesson.segmented >= 0.4 * lesson.marked > 0
         assert (~lesson.original).sum() == 7 * (lesson.species[lesson.original] != "").sum()
         assert np.isfinite(lesson.matrix).all()

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from paracount.assays.leishmania.bodies import BodyScale
+from paracount.assays.leishmania.cell_bodies import CellBodyScale
 from paracount.assays.leishmania.channels import Range
-from paracount.assays.leishmania.findings import HOST, Deflated, Findings, Patch
+from paracount.assays.leishmania.findings import HOST, CompressedLabels, Findings, HostMask
 from paracount.assays.leishmania.nuclei import near_edge
 from paracount.assays.leishmania.quality import QualityTally, assess, is_debris
 from paracount.assays.leishmania.setup import Setup
@@ -36,7 +36,7 @@ class TileFindings:
     partners: Array
     body_tally: Array
     parasites: Array
-    bodies: Array | Deflated
+    bodies: Array | CompressedLabels
     quality: QualityTally
 
 
@@ -51,17 +51,19 @@ def settle_field(setup: Setup, ranges: list[Range], tiles: list[TileFindings]) -
         partners[number[own]] = number[part.partners[own]]
     hosts, host_of = _hosts(setup, nuclei, tally, partners, shape)
 
-    patches, owned_parasites = [], []
+    host_masks, owned_parasites = [], []
     for part, number in zip(tiles, numbers, strict=True):
         rows, columns = part.tile.core
-        patches.append(Patch((rows.start, columns.start), BodyScale(setup).step, part.bodies, host_of[number]))
+        host_masks.append(
+            HostMask((rows.start, columns.start), CellBodyScale(setup).step, part.bodies, host_of[number])
+        )
         owned_parasites.append(part.parasites.copy())
         owned_parasites[-1]["host"] = host_of[number[part.parasites["host"]]]
     parasites = in_order(np.concatenate(owned_parasites))
     gap = round(setup.parameters.cluster_gap_um / setup.calibration.pixel_um * SUBPIXELS)
     parasites["host"] = _unite_clusters(parasites, hosts["centre"], gap)
     quality = assess(setup, ranges, [part.quality for part in tiles], nuclei, shape)
-    return Findings(hosts, _convincing(parasites, setup.parameters.infection_evidence), patches, quality)
+    return Findings(hosts, _convincing(parasites, setup.parameters.infection_evidence), host_masks, quality)
 
 
 def _hosts(setup: Setup, nuclei: Array, tally: Array, partners: Array, shape: tuple[int, int]) -> tuple[Array, Array]:
@@ -76,7 +78,7 @@ def _hosts(setup: Setup, nuclei: Array, tally: Array, partners: Array, shape: tu
     hosts = np.zeros(len(first_nuclei) - 1, HOST)
     hosts["centre"] = nuclei["centre"][first_nuclei[1:] - 1]
     hosts["nuclei"] = np.bincount(host_of)[1:]
-    hosts["area_px"] = np.bincount(host_of, tally[:, 0])[1:] * BodyScale(setup).step ** 2
+    hosts["area_px"] = np.bincount(host_of, tally[:, 0])[1:] * CellBodyScale(setup).step ** 2
     hosts["at_border"] = np.bincount(host_of[1:], at_border, len(first_nuclei))[1:] > 0
     return hosts, host_of
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from paracount.assays.leishmania.assignment import TileFindings, settle_field
-from paracount.assays.leishmania.bodies import BodyScale, grow_bodies, tally_bodies
+from paracount.assays.leishmania.cell_bodies import CellBodyScale, grow_cell_bodies, tally_cell_bodies
 from paracount.assays.leishmania.channels import Range
 from paracount.assays.leishmania.exposure import exposure_pass
-from paracount.assays.leishmania.findings import ASSIGNED, Deflated, Findings
+from paracount.assays.leishmania.findings import ASSIGNED, CompressedLabels, Findings
 from paracount.assays.leishmania.quality import quality_reach_px, tally_quality
 from paracount.assays.leishmania.setup import Setup
 from paracount.tiling import Pass, Tile
@@ -34,18 +34,18 @@ class DefaultMethod:
     @property
     def halo_px(self) -> int:
         partners = 2 * _TOUCHING * self.setup.nucleus_scale.longest_px
-        return math.ceil(max(BodyScale(self.setup).reach_px + partners, quality_reach_px(self.setup)))
+        return math.ceil(max(CellBodyScale(self.setup).reach_px + partners, quality_reach_px(self.setup)))
 
     @property
     def passes(self) -> Sequence[Pass]:
         return exposure_pass(self.setup.staining), Pass(self._look, self._settle, self.halo_px)
 
     def _look(self, images: list[Array], tile: Tile, ranges: list[Range]) -> TileFindings:
-        setup, scale = self.setup, BodyScale(self.setup)
+        setup, scale = self.setup, CellBodyScale(self.setup)
         channels = setup.upload(images, ranges)
         nuclei = setup.find_nuclei(channels.dna)
         parasites = setup.find_parasites(channels, nuclei)
-        bodies = grow_bodies(channels, nuclei, parasites, scale)
+        bodies = grow_cell_bodies(channels, nuclei, parasites, scale)
         quality = tally_quality(setup, channels, nuclei, parasites, tile)
 
         partners = self._partners(nuclei)
@@ -54,14 +54,14 @@ class DefaultMethod:
         edges = np.ravel(
             [(part.start == 0, part.stop == side) for part, side in zip(tile.core, tile.field_shape, strict=True)]
         )
-        tally = tally_bodies(bodies, bounds, partners, edges)
+        tally = tally_cell_bodies(bodies, bounds, partners, edges)
 
         assigned = np.zeros(len(parasites), ASSIGNED)
         assigned["centre"], assigned["score"] = parasites["centre"] + tile.origin, parasites["score"]
         assigned["host"] = bodies[tuple(containing_pixels(parasites["centre"], scale.step).T)]
         nuclei["centre"] += tile.origin
         core_bodies = bodies[core].astype(np.min_scalar_type(len(nuclei)))
-        kept = core_bodies if edges.all() else Deflated.of(core_bodies)
+        kept = core_bodies if edges.all() else CompressedLabels.of(core_bodies)
         return TileFindings(tile, nuclei, partners, tally, assigned[tile.owns(assigned["centre"])], kept, quality)
 
     def _settle(self, tiles: list[TileFindings], ranges: list[Range]) -> Findings:

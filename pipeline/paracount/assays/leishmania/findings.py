@@ -18,7 +18,7 @@ ASSIGNED = np.dtype([("centre", np.int64, 2), ("score", np.float64), ("host", np
 
 
 @dataclass(frozen=True)
-class Deflated:
+class CompressedLabels:
     """A tile's labels while the rest of its slide is counted. As arrays they would grow with the slide's area."""
 
     data: bytes
@@ -26,7 +26,7 @@ class Deflated:
     dtype: str
 
     @classmethod
-    def of(cls, labels: Array) -> "Deflated":
+    def of(cls, labels: Array) -> "CompressedLabels":
         return cls(zlib.compress(labels.tobytes(), level=1), labels.shape, labels.dtype.str)
 
     def __getitem__(self, rows: Array) -> Array:
@@ -34,12 +34,12 @@ class Deflated:
 
 
 @dataclass(frozen=True)
-class Patch:
+class HostMask:
     """Part of the cell bodies: `hosts[labels]` is the host of each pixel of a grid `step` px wide, or 0."""
 
     corner: tuple[int, int]
     step: int
-    labels: Array | Deflated
+    labels: Array | CompressedLabels
     hosts: Array
 
 
@@ -49,7 +49,7 @@ class Findings:
 
     hosts: Array
     parasites: Array
-    patches: list[Patch]
+    host_masks: list[HostMask]
     quality: Quality
     border_hosts: int = 0
     border_parasites: int = 0
@@ -63,9 +63,9 @@ class Findings:
         numbers = (np.cumsum(kept) - 1) * kept
         parasites = self.parasites[kept[self.parasites["host"]]]
         parasites["host"] = numbers[parasites["host"]]
-        patches = [Patch(patch.corner, patch.step, patch.labels, numbers[patch.hosts]) for patch in self.patches]
+        host_masks = [HostMask(mask.corner, mask.step, mask.labels, numbers[mask.hosts]) for mask in self.host_masks]
         dropped = int((~kept).sum()), len(self.parasites) - len(parasites)
-        return Findings(self.hosts[kept[1:]], parasites, patches, self.quality, *dropped)
+        return Findings(self.hosts[kept[1:]], parasites, host_masks, self.quality, *dropped)
 
     def counts(self, parameters: Parameters) -> dict[str, int]:
         loads = self.loads
@@ -82,16 +82,16 @@ class Findings:
 
     def host_labels(self, window: Window) -> Array:
         labels = np.zeros([part.stop - part.start for part in window], np.uint32)
-        for patch in self.patches:
+        for mask in self.host_masks:
             (top, bottom), (left, right) = (
-                (max(part.start, corner) - corner, min(part.stop - corner, side * patch.step))
-                for part, corner, side in zip(window, patch.corner, patch.labels.shape, strict=True)
+                (max(part.start, corner) - corner, min(part.stop - corner, side * mask.step))
+                for part, corner, side in zip(window, mask.corner, mask.labels.shape, strict=True)
             )
             if top < bottom and left < right:
-                rows, columns = np.arange(top, bottom) // patch.step, np.arange(left, right) // patch.step
-                coarse = patch.labels[np.arange(rows[0], rows[-1] + 1)].take(columns, axis=1)
-                hosts = patch.hosts.astype(np.uint32).take(coarse).take(rows - rows[0], axis=0)
-                y, x = top + patch.corner[0] - window[0].start, left + patch.corner[1] - window[1].start
+                rows, columns = np.arange(top, bottom) // mask.step, np.arange(left, right) // mask.step
+                coarse = mask.labels[np.arange(rows[0], rows[-1] + 1)].take(columns, axis=1)
+                hosts = mask.hosts.astype(np.uint32).take(coarse).take(rows - rows[0], axis=0)
+                y, x = top + mask.corner[0] - window[0].start, left + mask.corner[1] - window[1].start
                 target = labels[y : y + len(rows), x : x + len(columns)]
                 target += hosts * (target == 0)
         return labels

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from paracount.assays.leishmania.channels import Channel
+from paracount.learning.candidates import Candidates
 from paracount.learning.features import Features, soft_ratio
 from paracount_kernels import outlines
 from paracount_kernels.backend import NOISE_BLOCK, Array, Image
@@ -89,7 +90,7 @@ class NucleusScale:
         return smoothing + max(blobs, rays) + (_FARTHEST_MOVE + _NEIGHBOURHOOD) * self.radius_px + rivals
 
 
-def nucleus_candidates(dna: Channel, scale: NucleusScale) -> tuple[Array, Features]:
+def nucleus_candidates(dna: Channel, scale: NucleusScale) -> Candidates:
     backend, step = dna.backend, scale.outline_step
     smooth = gaussian(backend, dna.shrunk(step), max(0.6, scale.diameter_px / step / 30))
     # Opening wipes out parasites, which would otherwise bend outlines and, in nests, pass for nuclei.
@@ -142,7 +143,7 @@ def nucleus_candidates(dna: Channel, scale: NucleusScale) -> tuple[Array, Featur
 
     table = np.zeros(len(centres), NUCLEUS)
     table["centre"], table["axes"], table["brightness"], table["surroundings"] = centres, axes, contrast, around
-    return table, features
+    return Candidates.of(table, features)
 
 
 def _blobs(dna: Channel, opened: Image, scale: NucleusScale) -> tuple[Array, Array, Array]:

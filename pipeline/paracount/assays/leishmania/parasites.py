@@ -7,6 +7,7 @@ import numpy as np
 
 from paracount.assays.leishmania.channels import Channel
 from paracount.assays.leishmania.nuclei import NucleusScale
+from paracount.learning.candidates import Candidates
 from paracount.learning.features import Features, soft_ratio
 from paracount_kernels.backend import NOISE_BLOCK, Array
 from paracount_kernels.filters import NOISE_REACH_PX
@@ -67,7 +68,7 @@ class ParasiteScale:
 
 def parasite_candidates(
     dna: Channel, stain: Channel | None, nuclei: Array, scale: ParasiteScale, nucleus_scale: NucleusScale
-) -> tuple[Array, Features]:
+) -> Candidates:
     backend, step = dna.backend, scale.step
     dna_space = scale_space(backend, dna.shrunk(step), scale.sigmas(_DNA_SIGMAS))
     table = _blobs(dna, dna_space, scale, in_stain=False)
@@ -98,7 +99,7 @@ def parasite_candidates(
     if stain is not None:
         features.add("in_stain", table["in_stain"])
         _describe(features, "stain", stain, stain_space, table["centre"], scale)
-    return table, features
+    return Candidates.of(table, features)
 
 
 def _blobs(channel: Channel, space: ScaleSpace, scale: ParasiteScale, *, in_stain: bool) -> Array:

@@ -91,7 +91,7 @@ class Planned:
         return infection_overlay(images, window, self.setup, findings)
 
     def outcome(self, findings: Findings) -> Findings:
-        return replace(findings, patches=[])
+        return replace(findings, host_masks=[])
 
 
 def plan_fields(

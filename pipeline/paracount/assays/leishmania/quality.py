@@ -5,11 +5,12 @@ from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
-from paracount.assays.leishmania.bodies import nest_mask, nucleus_labels
+from paracount.assays.leishmania.cell_bodies import nest_mask, nucleus_labels
 from paracount.assays.leishmania.channels import Range
 from paracount.assays.leishmania.focus import edge_widths_px, focus_reach_px
 from paracount.assays.leishmania.nuclei import mean_radii
-from paracount.assays.leishmania.setup import Channels, Setup, Staining, owned
+from paracount.assays.leishmania.setup import Channels, Setup, Staining
+from paracount.imaging.tiles import rows_in_core
 from paracount.tiling import Tile, UnusableFieldError
 from paracount_kernels.backend import Array
 
@@ -75,7 +76,7 @@ def tally_quality(setup: Setup, channels: Channels, nuclei: Array, parasites: Ar
     unstained = 0
     if channels.stain and channels.stain.only_noise:
         in_dna = replace(setup, staining=Staining()).find_parasites(replace(channels, stain=None), nuclei)
-        unstained = len(owned(in_dna[in_dna["score"] > _CLEAR_SCORE], tile)) - len(owned(parasites, tile))
+        unstained = len(rows_in_core(in_dna[in_dna["score"] > _CLEAR_SCORE], tile)) - len(rows_in_core(parasites, tile))
     return QualityTally(unexplained, edge_widths_px(channels.dna, own, setup.parasite_scale), unstained)
 
 

@@ -9,8 +9,9 @@ from paracount.assays.leishmania.channels import Channel, Range
 from paracount.assays.leishmania.nuclei import NucleusScale, mean_radii, nucleus_candidates, select_nuclei
 from paracount.assays.leishmania.parameters import USUAL_PARASITE_UM, Parameters
 from paracount.assays.leishmania.parasites import ParasiteScale, parasite_candidates, select_parasites
+from paracount.learning.candidates import Candidates
 from paracount.learning.model import Model
-from paracount.tiling import Pass, Tile
+from paracount.tiling import Pass
 from paracount_kernels.backend import Array, Backend
 
 NUCLEI_SVM, DNA_PARASITES_SVM, STAINED_PARASITES_SVM = "nuclei", "parasites_in_dna", "parasites_in_stain"
@@ -74,13 +75,15 @@ class Setup:
         smallest_px = _SMALLEST_NUCLEUS * self.parameters.parasite_diameter_um / self.calibration.pixel_um
         return find_nuclei(dna, self.nucleus_scale, self.model, self.parameters.host_threshold, smallest_px)
 
+    def parasite_candidates(self, channels: Channels, nuclei: Array) -> Candidates:
+        return parasite_candidates(channels.dna, channels.stain, nuclei, self.parasite_scale, self.nucleus_scale)
+
+    def score_parasites(self, candidates: Candidates) -> Candidates:
+        return candidates.scored(self.model.svms[self.parasite_svm], self.backend, self.parameters.parasite_threshold)
+
     def find_parasites(self, channels: Channels, nuclei: Array) -> Array:
-        candidates, features = parasite_candidates(
-            channels.dna, channels.stain, nuclei, self.parasite_scale, self.nucleus_scale
-        )
-        scores = self.model.svms[self.parasite_svm].score(self.backend, features)
-        candidates["score"] = scores - self.parameters.parasite_threshold
-        return select_parasites(candidates, self.parasite_scale)
+        scored = self.score_parasites(self.parasite_candidates(channels, nuclei))
+        return select_parasites(scored.table, self.parasite_scale)
 
 
 def find_nuclei(
@@ -90,20 +93,12 @@ def find_nuclei(
     threshold: float = Parameters.host_threshold,
     smallest_px: float = 0.0,
 ) -> Array:
-    candidates, features = nucleus_candidates(dna, scale)
-    candidates["score"] = model.svms[NUCLEI_SVM].score(dna.backend, features) - threshold
+    candidates = nucleus_candidates(dna, scale).scored(model.svms[NUCLEI_SVM], dna.backend, threshold).table
     return select_nuclei(candidates.compress(2 * mean_radii(candidates) >= smallest_px), scale)
 
 
-def owned(table: Array, tile: Tile) -> Array:
-    """The rows that the tile owns, moved from the window's frame to the field's."""
-    rows = table[tile.owns(table["centre"] + tile.origin)]
-    rows["centre"] += tile.origin
-    return rows
-
-
-def _pool_ranges(reports: list[list[Range]], known: None) -> list[Range]:
+def _field_ranges(reports: list[list[Range]], prior: None) -> list[Range]:
     return [reduce(or_, channel) for channel in zip(*reports, strict=True)]
 
 
-MEASURE_RANGES = Pass(lambda images, tile, known: list(map(Range.of, images)), _pool_ranges)
+MEASURE_RANGES = Pass(lambda images, tile, prior: list(map(Range.of, images)), _field_ranges)

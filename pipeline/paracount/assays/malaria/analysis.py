@@ -7,12 +7,12 @@ from typing import Protocol
 
 import numpy as np
 
-from paracount.assays.malaria.bodies import HOLDING_LEVEL
-from paracount.assays.malaria.calibration import LARGEST_CELL_PX, Survey, survey, thumbnail_step
+from paracount.assays.malaria.calibration import LARGEST_CELL_PX, RedCellMeasures, measure_thumbnail, thumbnail_step
 from paracount.assays.malaria.cells import CELL, CELL_REACH_UM, nearest_cells, select_cells
 from paracount.assays.malaria.densities import GREEN, shrunk_colours
-from paracount.assays.malaria.findings import GAMETOCYTE, PARASITE, PORTRAIT, Findings
-from paracount.assays.malaria.gallery import chosen, portraits
+from paracount.assays.malaria.findings import CROP, GAMETOCYTE, PARASITE, Findings
+from paracount.assays.malaria.gallery import chosen, gallery_crops
+from paracount.assays.malaria.masks import HOLDING_LEVEL
 from paracount.assays.malaria.quality import Quality, Tally, judge_quality, tally_quality
 from paracount.assays.malaria.setup import Setup, scored_cells
 from paracount.assays.malaria.stains import Scale, Stains
@@ -83,19 +83,19 @@ class SmearAnalysis:
         colours = shrunk_colours(backend, images, self.setup.calibration.gain, self.alignment_px)
         return tile, list(map(backend.download, colours))
 
-    def _survey(self, parts: list[tuple[Tile, list[Array]]], known: None) -> Survey | None:
+    def _survey(self, parts: list[tuple[Tile, list[Array]]], known: None) -> RedCellMeasures | None:
         backend, step = self.setup.backend, self.alignment_px
         colours = np.empty((3, *(-(-side // step) for side in self.shape)), np.uint16)
         for tile, own in parts:
             top, left = (part.start // step for part in tile.core)
             colours[:, top : top + own[GREEN].shape[0], left : left + own[GREEN].shape[1]] = own
-        found = survey(backend, list(map(backend.upload, colours)), step, self.setup.calibration.usual_px)
+        found = measure_thumbnail(backend, list(map(backend.upload, colours)), step, self.setup.calibration.usual_px)
         return found if found and found.diameter_px <= self._largest_px else None
 
-    def _field_survey(self, own: Survey | None) -> Survey | None:
+    def _field_survey(self, own: RedCellMeasures | None) -> RedCellMeasures | None:
         return own if self._is_picture else self.setup.calibration.red_cells
 
-    def _look(self, images: list[Array], tile: Tile, known: Survey | None) -> _TileFindings | None:
+    def _look(self, images: list[Array], tile: Tile, known: RedCellMeasures | None) -> _TileFindings | None:
         if (red_cells := self._field_survey(known)) is None:
             return None
         setup, scale = self.setup, Scale(red_cells.diameter_px)
@@ -114,10 +114,10 @@ class SmearAnalysis:
         tally = tally_quality(stains, cells, tile)
         cells["centre"] += tile.origin
         parasites["centre"] += tile.origin
-        gallery = portraits(images, tile.origin, parasites, setup.calibration.gain, scale.diameter_px)
+        gallery = gallery_crops(images, tile.origin, parasites, setup.calibration.gain, scale.diameter_px)
         return _TileFindings(cells, parasites[parasites["score"] > 0], gallery, tally)
 
-    def _settle(self, reports: list[_TileFindings | None], known: Survey | None) -> Findings:
+    def _settle(self, reports: list[_TileFindings | None], known: RedCellMeasures | None) -> Findings:
         tiles, red_cells = [report for report in reports if report], self._field_survey(known)
         quality = Quality()
         if red_cells:
@@ -127,7 +127,7 @@ class SmearAnalysis:
             )
             quality = judge_quality(red_cells, [tile.tally for tile in tiles], cells, self.setup.parameters)
         if not red_cells or quality.not_a_smear:
-            return Findings(np.zeros(0, CELL), np.zeros(0, PARASITE), np.zeros(0, PORTRAIT), quality)
+            return Findings(np.zeros(0, CELL), np.zeros(0, PARASITE), np.zeros(0, CROP), quality)
         cells = _give_to_cells(parasites, cells, Scale(red_cells.diameter_px))
         return Findings(cells, parasites, gallery[chosen(gallery["centre"], gallery["score"])], quality)
 

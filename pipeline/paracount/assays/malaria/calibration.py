@@ -25,7 +25,7 @@ _FAINTEST_CELL = 0.02 * UNIT
 
 
 @dataclass(frozen=True)
-class Survey:
+class RedCellMeasures:
     diameter_px: float
     support: float
     """About how many clean, round cells of that size were seen."""
@@ -40,7 +40,9 @@ def thumbnail_step(shape: Sequence[int]) -> int:
     return math.ceil(math.sqrt(shape[0] * shape[1]) / _THUMBNAIL_PX)
 
 
-def survey(backend: Backend, colours: Sequence[Image], step: int, usual_px: float | None = None) -> Survey | None:
+def measure_thumbnail(
+    backend: Backend, colours: Sequence[Image], step: int, usual_px: float | None = None
+) -> RedCellMeasures | None:
     """Of a thumbnail that was shrunk by `step`. None if it shows no cells.
 
     The usual size on the slide stands unless this picture has good evidence for another.
@@ -70,17 +72,17 @@ def survey(backend: Backend, colours: Sequence[Image], step: int, usual_px: floa
         return None
     measured = float(np.clip(np.median(diameters(axes)), SMALLEST_CELL_PX, LARGEST_CELL_PX))
     colour = red / UNIT, middle / UNIT, blue / UNIT
-    return Survey(round(measured, 1), round(_support(shares), 2), white, colour, Levels.of(backend, shrunk))
+    return RedCellMeasures(round(measured, 1), round(_support(shares), 2), white, colour, Levels.of(backend, shrunk))
 
 
-def survey_picture(
+def measure_red_cells(
     backend: Backend, images: Sequence[Array], gain: float, usual_px: float | None = None
-) -> Survey | None:
+) -> RedCellMeasures | None:
     step = thumbnail_step(images[GREEN].shape)
-    return survey(backend, shrunk_colours(backend, images, gain, step), step, usual_px)
+    return measure_thumbnail(backend, shrunk_colours(backend, images, gain, step), step, usual_px)
 
 
-def typical(surveys: Sequence[Survey]) -> Survey | None:
+def typical(surveys: Sequence[RedCellMeasures]) -> RedCellMeasures | None:
     """The survey with the median size, where each counts by its support."""
     ranked = sorted(surveys, key=lambda one: one.diameter_px)
     totals = np.cumsum([one.support for one in ranked])

@@ -10,7 +10,9 @@ from paracount_kernels.backend import NOISE_BLOCK, Array, Image
 from paracount_kernels.grids import shrunk_shape
 from paracount_kernels.scale_space import scale_space
 
-CANDIDATE = np.dtype([("centre", np.int64, 2), ("size_um", np.float32), ("response", np.float32)])
+CANDIDATE = np.dtype(
+    [("centre", np.int64, 2), ("score", np.float64), ("size_um", np.float32), ("response", np.float32)]
+)
 
 _DOT_SIGMAS_UM, _BODY_SIGMAS_UM = (0.3, 0.52), (0.9, 1.5, 2.4)
 CELL_SIZE_UM = 3.5
@@ -21,7 +23,7 @@ def find_candidates(stains: Stains, cells: Array) -> Array:
     """`cells` includes doubtful ones, since a large parasite makes its cell look odd."""
     scale = stains.scale
     dots = _blobs(stains, stains.darker, scale.step, _DOT_SIGMAS_UM, _FAINTEST_DOT * UNIT + 0.06 * stains.cell_density)
-    foreign = stains.coarsened(stains.foreign)
+    foreign = stains.coarsened(stains.colour_difference)
     bodies = _blobs(
         stains, foreign, scale.coarse_step, _BODY_SIGMAS_UM, _FAINTEST_BODY * UNIT + 0.02 * stains.cell_density
     )

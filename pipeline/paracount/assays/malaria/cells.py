@@ -5,6 +5,7 @@ import numpy as np
 from paracount.assays.malaria.densities import GLASS, UNIT
 from paracount.assays.malaria.rims import RAYS, Rims, diameters
 from paracount.assays.malaria.stains import RED_CELL_UM, Scale, Stains
+from paracount.learning.candidates import Candidates
 from paracount.learning.features import Features, soft_ratio
 from paracount_kernels import outlines
 from paracount_kernels.backend import Array
@@ -27,7 +28,7 @@ LONGEST_CELL_UM = _LONGEST * RED_CELL_UM / 2
 CELL_REACH_UM = (2 * _FARTHEST_MOVE + RAYS.radii[-1] * _LONGEST + 3 * _SAME_CELL + _SAME_DISC) * RED_CELL_UM / 2
 
 
-def cell_candidates(stains: Stains) -> tuple[Array, Features]:
+def cell_candidates(stains: Stains) -> Candidates:
     backend, scale, coarse = stains.backend, stains.scale, stains.coarse
     radius = scale.diameter_px / 2
     radii = [round(size * radius / coarse.step, 1) for size in _DISC_SIZES]
@@ -57,12 +58,12 @@ def cell_candidates(stains: Stains) -> tuple[Array, Features]:
     features.add_ranks("rim_radius", rims.radii, _RIM_RANKS)
     rings = RAYS.statistics(np.ascontiguousarray(rims.samples[:, _DESCRIBED_RINGS]))
     features.add_rings("green", rings, GLASS * ones, 1.5 * stains.cell_density * ones)
-    foreign = _COLOUR_RINGS.sample(backend, stains.coarsened(stains.foreign), coarse.step, centres, axes)
+    foreign = _COLOUR_RINGS.sample(backend, stains.coarsened(stains.colour_difference), coarse.step, centres, axes)
     features.add_rings("foreign", _COLOUR_RINGS.statistics(foreign), 0 * ones, 0.3 * UNIT * ones)
 
     table = np.zeros(len(centres), CELL)
     table["centre"], table["axes"] = centres, axes
-    return table, features
+    return Candidates.of(table, features)
 
 
 def select_cells(candidates: Array, scale: Scale, threshold: float) -> Array:

@@ -28,7 +28,7 @@ PARASITE = np.dtype(
         ("chromatin", object),
     ]
 )
-PORTRAIT = np.dtype([("centre", np.int64, 2), ("score", np.float64), ("stage", "U11"), ("jpeg", object)])
+CROP = np.dtype([("centre", np.int64, 2), ("score", np.float64), ("stage", "U11"), ("jpeg", object)])
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from paracount.assays.malaria.findings import PORTRAIT
+from paracount.assays.malaria.findings import CROP
 from paracount_kernels.backend import Array
 from paracount_kernels.grids import containing_pixels
 
@@ -23,10 +23,10 @@ def chosen(
     return np.sort(np.concatenate([order[counted][:most_counted], order[~counted][:most_doubtful]]))
 
 
-def portraits(images: Sequence[Array], origin: Array, parasites: Array, gain: float, cell_px: float) -> Array:
+def gallery_crops(images: Sequence[Array], origin: Array, parasites: Array, gain: float, cell_px: float) -> Array:
     """`origin` is where the images start in the field, in 1/256 px. Beyond the field, a picture is black."""
     shown = parasites[chosen(parasites["centre"], parasites["score"])]
-    table, half = np.zeros(len(shown), PORTRAIT), round(_SIDE_CELLS * cell_px / 2)
+    table, half = np.zeros(len(shown), CROP), round(_SIDE_CELLS * cell_px / 2)
     for name in ("centre", "score", "stage"):
         table[name] = shown[name]
     for row, (y, x) in enumerate(containing_pixels(shown["centre"] - origin).tolist()):

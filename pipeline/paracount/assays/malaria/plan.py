@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from paracount.assays.malaria.analysis import LARGEST_PICTURE_PX, SmearAnalysis
-from paracount.assays.malaria.calibration import Survey, survey_picture, typical
+from paracount.assays.malaria.calibration import RedCellMeasures, measure_red_cells, typical
 from paracount.assays.malaria.default_method import DefaultMethod
 from paracount.assays.malaria.densities import gain_for
 from paracount.assays.malaria.findings import Findings
@@ -74,9 +74,9 @@ def plan_smears(
     def plan_group(group: tuple[str, int, float | None], members: list[Field]) -> list[PlannedSmear | Failure]:
         pixel_um = group[2]
 
-        def look(field: Field, window: Window) -> tuple[float, Survey | None]:
+        def look(field: Field, window: Window) -> tuple[float, RedCellMeasures | None]:
             gain = gain_for(images := field.read(COLOURS, window))
-            return gain, survey_picture(backend, images, gain, pixel_um and RED_CELL_UM / pixel_um)
+            return gain, measure_red_cells(backend, images, gain, pixel_um and RED_CELL_UM / pixel_um)
 
         sampling = Sampling(engine, look)
         sampling.go_on(_survey_windows(members), _SURVEYED_AT_ONCE, _enough)
@@ -90,7 +90,7 @@ def plan_smears(
     return plan_in_groups(fields, group_of, plan_group)
 
 
-def _enough(seen: list[tuple[float, Survey | None]]) -> bool:
+def _enough(seen: list[tuple[float, RedCellMeasures | None]]) -> bool:
     return sum(own.support for _, own in seen if own) >= _ENOUGH_SUPPORT
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from paracount.assays.malaria.calibration import SMALLEST_CELL_PX, Survey
+from paracount.assays.malaria.calibration import SMALLEST_CELL_PX, RedCellMeasures
 from paracount.assays.malaria.densities import GLASS, UNIT
 from paracount.assays.malaria.parameters import Parameters
 from paracount.assays.malaria.rims import diameters
@@ -66,17 +66,17 @@ def _edge_widths_um(stains: Stains, cells: Array) -> Array:
     return np.asarray(2 * _SPACING_UM * falls.sum(axis=1) / np.maximum(steepest.sum(axis=1), UNIT // 100))
 
 
-def judge_quality(survey: Survey, tallies: list[Tally], cells: Array, parameters: Parameters) -> Quality:
+def judge_quality(red_cells: RedCellMeasures, tallies: list[Tally], cells: Array, parameters: Parameters) -> Quality:
     lit, covered = (max(sum(getattr(tally, name) for tally in tallies), 1) for name in ("lit", "covered"))
     if len(cells) < _FEWEST_CELLS:
         return Quality()
     edge_um = round(float(np.median(np.concatenate([tally.edge_widths_um for tally in tallies]))), 2)
     cover, in_cells = min(covered / lit, 1), math.fsum(np.pi / 4 * diameters(cells["axes"]) ** 2) / covered
-    colourless = max(survey.colour) - min(survey.colour) < _LEAST_COLOUR * max(survey.colour)
-    grains = survey.diameter_px <= SMALLEST_CELL_PX  # Noise has discs too, at the smallest size that is sought.
-    foreign = colourless or grains or in_cells < _NO_CELLS or (in_cells < _MOSTLY_CELLS and survey.support < 1)
+    colourless = max(red_cells.colour) - min(red_cells.colour) < _LEAST_COLOUR * max(red_cells.colour)
+    grains = red_cells.diameter_px <= SMALLEST_CELL_PX  # Noise has discs too, at the smallest size that is sought.
+    foreign = colourless or grains or in_cells < _NO_CELLS or (in_cells < _MOSTLY_CELLS and red_cells.support < 1)
     return Quality(
-        survey.diameter_px,
+        red_cells.diameter_px,
         edge_um,
         round(cover, 3),
         round(in_cells, 3),

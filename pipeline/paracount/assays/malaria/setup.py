@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from paracount.assays.malaria.calibration import Survey
+from paracount.assays.malaria.calibration import RedCellMeasures
 from paracount.assays.malaria.cells import cell_candidates
 from paracount.assays.malaria.parameters import Parameters
 from paracount.assays.malaria.stains import Stains
@@ -10,8 +10,8 @@ from paracount.learning.model import Model
 from paracount.learning.svm import AnySvm
 from paracount_kernels.backend import Array, Backend
 
-CELLS_SVM, SIEVE_SVM, RINGS_SVM, MATURE_SVM = "red_cells", "sieve", "rings", "mature"
-STAGE, SPECIES, PUBLISHED = "stage_", "species_", "published_"
+CELLS_SVM, PREFILTER_SVM, RINGS_SVM, MATURE_SVM = "red_cells", "sieve", "rings", "mature"
+STAGE_PREFIX, SPECIES_PREFIX, PUBLISHED_PREFIX = "stage_", "species_", "published_"
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Calibration:
     pixel_um: float
     pixel_size_from: str  # option, file or estimate
     gain: float
-    red_cells: Survey | None
+    red_cells: RedCellMeasures | None
     """None if no cells were seen."""
 
     @property
@@ -40,6 +40,4 @@ class Setup:
 
 
 def scored_cells(stains: Stains, model: Model) -> Array:
-    candidates, features = cell_candidates(stains)
-    candidates["score"] = model.svms[CELLS_SVM].score(stains.backend, features)
-    return candidates
+    return cell_candidates(stains).scored(model.svms[CELLS_SVM], stains.backend).table

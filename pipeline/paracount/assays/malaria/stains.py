@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from paracount.assays.malaria.calibration import Survey
+from paracount.assays.malaria.calibration import RedCellMeasures
 from paracount.assays.malaria.densities import (
     BLUE,
     GLASS,
@@ -80,14 +80,16 @@ class Layers:
 @dataclass(frozen=True)
 class Stains:
     densities: Densities
-    survey: Survey
+    red_cells: RedCellMeasures
     shape: tuple[int, ...]
 
     @classmethod
-    def of(cls, backend: Backend, images: Sequence[Array], gain: float, survey: Survey) -> "Stains":
-        step = Scale(survey.diameter_px).step
+    def of(cls, backend: Backend, images: Sequence[Array], gain: float, red_cells: RedCellMeasures) -> "Stains":
+        step = Scale(red_cells.diameter_px).step
         colours = shrunk_colours(backend, images, gain, step)
-        return cls(Densities.of(backend, colours, step, survey.diameter_px, survey.white), survey, images[GREEN].shape)
+        return cls(
+            Densities.of(backend, colours, step, red_cells.diameter_px, red_cells.white), red_cells, images[GREEN].shape
+        )
 
     @property
     def backend(self) -> Backend:
@@ -95,11 +97,11 @@ class Stains:
 
     @property
     def scale(self) -> Scale:
-        return Scale(self.survey.diameter_px)
+        return Scale(self.red_cells.diameter_px)
 
     @property
     def cell_density(self) -> float:
-        return self.survey.colour[GREEN] * UNIT
+        return self.red_cells.colour[GREEN] * UNIT
 
     @property
     def is_bare(self) -> bool:
@@ -111,7 +113,7 @@ class Stains:
         backend, colours, scale = self.backend, self.densities.colours, self.scale
 
         def leftover(colour: int) -> Image:
-            share = round(256 * min(max(self.survey.colour[colour] / self.survey.colour[GREEN], 0), 2))
+            share = round(256 * min(max(self.red_cells.colour[colour] / self.red_cells.colour[GREEN], 0), 2))
             offset = NEUTRAL - GLASS * (256 - share) // 256
             tint = backend.mix((colours[colour], colours[GREEN]), (256, -share), offset)
             return gaussian(backend, tint, scale.sigma(0.17, scale.step))
@@ -125,7 +127,7 @@ class Stains:
         return Layers(green, red, blue, self.scale.coarse_step)
 
     @cached_property
-    def foreign(self) -> Image:
+    def colour_difference(self) -> Image:
         """On the fine grid: how far the colour is from a red cell's, whichever way."""
         red, blue = (abs((tint - np.uint16(NEUTRAL)).view(np.int16)) for tint in (self.fine.red, self.fine.blue))
         return (red + blue).view(np.uint16)
@@ -133,7 +135,7 @@ class Stains:
     @cached_property
     def darker(self) -> Image:
         """On the fine grid: high where something is dense, oddly coloured, or both."""
-        return self.backend.mix((self.fine.green, self.foreign), (154, 256), 0)
+        return self.backend.mix((self.fine.green, self.colour_difference), (154, 256), 0)
 
     @cached_property
     def grain(self) -> Image:

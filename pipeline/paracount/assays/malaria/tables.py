@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from paracount.assays.malaria.cells import CELL
-from paracount.assays.malaria.findings import PARASITE, PORTRAIT, Findings
+from paracount.assays.malaria.findings import CROP, PARASITE, Findings
 from paracount.assays.malaria.gallery_table import cap_gallery
 from paracount.assays.malaria.plan import PlannedSmear
 from paracount.assays.malaria.quality import FLAGS, Quality
@@ -54,7 +54,7 @@ def smear_tables(
         species=pd.array(spots["species"].tolist(), "string"),
         species_evidence=np.round(spots["species_evidence"], 3),
     )
-    shown, _, gallery = objects("gallery", PORTRAIT, "number")
+    shown, _, gallery = objects("gallery", CROP, "number")
     gallery = gallery.drop(columns="number").assign(
         score=np.round(shown["score"], 3),
         stage=pd.array(shown["stage"].tolist(), "string"),

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from paracount.assays.leishmania.findings import ASSIGNED, HOST, Patch
+from paracount.assays.leishmania.findings import ASSIGNED, HOST, HostMask
 from paracount_kernels.backend import Array
 from paracount_kernels.grids import SUBPIXELS, containing_pixels
 from paracount_kernels.points import best_per_group, close_pairs, in_order, suppress
@@ -59,14 +59,16 @@ def one_per_cell(regions: list[Region]) -> tuple[list[Region], Array]:
     return [region for region, count in zip(regions, blobs, strict=True) if count], blobs[blobs > 0]
 
 
-def host_table(regions: list[Region], nuclei: Array, field_shape: tuple[int, int]) -> tuple[Array, list[Patch]]:
+def host_table(regions: list[Region], nuclei: Array, field_shape: tuple[int, int]) -> tuple[Array, list[HostMask]]:
     hosts = np.zeros(len(regions), HOST)
     hosts["centre"], hosts["nuclei"] = _centres(regions), nuclei
     hosts["area_px"] = [np.count_nonzero(region.mask) * region.step**2 for region in regions]
     hosts["at_border"] = [region.touches_edge(field_shape) for region in regions]
-    patches = [Patch(one.corner, one.step, one.mask, np.array([0, number])) for number, one in enumerate(regions, 1)]
-    # Where regions overlap, the first patch shows. No region holds the blob of a weaker one.
-    return hosts, [patches[k] for k in np.argsort([-region.blob["response"] for region in regions], kind="stable")]
+    host_masks = [
+        HostMask(one.corner, one.step, one.mask, np.array([0, number])) for number, one in enumerate(regions, 1)
+    ]
+    # Where regions overlap, the first mask shows. No region holds the blob of a weaker one.
+    return hosts, [host_masks[k] for k in np.argsort([-region.blob["response"] for region in regions], kind="stable")]
 
 
 def refine_by_nuclei(regions: list[Region], spots: Array, spacing: int) -> Array:

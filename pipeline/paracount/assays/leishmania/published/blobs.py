@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from paracount.assays.leishmania.channels import Channel
-from paracount.assays.leishmania.setup import owned
+from paracount.imaging.tiles import rows_in_core
 from paracount.tiling import Tile
 from paracount_kernels.backend import NOISE_BLOCK, Array
 from paracount_kernels.filters import NOISE_REACH_PX
@@ -54,7 +54,7 @@ class BlobSearch:
         blobs = np.zeros(len(peaks), BLOB)
         blobs["centre"] = channel.centres(peaks, self.step)
         blobs["level"], blobs["response"] = backend.download(image)[peaks[:, 0], peaks[:, 1]], peaks[:, 3]
-        return owned(blobs, tile), backend.histogram(image[tile.local_core(self.step)], _HISTOGRAM_SHIFT)
+        return rows_in_core(blobs, tile), backend.histogram(image[tile.local_core(self.step)], _HISTOGRAM_SHIFT)
 
 
 def genuine_blobs(reports: list[tuple[Array, Array]], epsilon: float, known: Array, reach: int) -> Array:

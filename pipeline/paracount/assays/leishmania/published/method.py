@@ -20,7 +20,8 @@ from paracount.assays.leishmania.published.blobs import BlobSearch, genuine_blob
 from paracount.assays.leishmania.published.regions import Separation
 from paracount.assays.leishmania.published.segmentation import Segmentation
 from paracount.assays.leishmania.quality import Quality, assess, quality_reach_px, tally_quality
-from paracount.assays.leishmania.setup import Setup, owned
+from paracount.assays.leishmania.setup import Setup
+from paracount.imaging.tiles import rows_in_core
 from paracount.tiling import Pass, Tile
 from paracount_kernels.backend import Array
 from paracount_kernels.grids import SUBPIXELS
@@ -90,7 +91,7 @@ class PublishedMethod:
         nuclei = self.setup.find_nuclei(channels.dna)
         parasites = self.setup.find_parasites(channels, nuclei)
         quality = tally_quality(self.setup, channels, nuclei, parasites, tile)
-        return *blobs, owned(nuclei, tile), owned(parasites, tile)["centre"], quality, tile.field_shape
+        return *blobs, rows_in_core(nuclei, tile), rows_in_core(parasites, tile)["centre"], quality, tile.field_shape
 
     def _pool_blobs(self, reports: list[tuple[Any, ...]], ranges: list[Range]) -> _Blobs:
         hosts, bodies, spots, tables, references, tallies, shapes = map(list, zip(*reports, strict=True))
@@ -129,8 +130,8 @@ class PublishedMethod:
         parasites["host"] = holders(
             cells, parasites["centre"], unstained * _UNSTAINED_REACH * self.setup.nucleus_scale.diameter_px
         )
-        hosts, patches = host_table(cells, nuclei, shapes[0])
-        return Findings(hosts, parasites, patches, blobs.quality)
+        hosts, host_masks = host_table(cells, nuclei, shapes[0])
+        return Findings(hosts, parasites, host_masks, blobs.quality)
 
 
 def _outside(blobs: Array, nuclei: Array, setup: Setup) -> Array:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from paracount.assays.leishmania.parasites import SAME_PARASITE_UM, ParasiteScale, select_parasites
-from paracount.learning.features import Features
+from paracount.learning.candidates import Candidates
 from paracount.learning.fitting import Examples
 from paracount.learning.svm import AnySvm
 from paracount_kernels.backend import Array, Backend
@@ -20,7 +20,8 @@ _RIGHT_OVERLAP, _RIGHT_OF_BEST, _WRONG_OVERLAP, _WRONG_OF_BEST = 0.35, 0.8, 0.25
 _MATCH_UM, _COMPANY_UM, _LONE_WEIGHT = 1.9, 8.0, 4.0
 
 
-def nucleus_examples(candidates: Array, features: Features, true_labels: Array) -> Examples:
+def nucleus_examples(found: Candidates, true_labels: Array) -> Examples:
+    candidates = found.table
     points = np.rint(candidates["centre"][:, None] / SUBPIXELS + np.einsum("nij,kj->nki", candidates["axes"], _DISC))
     visible = ((points >= 0) & (points < true_labels.shape)).all(axis=2)
     rows, columns = np.moveaxis(points.clip(0, np.array(true_labels.shape) - 1).astype(int), 2, 0)
@@ -32,7 +33,7 @@ def nucleus_examples(candidates: Array, features: Features, true_labels: Array) 
     np.maximum.at(best, own, overlap)
     right = (overlap >= _RIGHT_OVERLAP) & (overlap >= _RIGHT_OF_BEST * best[own])
     used = right | (overlap < _WRONG_OVERLAP) | (overlap < _WRONG_OF_BEST * best[own])
-    return Examples(features.matrix[used], right[used], np.ones(used.sum()))
+    return Examples(found.matrix[used], right[used], np.ones(used.sum()))
 
 
 @dataclass(frozen=True)

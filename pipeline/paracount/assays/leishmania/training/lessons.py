@@ -8,8 +8,9 @@ import numpy as np
 
 from paracount.assays.leishmania.channels import Range
 from paracount.assays.leishmania.parasites import parasite_candidates
-from paracount.assays.leishmania.setup import MEASURE_RANGES, Setup, Staining, owned
+from paracount.assays.leishmania.setup import MEASURE_RANGES, Setup, Staining
 from paracount.assays.leishmania.training.examples import ParasiteCandidates
+from paracount.imaging.tiles import rows_in_core
 from paracount.learning.completeness import NEAR_MISS, Finds, nearest_rows
 from paracount.learning.coordinates import MarkedField
 from paracount.learning.fitting import Examples
@@ -80,11 +81,17 @@ class LessonAnalysis:
         channels = setup.upload(images, ranges)
         nuclei = setup.find_nuclei(channels.dna)
         stain = None if self.taught else channels.stain
-        table, features = parasite_candidates(channels.dna, stain, nuclei, setup.parasite_scale, setup.nucleus_scale)
+        found = parasite_candidates(channels.dna, stain, nuclei, setup.parasite_scale, setup.nucleus_scale)
         lenient = replace(setup, parameters=replace(setup.parameters, parasite_threshold=_DOUBTFUL_SCORE))
-        shown = lenient.find_parasites(channels, nuclei) if self.taught else table[:0]
-        matrix = features.matrix[tile.owns(table["centre"] + tile.origin)]
-        return owned(table, tile), matrix, features.names, len(owned(nuclei, tile)), owned(shown, tile)
+        shown = lenient.find_parasites(channels, nuclei) if self.taught else found.table[:0]
+        found = found.in_core(tile)
+        return (
+            found.table,
+            found.matrix,
+            found.feature_names,
+            len(rows_in_core(nuclei, tile)),
+            rows_in_core(shown, tile),
+        )
 
     def _pool(self, reports: list[tuple[Array, Array, list[str], int, Array]], ranges: list[Range]) -> Lesson:
         tables, matrices, names, hosts, teachers = zip(*reports, strict=True)

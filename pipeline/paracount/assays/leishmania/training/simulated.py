@@ -33,8 +33,8 @@ def candidates_of(
     channel, scale, nucleus_scale = Channel.whole(backend, dna), ParasiteScale(pixel_um), NucleusScale(diameter_px)
     nuclei = find_nuclei(channel, nucleus_scale, model)
     stained = None if stain is None else Channel.whole(backend, stain)
-    table, features = parasite_candidates(channel, stained, nuclei, scale, nucleus_scale)
-    return ParasiteCandidates(table, features.names, features.matrix, scale)
+    found = parasite_candidates(channel, stained, nuclei, scale, nucleus_scale)
+    return ParasiteCandidates(found.table, found.feature_names, found.matrix, scale)
 
 
 def _scene(rng: np.random.Generator) -> Scene:
@@ -56,7 +56,7 @@ def simulated_nuclei(backend: Backend, seed: int) -> Examples:
     if not field.scene.hosts:  # Calibration takes the blobs for nuclei, if the SVM lets it.
         scale = NucleusScale(max(6, field.scene.smear_px * rng.uniform(3, 8)))
     return nucleus_examples(
-        *nucleus_candidates(Channel.whole(backend, field.dna[crop]), scale), field.nucleus_labels[crop]
+        nucleus_candidates(Channel.whole(backend, field.dna[crop]), scale), field.nucleus_labels[crop]
     )
 
 

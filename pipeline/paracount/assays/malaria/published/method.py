@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from paracount.assays.malaria.calibration import Survey
+from paracount.assays.malaria.calibration import RedCellMeasures
 from paracount.assays.malaria.findings import GAMETOCYTE, PARASITE, SCHIZONT, TROPHOZOITE, UNDETERMINED
 from paracount.assays.malaria.published.features import describe
 from paracount.assays.malaria.published.preparation import Grid, Prepared
@@ -16,7 +16,7 @@ from paracount.assays.malaria.published.segmentation import (
     Region,
     find_candidates,
 )
-from paracount.assays.malaria.setup import PUBLISHED, Setup
+from paracount.assays.malaria.setup import PUBLISHED_PREFIX, Setup
 from paracount.assays.malaria.stains import Scale, Stains
 from paracount_kernels.backend import Array, Backend
 from paracount_kernels.grids import SUBPIXELS, block_centres
@@ -27,11 +27,11 @@ SAME_OBJECT = 0.75
 
 
 def segmented(
-    backend: Backend, images: list[Array], gain: float, survey: Survey
+    backend: Backend, images: list[Array], gain: float, red_cells: RedCellMeasures
 ) -> tuple[dict[str, list[Candidate]], Array, Grid]:
     """Candidates by stage, the 8-bit picture from which they are described, and its grid."""
-    grid = Grid(Scale(survey.diameter_px))
-    prepared = Prepared.of(backend, images, gain, survey.levels, grid)
+    grid = Grid(Scale(red_cells.diameter_px))
+    prepared = Prepared.of(backend, images, gain, red_cells.levels, grid)
     picture = np.dstack([backend.download(colour).astype(np.uint8) for colour in prepared.adjusted])
     return find_candidates(prepared), picture, grid
 
@@ -49,10 +49,10 @@ class PublishedMethod:
 
     def find(self, images: list[Array], stains: Stains, scored_cells: Array, cells: Array) -> Array:
         backend = self.setup.backend
-        candidates, picture, grid = segmented(backend, images, self.setup.calibration.gain, stains.survey)
+        candidates, picture, grid = segmented(backend, images, self.setup.calibration.gain, stains.red_cells)
         found: list[tuple[Candidate, str, float]] = []
         for stage in CASCADE:
-            if not (svms := self.setup.svms(f"{PUBLISHED}{stage}_")):
+            if not (svms := self.setup.svms(f"{PUBLISHED_PREFIX}{stage}_")):
                 continue
             free = [
                 candidate

@@ -9,10 +9,10 @@ import pandas as pd
 
 from paracount import __version__
 from paracount.assays.malaria.analysis import LARGEST_PICTURE_PX
-from paracount.assays.malaria.calibration import survey_picture
+from paracount.assays.malaria.calibration import measure_red_cells
 from paracount.assays.malaria.parameters import Parameters
 from paracount.assays.malaria.plan import PlannedSmear, plan_smears
-from paracount.assays.malaria.setup import PUBLISHED, SPECIES
+from paracount.assays.malaria.setup import PUBLISHED_PREFIX, SPECIES_PREFIX
 from paracount.assays.malaria.training.boxes import Classes, Key, read_marks
 from paracount.assays.malaria.training.courses import learn_default, learn_published
 from paracount.assays.malaria.training.lessons import real_lessons, starting_finds
@@ -85,7 +85,7 @@ def train(
             options.announce_fitting()
             svms, figures = learn_default(lessons, patients, setup, engine.map)
 
-    outdated = PUBLISHED if parameters.method == "published" else SPECIES
+    outdated = PUBLISHED_PREFIX if parameters.method == "published" else SPECIES_PREFIX
     kept = {name: svm for name, svm in start.svms.items() if not name.startswith(outdated)}
     entry = {
         "method": parameters.method,
@@ -124,6 +124,6 @@ def read_marked(plan: PlannedSmear, marks: Marks, seed: int) -> MarkedSmear:
     if shape[0] * shape[1] > LARGEST_PICTURE_PX:
         raise InputError(f"cannot learn from field {name}: it is over 70 megapixels. Mark boxes in parts of it")
     images = plan.field.read(COLOURS, whole(shape))
-    if not (survey := survey_picture(plan.setup.backend, images, calibration.gain, calibration.usual_px)):
+    if not (survey := measure_red_cells(plan.setup.backend, images, calibration.gain, calibration.usual_px)):
         raise InputError(f"cannot learn from field {name}: it shows no red cells")
     return MarkedSmear(plan.setup, images, survey, marks, seed)

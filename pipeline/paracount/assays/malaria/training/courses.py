@@ -12,7 +12,7 @@ import pandas as pd
 from paracount.assays.malaria.default_method import DefaultMethod
 from paracount.assays.malaria.findings import NON_FALCIPARUM, SPECIES_NAMES
 from paracount.assays.malaria.published.method import CASCADE
-from paracount.assays.malaria.setup import PUBLISHED, Setup
+from paracount.assays.malaria.setup import PUBLISHED_PREFIX, Setup
 from paracount.assays.malaria.training import published
 from paracount.assays.malaria.training.lessons import Lesson, simulated_lessons
 from paracount.assays.malaria.training.marks import Marks, agreement_figures
@@ -48,7 +48,7 @@ def learn_default(
         agreements = []
         for (lesson, *_), fold in zip(own, folds, strict=True):
             pupil = DefaultMethod(replace(setup, model=replace(setup.model, svms=svms_of(fold))))
-            found = pupil.select(lesson.candidates, lesson.features, lesson.scale)
+            found = pupil.select(pupil.scored(lesson.candidates), lesson.scale)
             found, cells = found[found["score"] > 0], len(lesson.cells)
             agreements.append(
                 lesson.marks.agreement(
@@ -76,7 +76,7 @@ def learn_published(
     for stage in CASCADE:
         own = [lesson[stage] for lesson in lessons]
         for species in published.learnable(own, patients):
-            svms[f"{PUBLISHED}{stage}_{species}"], choice = published.fit_published(
+            svms[f"{PUBLISHED_PREFIX}{stage}_{species}"], choice = published.fit_published(
                 stage, species, own, patients, schedule, mapper, device
             )
             segmented = 100 * sum(one.segmented for one in own) / sum(one.marked for one in own)

@@ -4,18 +4,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from paracount.assays.malaria.bodies import shape_features
-from paracount.assays.malaria.calibration import survey_picture
+from paracount.assays.malaria.calibration import measure_red_cells
 from paracount.assays.malaria.cells import select_cells
-from paracount.assays.malaria.default_method import DefaultMethod, sifted
-from paracount.assays.malaria.descriptions import describe
+from paracount.assays.malaria.default_method import DefaultMethod, parasite_candidates
 from paracount.assays.malaria.findings import RING
+from paracount.assays.malaria.masks import shape_features
 from paracount.assays.malaria.setup import RINGS_SVM, Setup, scored_cells
 from paracount.assays.malaria.simulation.field import simulate_smear
 from paracount.assays.malaria.stains import RED_CELL_UM, Scale, Stains
 from paracount.assays.malaria.training.marks import MARGIN_UM, MarkedSmear, Marks
 from paracount.assays.malaria.training.restaining import as_saved, restained
 from paracount.assays.malaria.training.scenes import random_smear
+from paracount.learning.candidates import Candidates
 from paracount.learning.completeness import Finds, nearest_rows
 from paracount.learning.features import Features
 from paracount.learning.metrics import match_boxes, within_boxes
@@ -28,8 +28,7 @@ _DRAWN_WEIGHT, _COPY_WEIGHT = 0.4, 0.5
 
 @dataclass(frozen=True)
 class Lesson:
-    candidates: Array
-    features: Features
+    candidates: Candidates
     scale: Scale
     cells: Array
     marks: Marks
@@ -42,7 +41,7 @@ class Lesson:
 
     @property
     def points(self) -> Array:
-        return np.asarray(self.candidates["centre"] / SUBPIXELS)
+        return np.asarray(self.candidates.table["centre"] / SUBPIXELS)
 
     @property
     def mature(self) -> Array:
@@ -53,22 +52,23 @@ class Lesson:
 def _lesson(stains: Stains, setup: Setup, marks: Marks, box_weights: Array) -> Lesson:
     scored = scored_cells(stains, setup.model)
     cells = select_cells(scored, stains.scale, setup.parameters.red_cell_threshold)
-    candidates = sifted(stains, scored, setup.model)
-    features, shapes, species = describe(stains, candidates, cells), None, np.empty(0, str)
+    candidates = parasite_candidates(stains, scored, cells, setup.model)
+    shapes, species = None, np.empty(0, str)
     if RINGS_SVM in setup.model.svms:
-        parasites, bodies = DefaultMethod(setup).with_bodies(stains, candidates, features)
+        method = DefaultMethod(setup)
+        parasites, masks = method.with_masks(stains, method.scored(candidates))
         shapes, species = (
-            shape_features(stains, parasites, bodies, cells),
+            shape_features(stains, parasites, masks, cells),
             np.full(len(parasites), "", "U14"),
         )
         found, true = match_boxes(parasites["centre"] / SUBPIXELS, marks.boxes, 0)
         species[found] = np.array(marks.species, str)[true]
-    return Lesson(candidates, features, stains.scale, cells, marks, box_weights, shapes, species)
+    return Lesson(candidates, stains.scale, cells, marks, box_weights, shapes, species)
 
 
 def _stains(backend: Backend, picture: Array, diameter_px: float, error: float = 1.0) -> Stains | None:
     images = list(np.ascontiguousarray(picture.transpose(2, 0, 1)))
-    survey = survey_picture(backend, images, _BYTE_GAIN, diameter_px)
+    survey = measure_red_cells(backend, images, _BYTE_GAIN, diameter_px)
     if not survey or not 1 / _WORST_SURVEY < survey.diameter_px / diameter_px < _WORST_SURVEY:
         return None
     return Stains.of(backend, images, _BYTE_GAIN, replace(survey, diameter_px=survey.diameter_px * error))
@@ -83,7 +83,7 @@ def real_lessons(smear: MarkedSmear, copies: int) -> list[Lesson]:
     free_cells = cells[~marks.near(cells, 5 * stains.scale.px_per_um)]
     for _ in range(copies):
         picture, zoom, drawn = restained(stains, free_cells, rng)
-        if copy := _stains(stains.backend, picture, stains.survey.diameter_px * zoom):
+        if copy := _stains(stains.backend, picture, stains.red_cells.diameter_px * zoom):
             weights = np.repeat([1, _DRAWN_WEIGHT], [len(marks.boxes), len(drawn.boxes)])
             lessons.append(replace(_lesson(copy, setup, marks.zoomed(zoom) + drawn, weights), weight=_COPY_WEIGHT))
     return lessons
@@ -92,12 +92,13 @@ def real_lessons(smear: MarkedSmear, copies: int) -> list[Lesson]:
 def starting_finds(smear: MarkedSmear, name: str) -> Finds:
     """A find in a box of doubt, or of something else, was judged by the person, and is left out."""
     (lesson,), marks = real_lessons(smear, 0), smear.marks
-    spots = DefaultMethod(smear.setup).select(lesson.candidates, lesson.features, lesson.scale)
+    method = DefaultMethod(smear.setup)
+    spots = method.select(method.scored(lesson.candidates), lesson.scale)
     found, px_per_um = spots["centre"] / SUBPIXELS, lesson.scale.px_per_um
     marked = np.asarray(within_boxes(found, marks.boxes, MARGIN_UM * px_per_um).any(axis=1))
     kept = marked | ~within_boxes(found, np.vstack([marks.doubtful, marks.others])).any(axis=1)
     field = marks.beside(name, found[kept], smear.images[0].shape, px_per_um)
-    features = nearest_rows(lesson.features.matrix, lesson.points, found[kept])
+    features = nearest_rows(lesson.candidates.matrix, lesson.points, found[kept])
     return Finds(field, spots["score"][kept], features, marked[kept], lesson.cells["centre"] / SUBPIXELS)
 
 

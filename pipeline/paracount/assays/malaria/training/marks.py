@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from paracount.assays.malaria.calibration import Survey
+from paracount.assays.malaria.calibration import RedCellMeasures
 from paracount.assays.malaria.setup import Setup
 from paracount.learning.coordinates import MarkedField
 from paracount.learning.metrics import five_metrics, match_boxes, measures_with_intervals, within_boxes
@@ -65,7 +65,7 @@ class Marks:
 class MarkedSmear:
     setup: Setup
     images: list[Array]
-    survey: Survey
+    survey: RedCellMeasures
     marks: Marks
     seed: int
 

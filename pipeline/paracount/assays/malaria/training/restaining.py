@@ -22,7 +22,7 @@ def restained(stains: Stains, free_cells: Array, rng: np.random.Generator) -> tu
 
     Drawn parasites go into some of `free_cells`, given in px. Drawn clutter keeps them from standing out as drawn.
     """
-    backend, survey = stains.backend, stains.survey
+    backend, survey = stains.backend, stains.red_cells
     density = (np.dstack([backend.download(image) for image in stains.densities.colours]) - np.float32(GLASS)) / UNIT
     zoom = rng.uniform(32, 52) / survey.diameter_px
     density = cv2.resize(density, None, fx=zoom * stains.scale.step, fy=zoom * stains.scale.step)

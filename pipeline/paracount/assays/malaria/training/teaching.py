@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from paracount.assays.malaria.findings import NON_FALCIPARUM, SPECIES_NAMES, STAGES
-from paracount.assays.malaria.setup import MATURE_SVM, RINGS_SVM, SPECIES, STAGE
+from paracount.assays.malaria.setup import MATURE_SVM, RINGS_SVM, SPECIES_PREFIX, STAGE_PREFIX
 from paracount.assays.malaria.training.lessons import Lesson
 from paracount.assays.malaria.training.marks import MARGIN_UM
 from paracount.learning.fitting import Examples, Schedule, fit_svm
@@ -55,7 +55,7 @@ def representatives(candidates: Array, points: Array, box: Array, mature: bool, 
 
 
 def _detector_examples(lesson: Lesson, judge: Judge | None, rng: np.random.Generator) -> dict[str, Examples]:
-    matrix, points = lesson.features.matrix, lesson.points
+    matrix, points = lesson.candidates.matrix, lesson.points
     scores = judge(matrix) if judge else None
     clear = ~lesson.marks.near(points, MARGIN_UM * lesson.scale.px_per_um)
     if scores is not None:
@@ -65,7 +65,7 @@ def _detector_examples(lesson: Lesson, judge: Judge | None, rng: np.random.Gener
         weights = clear.astype(float)
         for box in np.flatnonzero(lesson.mature == mature):
             ranking = None if lesson.simulated else scores
-            rows = representatives(lesson.candidates, points, lesson.marks.boxes[box], mature, ranking)
+            rows = representatives(lesson.candidates.table, points, lesson.marks.boxes[box], mature, ranking)
             weights[rows] = _PARASITE_WEIGHT * lesson.box_weights[box]
         kept = weights > 0
         examples[name] = Examples(matrix[kept], ~clear[kept], lesson.weight * weights[kept])
@@ -80,7 +80,7 @@ def _weighted(parts: Sequence[tuple[list[Examples], float]]) -> Examples:
 def _fit_detectors(
     sources: Sequence[Source], judge: Judge | None, schedule: Schedule, device: str
 ) -> dict[str, AnySvm]:
-    rng, names = np.random.default_rng(0), sources[0].lessons[0].features.names
+    rng, names = np.random.default_rng(0), sources[0].lessons[0].candidates.feature_names
     parts = [([_detector_examples(lesson, judge, rng) for lesson in one.lessons], one.weight) for one in sources]
     # Rings differ from specks by little, and a closer fit to one laboratory's specks misleads in the next.
     schedules = {
@@ -107,7 +107,7 @@ def _one_against_rest(
 
 def _stage_examples(lesson: Lesson, judge: Judge) -> list[Examples]:
     """Any find in a box may be the one that is reported, so several teach its stage."""
-    matrix, examples = lesson.features.matrix, []
+    matrix, examples = lesson.candidates.matrix, []
     scores, inside = judge(matrix), within_boxes(lesson.points, lesson.marks.boxes)
     for box, stage in enumerate(lesson.marks.stages):
         rows = np.flatnonzero(inside[:, box] & (scores > -0.3))
@@ -137,7 +137,7 @@ def _fit_species(sources: Sequence[Source], classes: Sequence[str], device: str)
         examples.weights[own] /= np.sqrt(np.bincount(stages[own], examples.weights[own]))[stages[own]]
         examples.weights[own] /= examples.weights[own].sum()
     assert first.shapes
-    return _one_against_rest(SPECIES, classes, first.shapes.names, examples, _SPECIES, device)
+    return _one_against_rest(SPECIES_PREFIX, classes, first.shapes.names, examples, _SPECIES, device)
 
 
 def teach(
@@ -150,9 +150,9 @@ def teach(
     """`judge` scores candidates as the starting model does. It picks each box's parasite, and then a first fit does."""
     first = _fit_detectors(sources, judge, _FIRST_PASS, backend.name)
     svms = _fit_detectors(sources, judge_of(first, backend), schedule, backend.name)
-    judge, names = judge_of(svms, backend), sources[0].lessons[0].features.names
+    judge, names = judge_of(svms, backend), sources[0].lessons[0].candidates.feature_names
     staged = [
         ([part for lesson in one.lessons for part in _stage_examples(lesson, judge)], one.weight) for one in sources
     ]
-    svms |= _one_against_rest(STAGE, STAGES, names, _weighted(staged), _STAGES, backend.name)
+    svms |= _one_against_rest(STAGE_PREFIX, STAGES, names, _weighted(staged), _STAGES, backend.name)
     return svms | (_fit_species(sources, species, backend.name) if species else {})

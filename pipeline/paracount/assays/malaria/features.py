@@ -13,7 +13,7 @@ from paracount_kernels.radial import Rings, circles, sample_pattern
 from paracount_kernels.scale_space import CROSS
 
 # Radii are in micrometres.
-_SIEVE = Rings((0.15, 0.8, 1.6, 2.7), 8)
+_PREFILTER = Rings((0.15, 0.8, 1.6, 2.7), 8)
 _NEAR = Rings((0.12, 0.38, 0.65, 0.95, 1.3, 1.7, 2.2), 16)
 _FAR = Rings((2.8, 3.6, 4.5, 5.7, 7.2), 24)
 _GRAIN = Rings((0.5, 1.5, 2.5, 3.5, 4.7, 6.2), 12)
@@ -23,7 +23,7 @@ _ALONG, _ACROSS = (-1.2, -0.75, -0.35, 0, 0.35, 0.7, 1.05, 1.45, 1.85, 2.3), (0,
 _PROFILE = np.rint([(SUBPIXELS * u, SUBPIXELS * v * side) for side in (1, -1) for u in _ALONG for v in _ACROSS]).astype(
     np.int32
 )
-DESCRIPTION_REACH_UM = _FAR.radii[-1]
+FEATURE_REACH_UM = _FAR.radii[-1]
 
 
 def _sample(stains: Stains, rings: Rings, image: Image, step: int, centres: Array) -> Array:
@@ -35,7 +35,7 @@ def _sample_layers(stains: Stains, rings: Rings, layers: Layers, centres: Array)
 
 
 def _begin(stains: Stains, candidates: Array) -> Features:
-    features, count, colour = Features(), len(candidates), stains.survey.colour
+    features, count, colour = Features(), len(candidates), stains.red_cells.colour
     features.add("size", soft_ratio(candidates["size_um"], 1))
     features.add("response", soft_ratio(candidates["response"], 0.2))
     of_cells = soft_ratio(np.array([colour[GREEN], colour[RED] / colour[GREEN], colour[BLUE] / colour[GREEN]]), 1)
@@ -43,18 +43,18 @@ def _begin(stains: Stains, candidates: Array) -> Features:
     return features
 
 
-def glance(stains: Stains, candidates: Array) -> Features:
+def prefilter_features(stains: Stains, candidates: Array) -> Features:
     features, centres, ones = _begin(stains, candidates), candidates["centre"], np.ones(len(candidates), np.float32)
-    green, red, blue = map(_SIEVE.statistics, _sample_layers(stains, _SIEVE, stains.fine, centres))
+    green, red, blue = map(_PREFILTER.statistics, _sample_layers(stains, _PREFILTER, stains.fine, centres))
     features.add_rings("green", green, GLASS * ones, (stains.cell_density + 0.1 * UNIT) * ones)
     features.add_rings("red", red, NEUTRAL * ones, 0.1 * UNIT * ones)
     features.add_rings("blue", blue, NEUTRAL * ones, 0.1 * UNIT * ones)
-    grain = _SIEVE.statistics(_sample(stains, _SIEVE, stains.grain, stains.coarse.step, centres))[:, :, 0]
+    grain = _PREFILTER.statistics(_sample(stains, _PREFILTER, stains.grain, stains.coarse.step, centres))[:, :, 0]
     features.add_block((f"grain_ring{ring}" for ring in range(grain.shape[1])), soft_ratio(grain, 0.03 * UNIT))
     return features
 
 
-def describe(stains: Stains, candidates: Array, cells: Array) -> Features:
+def parasite_features(stains: Stains, candidates: Array, cells: Array) -> Features:
     features, ones = _begin(stains, candidates), np.ones(len(candidates), np.float32)
     centres = _centred(stains, candidates)
     near = _sample_layers(stains, _NEAR, stains.fine, centres)
@@ -73,7 +73,7 @@ def describe(stains: Stains, candidates: Array, cells: Array) -> Features:
     for name, base, change, share in (("red", around[1], rise[1], RED), ("blue", around[2], rise[2], BLUE)):
         features.add(f"around_{name}", soft_ratio(base - NEUTRAL, 0.1 * UNIT))
         # The spot's own hue, which is neutral for dust whatever the cells' colour.
-        own = change + rise[0] * np.float32(stains.survey.colour[share] / stains.survey.colour[GREEN] - 1)
+        own = change + rise[0] * np.float32(stains.red_cells.colour[share] / stains.red_cells.colour[GREEN] - 1)
         features.add(f"hue_{name}", soft_ratio(own, 0.6 * contrast))
     _add_agreement(features, near, contrast)
 
@@ -94,7 +94,7 @@ def describe(stains: Stains, candidates: Array, cells: Array) -> Features:
     rows, levels = nearest_cells(centres, cells, stains.scale)
     features.add("depth_in_cell", levels)
     features.add("cell_size", np.append(diameters(cells["axes"]) / stains.scale.diameter_px, 1)[rows])
-    rim = centres[:, None] + np.rint(2.5 * SUBPIXELS * stains.scale.px_per_um * _SIEVE.directions).astype(np.int64)
+    rim = centres[:, None] + np.rint(2.5 * SUBPIXELS * stains.scale.px_per_um * _PREFILTER.directions).astype(np.int64)
     features.add("in_sight", stains.densities.is_lit(rim).mean(axis=1))
     return features
 

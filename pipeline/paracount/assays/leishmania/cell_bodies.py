@@ -23,7 +23,7 @@ _CYTOPLASM_FRACTION = 7
 
 
 @dataclass(frozen=True)
-class BodyScale:
+class CellBodyScale:
     setup: Setup
 
     @property
@@ -77,7 +77,7 @@ def nest_mask(backend: Backend, parasites: Array, shape: tuple[int, int], step: 
     return backend.extreme(backend.upload(marks), radius, largest=True) > 0
 
 
-def grow_bodies(channels: Channels, nuclei: Array, parasites: Array, scale: BodyScale) -> Array:
+def grow_cell_bodies(channels: Channels, nuclei: Array, parasites: Array, scale: CellBodyScale) -> Array:
     """Labels on the body grid: 1 for the first nucleus's cell, and so on."""
     backend, shape = scale.setup.backend, shrunk_shape(channels.dna.pixels.shape, scale.step)
     seeds = backend.upload(nucleus_labels(nuclei, shape, scale.step))
@@ -94,7 +94,7 @@ def grow_bodies(channels: Channels, nuclei: Array, parasites: Array, scale: Body
     return backend.download(labels * (~on_glass | in_nest | (seeds > 0)))
 
 
-def _read_stain(cytoplasm: Channel, bright_parasites: Array | None, scale: BodyScale) -> tuple[Image, Image]:
+def _read_stain(cytoplasm: Channel, bright_parasites: Array | None, scale: CellBodyScale) -> tuple[Image, Image]:
     """Where there is no cell, and the extra cost of the dark seams between cells."""
     backend = cytoplasm.backend
     smooth = gaussian(backend, cytoplasm.shrunk(scale.step), scale.sigma)
@@ -109,7 +109,7 @@ def _read_stain(cytoplasm: Channel, bright_parasites: Array | None, scale: BodyS
 
 
 @compiled
-def tally_bodies(labels: Array, core: Array, partners: Array, edges: Array) -> Array:
+def tally_cell_bodies(labels: Array, core: Array, partners: Array, edges: Array) -> Array:
     """Per label, over the core (top, bottom, left, right): area, and outline against glass, partner and other cells.
 
     The last column counts pixels on the field's edge; `edges` says which sides of the core are that.

@@ -19,7 +19,7 @@ from paracount_kernels.points import close_pairs, suppress
 from paracount_kernels.radial import circles, sample_pattern
 
 _SPACING_UM, _HALF = 0.25, 30
-BODY_REACH_UM = _SPACING_UM * _HALF * 2
+MASK_REACH_UM = _SPACING_UM * _HALF * 2
 _OFFSETS = np.mgrid[-_HALF : _HALF + 1, -_HALF : _HALF + 1].reshape(2, -1)
 _PATTERN = np.rint(_OFFSETS.T * _SPACING_UM * SUBPIXELS).astype(np.int32)
 _DISTANCES_UM = np.sqrt((_OFFSETS**2).sum(axis=0)) * _SPACING_UM
@@ -32,12 +32,12 @@ _DISC = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
 HOLDING_LEVEL = 1.35
 
 
-def find_bodies(stains: Stains, parasites: Array) -> Array:
+def parasite_masks(stains: Stains, parasites: Array) -> Array:
     """By parasite, the masks of its `CYTOPLASM` and its `CHROMATIN`, on a square grid about its point."""
     axes = circles(np.full(len(parasites), stains.scale.px_per_um))
     green, foreign = (
         sample_pattern(stains.backend, image, stains.fine.step, parasites["centre"], axes, _PATTERN).astype(np.int32)
-        for image in (stains.fine.green, stains.foreign)
+        for image in (stains.fine.green, stains.colour_difference)
     )
     darker = np.maximum(green - (GLASS + round(stains.cell_density)), 0)
     cytoplasm, depth = _cytoplasm(foreign + darker // 3, parasites["stage"]), foreign // 2 + darker
@@ -76,12 +76,12 @@ def _squares(column: Array) -> Array:
     return column.reshape(-1, _PITCH * _SIDE)[:-1, : _SIDE**2]
 
 
-def counted_once(parasites: Array, bodies: Array, scale: Scale) -> Array:
+def counted_once(parasites: Array, masks: Array, scale: Scale) -> Array:
     """Which to keep. A wide ring is found at its chromatin and again at its cytoplasm, but has one body."""
     first, second = close_pairs(parasites["centre"], parasites["centre"], scale.subpixels(_FARTHEST_UM[RING]))
     offsets = (parasites["centre"][second] - parasites["centre"][first]) / scale.subpixels(_SPACING_UM)
     places = np.rint(offsets).astype(int) + _HALF
-    same = bodies[first, CYTOPLASM, places[:, 0], places[:, 1]]
+    same = masks[first, CYTOPLASM, places[:, 0], places[:, 1]]
     return suppress(parasites["score"], first[same], second[same], 1)
 
 
@@ -94,12 +94,12 @@ def outlines_of(masks: Array, px_per_um: float) -> list[list[Array]]:
     return outlines
 
 
-def shape_features(stains: Stains, parasites: Array, bodies: Array, cells: Array) -> Features:
+def shape_features(stains: Stains, parasites: Array, masks: Array, cells: Array) -> Features:
     features = Features()
     for stage in STAGES:
         features.add(f"is_{stage}", parasites["stage"] == stage)
     names = "size", "length", "width", "slimness", "hollowness", "chromatin_size", "chromatin_dots"
-    features.add_block(names, _measures(bodies))
+    features.add_block(names, _measures(masks))
     rows, levels = nearest_cells(parasites["centre"], cells, stains.scale)
     rows, (long, short) = np.where(levels < HOLDING_LEVEL, rows, -1), semi_axes(cells["axes"])
     features.add("has_host", rows >= 0)
@@ -110,16 +110,16 @@ def shape_features(stains: Stains, parasites: Array, bodies: Array, cells: Array
     return features
 
 
-def _measures(bodies: Array) -> Array:
+def _measures(masks: Array) -> Array:
     # Whole numbers below 2**24, so the product is exact.
-    count, y, x, yy, xx, yx = (bodies[:, CYTOPLASM].reshape(-1, _SIDE**2).astype(np.float32) @ _MOMENTS).T.astype(float)
+    count, y, x, yy, xx, yx = (masks[:, CYTOPLASM].reshape(-1, _SIDE**2).astype(np.float32) @ _MOMENTS).T.astype(float)
     yy, xx, yx = ((count * total - a * b) / count**2 for total, a, b in ((yy, y, y), (xx, x, x), (yx, y, x)))
     middle, spread = (yy + xx) / 2, np.sqrt((yy - xx) ** 2 / 4 + yx**2)
     length, width = np.sqrt(middle + spread) + 0.5, np.sqrt(np.maximum(middle - spread, 0)) + 0.5
-    parts, labels = cv2.connectedComponents(_column(bodies[:, CHROMATIN]))
+    parts, labels = cv2.connectedComponents(_column(masks[:, CHROMATIN]))
     places, holders = np.flatnonzero(labels > 0), np.zeros(parts, int)
     holders[labels.take(places)] = places // (_PITCH * _SIDE)
-    dots, dot_area = (np.bincount(rows, minlength=len(bodies)) for rows in (holders[1:], places // (_PITCH * _SIDE)))
+    dots, dot_area = (np.bincount(rows, minlength=len(masks)) for rows in (holders[1:], places // (_PITCH * _SIDE)))
     hollowness = 4 * np.pi * length * width / count
     sizes = np.sqrt(count), length, width, length / width - 1, hollowness, np.sqrt(dot_area / dots), dots
     return soft_ratio(np.column_stack(sizes), np.array([20, 8, 8, 1, 2, 5, 4]))

@@ -1,0 +1,85 @@
+"""What detection hands to the classifier, in either assay: a table of candidates and their features."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from paracount.learning.features import Features
+from paracount.learning.svm import AnySvm, Rounding, Svm
+from paracount.tiling import Tile
+from paracount_kernels.backend import Array, Backend
+from paracount_kernels.points import joined, position_keys
+
+# A candidate that scores less than this far below the threshold is a near miss.
+NEAR_THRESHOLD = 0.35
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """`table` and `inputs` have a row for each candidate.
+
+    The table's columns are `centre`, in 1/256 px, `score`, which is above 0 if the candidate is accepted and is 0 until
+    it is scored, and whatever else the assay selects by. `inputs` are the features: float32, or else 8 bits as
+    `rounding` says.
+    """
+
+    table: Array
+    feature_names: list[str]
+    inputs: Array
+    rounding: Rounding | None = None
+
+    @classmethod
+    def of(cls, table: Array, features: Features) -> "Candidates":
+        return cls(table, features.names, features.matrix)
+
+    @classmethod
+    def empty(cls, columns: np.dtype[np.void]) -> "Candidates":
+        return cls(np.zeros(0, columns), [], np.zeros((0, 0), np.float32))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Candidates"]) -> "Candidates":
+        """The candidates of a field's tiles, in order of position."""
+        parts = [part for part in parts if part.feature_names] or parts
+        table, inputs = joined([part.table for part in parts]), np.concatenate([part.inputs for part in parts])
+        return replace(parts[0], table=table, inputs=inputs)[np.argsort(position_keys(table), kind="stable")]
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __getitem__(self, rows: Array) -> "Candidates":
+        """A copy of the rows that a mask or a list of numbers selects."""
+        numbers = np.flatnonzero(rows) if rows.dtype == bool else rows
+        return replace(self, table=self.table.take(numbers), inputs=self.inputs.take(numbers, axis=0))
+
+    @property
+    def matrix(self) -> Array:
+        """The features as float32, however they are kept."""
+        return self.inputs if self.rounding is None else self.rounding.restore(self.inputs)
+
+    def in_core(self, tile: Tile) -> "Candidates":
+        """Those in the tile's core, moved from the window's frame to the field's."""
+        inside = self[tile.owns(self.table["centre"] + tile.origin)]
+        inside.table["centre"] += tile.origin
+        return inside
+
+    def scores(self, svm: AnySvm, backend: Backend) -> Array:
+        svm.check_features(self.feature_names)
+        return svm.score_matrix(backend, self.matrix)
+
+    def with_scores(self, scores: Array) -> "Candidates":
+        table = self.table.copy()
+        table["score"] = scores
+        return replace(self, table=table)
+
+    def scored(self, svm: AnySvm, backend: Backend, threshold: float = 0.0) -> "Candidates":
+        return self.with_scores(self.scores(svm, backend) - threshold)
+
+    def accepted_or_near(self, margin: float = NEAR_THRESHOLD) -> "Candidates":
+        return self[self.table["score"] > -margin]
+
+    def rounded_for(self, svm: AnySvm) -> "Candidates":
+        """With the features in the 8 bits that this SVM rounds them to, so that it still gives the same scores."""
+        if not isinstance(svm, Svm):
+            return self
+        return replace(self, inputs=svm.rounding.apply(self.matrix), rounding=svm.rounding)
