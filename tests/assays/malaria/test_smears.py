@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import paracount
-from paracount.assays.malaria import analysis, bodies
+from paracount.assays.malaria import analysis, masks
 from paracount.assays.malaria.calibration import measure_red_cells
 from paracount.assays.malaria.cells import CELL
 from paracount.assays.malaria.findings import PARASITE
@@ -124,15 +124,15 @@ def test_a_parasites_body_does_not_depend_on_the_others(cpu, smear):
     parasites, cells = np.zeros(len(smear.cells), PARASITE), np.zeros(0, CELL)
     # Schizonts may fill their squares, and on rims they do.
     parasites["centre"], parasites["stage"] = 256 * (smear.cells + 15).clip(0, 590), "schizont"
-    together = bodies.parasite_masks(stains, parasites)
-    assert together[:, bodies.CYTOPLASM, [0, -1]].any()
-    measures = bodies.shape_features(stains, parasites, together, cells).matrix
-    outlines = bodies.outlines_of(together[:, bodies.CYTOPLASM], 4)
+    together = masks.parasite_masks(stains, parasites)
+    assert together[:, masks.CYTOPLASM, [0, -1]].any()
+    measures = masks.shape_features(stains, parasites, together, cells).matrix
+    outlines = masks.outlines_of(together[:, masks.CYTOPLASM], 4)
     for row in range(len(parasites)):
-        alone = bodies.parasite_masks(stains, parasites[row : row + 1])
+        alone = masks.parasite_masks(stains, parasites[row : row + 1])
         assert (alone == together[row]).all()
-        assert (bodies.shape_features(stains, parasites[row : row + 1], alone, cells).matrix == measures[row]).all()
-        y, x = np.nonzero(alone[0, bodies.CYTOPLASM])
+        assert (masks.shape_features(stains, parasites[row : row + 1], alone, cells).matrix == measures[row]).all()
+        y, x = np.nonzero(alone[0, masks.CYTOPLASM])
         assert np.ptp(np.concatenate(outlines[row]), axis=0).tolist() == [np.ptp(y), np.ptp(x)]
 
 
