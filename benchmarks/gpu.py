@@ -8,6 +8,7 @@ The steps are identity, kernels, speed, limits and sanitizer. PARACOUNT_DATA add
 
 import argparse
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -33,8 +34,9 @@ from paracount_kernels.devices import select_backend
 LEAST_OVER_CUCIM, LEAST_OVER_CPU, GIGAPIXELS_A_SECOND = 2, 5, 1
 GPU_TESTS = [sys.executable, "-m", "pytest", "-q", "-m", "gpu"]
 TESTS = Path(__file__).parent.parent / "tests"
-# Named, because the other files need test tools that a GPU machine may lack.
-TEST_FILES = [TESTS / f"test_{name}.py" for name in ("primitives", "kernels", "identity", "smears", "smears_published")]
+# Only the files with a test for the GPU, because the others need test tools that a GPU machine may lack.
+GPU_TEST = re.compile(r"mark\.gpu\b|def test_\w+\([^)]*\bbackend\b")
+TEST_FILES = [file for file in sorted(TESTS.rglob("test_*.py")) if GPU_TEST.search(file.read_text("utf-8"))]
 
 
 def passes(name, command):
@@ -53,7 +55,7 @@ def sanitizer(device, scratch):
     program = shutil.which("compute-sanitizer") or "/usr/local/cuda/bin/compute-sanitizer"
     for tool in ("memcheck", "initcheck"):
         checked = [program, "--tool", tool, "--error-exitcode", "1"]
-        yield passes(f"compute-sanitizer {tool}", [*checked, *GPU_TESTS, TESTS / "test_primitives.py"])
+        yield passes(f"compute-sanitizer {tool}", [*checked, *GPU_TESTS, TESTS / "kernels/test_primitives.py"])
 
 
 def time_kernels(device, scratch):
@@ -77,19 +79,19 @@ def speed(device, scratch):
         return marginal(commands, counts[1] - counts[0], repeats=1, **options).wall
 
     for job, (*_, many, (height, width)) in jobs.items():
-        plain, own = (seconds_each(job, where, cores[:2], (8, many)) for where in ("cpu", device))
-        figure = f"{plain / own:.2f} times: {own * 1e3:.1f} ms a field against {plain * 1e3:.1f}"
-        yield f"{job} on two cores, {LEAST_OVER_CPU} times the CPU", figure, plain / own >= LEAST_OVER_CPU
+        on_cpu, on_device = (seconds_each(job, where, cores[:2], (8, many)) for where in ("cpu", device))
+        figure = f"{on_cpu / on_device:.2f} times: {on_device * 1e3:.1f} ms a field against {on_cpu * 1e3:.1f}"
+        yield f"{job} on two cores, {LEAST_OVER_CPU} times the CPU", figure, on_cpu / on_device >= LEAST_OVER_CPU
         apart = seconds_each(job, device, cores[:2], (8, many), CUPY_CUDA_PER_THREAD_DEFAULT_STREAM="1")
         yield "  with a stream for each thread", f"{apart * 1e3:.1f} ms a field", None
-        plain, own = (
+        on_cpu, on_device = (
             height * width / 1e9 / seconds_each(job, where, cores, (504, 504 + 4 * many)) for where in ("cpu", device)
         )
-        figure = f"{own:.2f} gigapixels a second; the CPU alone {plain:.2f}"
+        figure = f"{on_device:.2f} gigapixels a second; the CPU alone {on_cpu:.2f}"
         yield (
             f"{job} on {len(cores)} cores, {GIGAPIXELS_A_SECOND} gigapixel a second",
             figure,
-            own >= GIGAPIXELS_A_SECOND,
+            on_device >= GIGAPIXELS_A_SECOND,
         )
 
 

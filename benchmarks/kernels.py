@@ -44,12 +44,12 @@ class Workload:
         self.seeds, self.cost = self.labels[::3, ::3].copy(), (8 + (self.image[::3, ::3] < 330) * 32).astype(np.uint8)
         self.centres = rng.integers(50, 2000, (2000, 2))
         self.points = rng.integers(-40, 40, (5000, 32)).astype(np.int8)
-        self.machine = SVC(gamma=1e-4).fit(self.points[:160], np.arange(160) % 2)
+        self.svm = SVC(gamma=1e-4).fit(self.points[:160], np.arange(160) % 2)
 
 
 def ours(backend, load):
     image, mask, labels, seeds, cost = map(backend.upload, (load.image, load.mask, load.labels, load.seeds, load.cost))
-    machine = load.machine.support_vectors_.astype(np.int8), np.ones(len(load.machine.support_), np.int16)
+    svm = load.svm.support_vectors_.astype(np.int8), np.ones(len(load.svm.support_), np.int16)
 
     def blobs():
         space = scale_space.scale_space(backend, image, SIGMAS)
@@ -69,7 +69,7 @@ def ours(backend, load):
         "per-object sums": lambda: backend.object_sums(labels, load.count, image),
         "ring samples": lambda: RINGS.sample(backend, image, 1, load.centres * 256, circles(np.full(2000, 10.0))),
         "growing cell bodies": lambda: backend.propagate(seeds, cost, 100),
-        SCORING: lambda: backend.rbf_sums(load.points, *machine, np.ones(3000, np.int16), 2),
+        SCORING: lambda: backend.rbf_sums(load.points, *svm, np.ones(3000, np.int16), 2),
     }
 
 
@@ -111,7 +111,7 @@ def cpu_peers(load):
         "per-object sums": {"NumPy, one sum": lambda: np.bincount(load.labels.ravel(), image.ravel())},
         "ring samples": {"OpenCV": lambda: cv2.remap(image, where, None, cv2.INTER_LINEAR)},
         "growing cell bodies": {"scikit-image": lambda: skimage.segmentation.watershed(load.cost, load.seeds)},
-        SCORING: {"scikit-learn": lambda: load.machine.decision_function(load.points)},
+        SCORING: {"scikit-learn": lambda: load.svm.decision_function(load.points)},
     }
 
 
@@ -144,11 +144,11 @@ def ratios(device):
     print(f"\n{'2048 x 2048 on ' + device:28}{'ms':>7}   peer: ms (its time over ours)")
     with start_engine(1):  # The conditions of a real run, for the peers too.
         for name, work in ours(backend, load).items():
-            own = milliseconds(work, synchronise)
+            elapsed = milliseconds(work, synchronise)
             others = {peer: milliseconds(theirs, synchronise) for peer, theirs in peers.get(name, {}).items()}
-            listed = "; ".join(f"{peer}: {cost:.2f} ({cost / own:.1f})" for peer, cost in others.items())
-            print(f"{name:28}{own:7.2f}   {listed}", flush=True)
-            found[name] = {peer: cost / own for peer, cost in others.items()}
+            listed = "; ".join(f"{peer}: {cost:.2f} ({cost / elapsed:.1f})" for peer, cost in others.items())
+            print(f"{name:28}{elapsed:7.2f}   {listed}", flush=True)
+            found[name] = {peer: cost / elapsed for peer, cost in others.items()}
     return found
 
 

@@ -2,52 +2,80 @@
 
 import hashlib
 import logging
-from collections.abc import Callable
 from contextlib import suppress
+from enum import EnumType
+from pathlib import Path
 from typing import Any
 
+import numba
+import numpy as np
 from numba.core import event
-from numba.core.caching import FunctionCache, IndexDataCacheFile
 
 # A new size of filter compiles one function, which takes too little time to mention.
 _FUNCTIONS_WORTH_A_NOTICE = 3
 
 
-class _SeparateEntries:
-    """Numba numbers a function's variants as they come, so two processes can store different code under one number.
-
-    Here each signature, processor and source has files of its own name.
-    """
-
-    def __init__(self, folder: str, name: str, source_stamp: object) -> None:
-        self.folder, self.name, self.source_stamp = folder, name, source_stamp
-
-    def _entry(self, key: object) -> Any:
-        digest = hashlib.sha256(repr((key, self.source_stamp)).encode()).hexdigest()[:16]
-        return IndexDataCacheFile(self.folder, f"{self.name}.{digest}", self.source_stamp)
-
-    def load(self, key: object) -> Any:
-        with suppress(Exception):  # A damaged file can raise almost anything. The code is then compiled again.
-            return self._entry(key).load(key)
-
-    def save(self, key: object, data: object) -> None:
-        with suppress(OSError):  # A full disk need not stop the count.
-            entry = self._entry(key)
-            entry.flush()  # Saving reads the index, which may be what was damaged.
-            entry.save(key, data)
-
-
-def keep_on_disk(dispatcher: Any, function: Callable[..., Any]) -> None:
+def keep_on_disk(dispatcher: Any) -> None:
     """In the first that can be written: NUMBA_CACHE_DIR, the source's folder, or the user's cache folder."""
+    # `cache=True` returns stale code after an imported constant changes, raises on a damaged file, and numbers a
+    # function's variants as they come, so that two processes can store different code under one number. A cache
+    # locator is not told the variant, so it cannot mend that. Without the private `_cache`, every run compiles.
     try:
-        cache = dispatcher._cache = FunctionCache(function)
-    except RuntimeError:
-        _NOTICE.when = "on every run, as it has nowhere to keep the code. Set NUMBA_CACHE_DIR to a writable folder"
-        return
-    # Numba watches only the function's own file, though imported numbers and the options are compiled in too.
-    numbers = {name: value for name, value in function.__globals__.items() if isinstance(value, int | float)}
-    stamp = cache._impl.locator.get_source_stamp(), sorted(numbers.items()), sorted(dispatcher.targetoptions.items())
-    cache._cache_file = _SeparateEntries(cache.cache_path, cache._impl.filename_base, repr(stamp))
+        dispatcher._cache = _DiskCache(dispatcher, dispatcher._cache)
+    except (AttributeError, OSError):
+        _NOTICE.when = "on every run, as it cannot keep the code in this installation"
+
+
+class _DiskCache:
+    """One of Numba's caches for each variant of a function, named by a digest of what is compiled into it."""
+
+    def __init__(self, dispatcher: Any, null_cache: Any) -> None:
+        self.dispatcher, self.null_cache = dispatcher, null_cache
+        # Read on import, since the file may be edited before the first call.
+        self.source = Path(dispatcher.py_func.__code__.co_filename).read_bytes()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.null_cache, name)
+
+    def load_overload(self, signature: Any, *arguments: Any, **options: Any) -> Any:
+        with suppress(Exception):  # A damaged file can raise almost anything. The code is then compiled again.
+            return self._variant(signature).load_overload(signature, *arguments, **options)
+
+    def save_overload(self, signature: Any, *arguments: Any, **options: Any) -> None:
+        with suppress(Exception):  # Neither a full disk nor a change in Numba need stop the count.
+            cache = self._variant(signature)
+            cache.flush()  # Saving reads the index, which may be what was damaged.
+            cache.save_overload(signature, *arguments, **options)
+
+    def _variant(self, signature: Any) -> Any:
+        from numba.core.caching import FunctionCache  # Undocumented, so imported where a failure is caught.
+
+        function, options = self.dispatcher.py_func, sorted(self.dispatcher.targetoptions.items())
+        constants = [(name, text) for name, value in sorted(function.__globals__.items()) if (text := _constant(value))]
+        processor = self.dispatcher.targetctx.codegen().magic_tuple()
+        inputs = function.__code__.co_firstlineno, constants, options, signature, processor, numba.__version__
+        digest = hashlib.sha256(self.source + repr(inputs).encode()).hexdigest()[:16]
+
+        # Numba takes the folder from a function's file, the file names from its name, and the key from its closure.
+        def variant() -> str:
+            return digest
+
+        variant.__code__ = variant.__code__.replace(co_filename=function.__code__.co_filename)
+        variant.__qualname__ = f"{function.__qualname__}.{digest}"
+        try:
+            return FunctionCache(variant)
+        except RuntimeError:
+            _NOTICE.when = "on every run, as it has nowhere to keep the code. Set NUMBA_CACHE_DIR to a writable folder"
+            raise
+
+
+def _constant(value: object) -> str:
+    """The text of a global that Numba would compile in, or nothing for any other."""
+    if isinstance(value, tuple | EnumType):
+        return repr([_constant(item) for item in value])
+    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        return repr((value.dtype, value.shape, hashlib.sha256(value.tobytes()).digest()))
+    return repr(value) if isinstance(value, int | float | np.generic) else ""
 
 
 class _Notice(event.Listener):  # type: ignore[misc]

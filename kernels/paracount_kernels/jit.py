@@ -18,15 +18,20 @@ LANES = 64
 def compiled(function: Function, **options: Any) -> Function:
     """Compile on first use, release the GIL and cache on disk.
 
-    Numba's cache misses edits to a helper in another file, so keep compiled helpers beside their callers.
+    The cache misses edits to a helper in another file, so keep compiled helpers beside their callers.
     """
     dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
-    keep_on_disk(dispatcher, function)
+    keep_on_disk(dispatcher)
     return cast(Function, dispatcher)
 
 
 def in_place(function: Function) -> Function:
     """As `compiled`, for code that makes no arrays. It is spared counting references to every row that it takes."""
+    # The option is private, and changes only the speed. A Numba without it would refuse it at the first call.
+    try:
+        numba.njit(function).targetdescr.options._nrt  # noqa: B018
+    except AttributeError:
+        return compiled(function)
     return compiled(function, _nrt=False)
 
 

@@ -150,20 +150,22 @@ def semi_axes(axes: Array) -> tuple[Array, Array]:
     return middle + spread, middle - spread
 
 
-def pair_levels(points: Array, own: Array, ellipses: Array, other: Array) -> tuple[Array, Array]:
-    """Of each `points[own]` in `ellipses[other]`: its level, and its distance from the centre in 1/256 px.
+def pair_levels(points: Array, point_rows: Array, ellipses: Array, ellipse_rows: Array) -> tuple[Array, Array]:
+    """For each pair of a point and an ellipse: the level, and the distance from the centre in 1/256 px.
 
     The level is 0 at the centre, 1 on the outline, and so on.
     """
-    columns = map(np.ascontiguousarray, (points, own, ellipses["centre"], ellipses["axes"], other))
+    columns = map(np.ascontiguousarray, (points, point_rows, ellipses["centre"], ellipses["axes"], ellipse_rows))
     return _pair_levels(*columns)
 
 
 @compiled
-def _pair_levels(points: Array, own: Array, centres: Array, axes: Array, other: Array) -> tuple[Array, Array]:
-    levels, distances = np.empty(len(own)), np.empty(len(own))
-    for k in range(len(own)):
-        i, j = uint64(own[k]), uint64(other[k])
+def _pair_levels(
+    points: Array, point_rows: Array, centres: Array, axes: Array, ellipse_rows: Array
+) -> tuple[Array, Array]:
+    levels, distances = np.empty(len(point_rows)), np.empty(len(point_rows))
+    for k in range(len(point_rows)):
+        i, j = uint64(point_rows[k]), uint64(ellipse_rows[k])
         a, b, c = axes[j, 0, 0], axes[j, 0, 1], axes[j, 1, 1]
         dy, dx = points[i, 0] - centres[j, 0], points[i, 1] - centres[j, 1]
         levels[k] = np.sqrt((c * dy - b * dx) ** 2 + (a * dx - b * dy) ** 2) / ((a * c - b * b) * SUBPIXELS)

@@ -76,10 +76,10 @@ def _lowest(groups: Array, cost: Array, best: Array) -> None:
 
 
 def suppress(scores: Array, first: Array, second: Array, rounds: int) -> Array:
-    """Which points survive, where `first[k]` and `second[k]` are rivals and the higher score, or earlier point, wins.
+    """Which points survive, where `first[k]` and `second[k]` compete and the higher score, or earlier point, wins.
 
-    Each round keeps the points that no living rival beats, and removes their rivals. Unlike a greedy pass,
-    a point's fate then depends only on points within `2 * rounds - 1` steps of it.
+    Each round keeps the points that no remaining competitor beats, and removes their competitors. Unlike a greedy pass,
+    a point's outcome then depends only on points within `2 * rounds - 1` steps of it.
     """
     distinct = first != second
     first, second = first[distinct], second[distinct]

@@ -12,7 +12,7 @@ import numpy as np
 
 from paracount_kernels.backend import Array, Backend, Image
 from paracount_kernels.grids import SUBPIXELS, onto_grid
-from paracount_kernels.jit import LANES, compiled
+from paracount_kernels.jit import compiled
 
 
 class Statistic(IntEnum):
@@ -49,7 +49,7 @@ class Rings:
         return np.asarray(np.rint(points * SUBPIXELS), np.int32)
 
     @cached_property
-    def _waves(self) -> Array:
+    def _harmonics(self) -> Array:
         sin, cos = self.directions.T
         return np.asarray(np.rint(np.array([sin, cos, 2 * sin * cos, cos * cos - sin * sin]) * SUBPIXELS), np.int32)
 
@@ -61,7 +61,7 @@ class Rings:
     def statistics(self, samples: Array) -> Array:
         """By object, ring and `Statistic`."""
         out = np.empty((*samples.shape[:2], len(Statistic)), np.float32)
-        _ring_statistics(samples.reshape(-1, self.spokes), self._waves, out.reshape(-1, len(Statistic)))
+        _ring_statistics(samples.reshape(-1, self.spokes), self._harmonics, out.reshape(-1, len(Statistic)))
         return out
 
 
@@ -97,32 +97,20 @@ def circles(radii: Array | float) -> Array:
 
 
 @compiled
-def _ring_statistics(rings: Array, waves: Array, out: Array) -> None:
-    """Rings go in batches, so that each has a lane of a vector. Every sum is a whole number, and so exact."""
+def _ring_statistics(rings: Array, harmonics: Array, out: Array) -> None:
+    """Every sum is a whole number, and so exact."""
     spokes = rings.shape[1]
-    values, sums = np.zeros(LANES, np.int32), np.empty((7, LANES), np.int32)
-    squares, results = np.empty(LANES), np.empty((out.shape[1], LANES), np.float32)
-    for first in range(0, len(rings), LANES):
-        batch = rings[first : first + LANES]
-        for i in range(LANES):
-            sums[0, i] = sums[1, i] = sums[2, i] = sums[3, i] = sums[4, i] = sums[6, i] = 0
-            sums[5, i], squares[i] = 65535, 0
+    for i in range(len(rings)):
+        total = squares = sin1 = cos1 = sin2 = cos2 = highest = 0
+        lowest = 65535
         for k in range(spokes):
-            for i in range(len(batch)):
-                values[i] = batch[i, k]
-            sin1, cos1, sin2, cos2 = waves[0, k], waves[1, k], waves[2, k], waves[3, k]
-            for i in range(LANES):
-                value = values[i]
-                for row, wave in ((0, sin1), (1, cos1), (2, sin2), (3, cos2), (4, np.int32(1))):
-                    sums[row, i] += value * wave
-                sums[5, i], sums[6, i] = min(sums[5, i], value), max(sums[6, i], value)
-                squares[i] += float(value) ** 2
-        for i in range(LANES):
-            results[0, i], results[1, i], results[2, i] = sums[4, i] / spokes, sums[5, i], sums[6, i]
-            results[3, i] = np.sqrt(np.float32(squares[i] * spokes - float(sums[4, i]) ** 2)) / np.float32(spokes)
-            for row in range(2):
-                power = np.int64(sums[2 * row, i]) ** 2 + np.int64(sums[2 * row + 1, i]) ** 2
-                results[4 + row, i] = np.sqrt(np.float32(power)) / np.float32(spokes * SUBPIXELS)
-        for i in range(len(batch)):
-            for row in range(6):
-                out[np.uint64(first + i), row] = results[row, i]
+            value = np.int64(rings[i, k])
+            total, squares = total + value, squares + value * value
+            lowest, highest = min(lowest, value), max(highest, value)
+            sin1, cos1 = sin1 + value * harmonics[0, k], cos1 + value * harmonics[1, k]
+            sin2, cos2 = sin2 + value * harmonics[2, k], cos2 + value * harmonics[3, k]
+        out[i, Statistic.MEAN.value] = total / spokes
+        out[i, Statistic.MIN.value], out[i, Statistic.MAX.value] = lowest, highest
+        out[i, Statistic.DEVIATION.value] = np.sqrt(np.float32(squares * spokes - total**2)) / np.float32(spokes)
+        out[i, Statistic.LOPSIDED.value] = np.sqrt(np.float32(sin1**2 + cos1**2)) / np.float32(spokes * SUBPIXELS)
+        out[i, Statistic.ELONGATED.value] = np.sqrt(np.float32(sin2**2 + cos2**2)) / np.float32(spokes * SUBPIXELS)

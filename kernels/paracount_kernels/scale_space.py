@@ -12,6 +12,7 @@ import numpy as np
 from paracount_kernels.backend import GAIN_BITS, Array, Backend, Image
 from paracount_kernels.filters import ROUGHNESS_PER_DEVIATION, gaussian, gaussian_radius, gaussian_taps, scaled
 from paracount_kernels.grids import SUBPIXELS
+from paracount_kernels.radial import circles, sample_pattern
 
 # Rounding the smoothed image leaves ripples of up to this many units in its Laplacian.
 _ROUNDING_RIPPLE = 4
@@ -60,12 +61,14 @@ def scale_space(backend: Backend, image: Image, sigmas: Sequence[float]) -> Scal
 
 
 def responses_at(backend: Backend, space: ScaleSpace, positions: Array) -> tuple[Array, Array]:
-    """By level and position, in 1/256 px of the space's own grid: the smoothed image, and the response."""
-    frames = np.zeros((len(positions), 6), np.int32)
-    frames[:, :2], frames[:, 2], frames[:, 5] = positions, SUBPIXELS, SUBPIXELS
-    crosses = np.array([backend.sample(image, frames, CROSS) for image in space.smoothed], np.int64)
-    curvatures = (crosses @ (4, -1, -1, -1, -1)).clip(0, 65535)
-    return crosses[..., 0], np.minimum(curvatures * np.array(space.gains)[:, None] >> GAIN_BITS, 65535)
+    """By level and position, in 1/256 px of the space's grid: the smoothed image, and the response."""
+    axes = circles(np.ones(len(positions)))
+    crosses = np.array(
+        [sample_pattern(backend, image, 1, positions, axes, CROSS) for image in space.smoothed], np.int64
+    )
+    # `Backend.peaks` has this Laplacian too, but only at whole pixels, and it keeps no image of it to sample.
+    laplacians = (crosses @ (4, -1, -1, -1, -1)).clip(0, 65535)
+    return crosses[..., 0], np.minimum(laplacians * np.array(space.gains)[:, None] >> GAIN_BITS, 65535)
 
 
 @cache

@@ -56,8 +56,8 @@ class CpuBackend:
     def convolve(self, image: Array, taps: Array) -> Array:
         out, taps = np.empty_like(image), taps.astype(np.uint16)
         near, far, width = tuple(taps[: loops.UNROLLED_TAPS]), taps[loops.UNROLLED_TAPS :], image.shape[1]
-        room = np.zeros(width, np.uint32), np.empty(width + 2 * len(taps) - 2, np.uint16)
-        loops.convolve(image.ravel(), near, far, *room, out)
+        scratch = np.zeros(width, np.uint32), np.empty(width + 2 * len(taps) - 2, np.uint16)
+        loops.convolve(image.ravel(), near, far, *scratch, out)
         return out
 
     def box(self, image: Array, radius: int) -> Array:
@@ -98,7 +98,7 @@ class CpuBackend:
         found = np.empty((1 + depth * -(-height // 2) * -(-width // 2), 4), np.int32)
         # A tuple of one length is compiled once.
         padded = (*levels, *[levels[0]] * (MOST_LEVELS - depth))
-        arguments = np.array(gains or [0] * depth), np.array(floors), reach, peak_loops.room_for(depth, width)
+        arguments = np.array(gains or [0] * depth), np.array(floors), reach, peak_loops.scratch_arrays(depth, width)
         return found[: peak_loops.peaks(padded, *arguments, found)].astype(np.int64)
 
     def histogram(self, image: Array, shift: int) -> Array:

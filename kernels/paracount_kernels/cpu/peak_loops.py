@@ -11,7 +11,7 @@ from paracount_kernels.jit import LANES, in_place, inlined
 
 
 @inlined
-def _curvature(centre: int, around: int, gain: int) -> uint32:
+def _laplacian(centre: int, around: int, gain: int) -> uint32:
     excess = min(max(int32(4 * int32(centre) - int32(around)), int32(0)), int32(65535))
     return min(uint32(uint32(excess) * uint32(gain)) >> uint32(GAIN_BITS), uint32(65535))
 
@@ -26,9 +26,9 @@ def _load_row(image: Array, y: int, gain: int, target: Array) -> None:
         return
     above, row, below = image[max(y - 1, 0)], image[y], image[min(y + 1, height - 1)]
     for x in range(width - 2):
-        target[x + 2] = _curvature(row[x + 1], row[x] + row[x + 2] + above[x + 1] + below[x + 1], gain)
+        target[x + 2] = _laplacian(row[x + 1], row[x] + row[x + 2] + above[x + 1] + below[x + 1], gain)
     for x in (0, width - 1):
-        target[x + 1] = _curvature(row[x], row[max(x - 1, 0)] + row[min(x + 1, width - 1)] + above[x] + below[x], gain)
+        target[x + 1] = _laplacian(row[x], row[max(x - 1, 0)] + row[min(x + 1, width - 1)] + above[x] + below[x], gain)
 
 
 @inlined
@@ -56,7 +56,7 @@ def _flagged_columns(flags: Array, words: Array, busy: Array, columns: Array) ->
     return count
 
 
-def room_for(depth: int, width: int) -> tuple[Array, ...]:
+def scratch_arrays(depth: int, width: int) -> tuple[Array, ...]:
     lanes = -(-width // LANES) * LANES
     # The last three rows of each level, in a margin of zeros that no peak loses to.
     rows, limits = np.zeros((depth, 3, lanes + 2), uint16), np.zeros((depth, lanes), uint16)
@@ -66,11 +66,11 @@ def room_for(depth: int, width: int) -> tuple[Array, ...]:
 
 @in_place
 def peaks(
-    levels: tuple[Array, ...], gains: Array, floors: Array, reach: int, room: tuple[Array, ...], found: Array
+    levels: tuple[Array, ...], gains: Array, floors: Array, reach: int, scratch: tuple[Array, ...], found: Array
 ) -> int:
     """Fill `found`, and return how many rows that took."""
     depth, height, count = len(gains), len(levels[0]), uint64(0)
-    rows, limits, flags, words, busy, columns = room
+    rows, limits, flags, words, busy, columns = scratch
     for level in range(depth):
         _load_row(levels[level], 0, gains[level], rows[level, 0])
     for y in range(height):

@@ -177,6 +177,6 @@ class CudaBackend:
 
     def rbf_sums(self, points: Array, vectors: Array, weights: Array, table: Array, shift: int) -> Array:
         out = self.xp.zeros(len(points), np.int64)
-        machine = self._constant(vectors.T), *vectors.shape, *map(self._constant, (weights, table)), len(table) - 1
-        arguments = self.upload(points), len(points), *machine, shift, _THREADS_PER_POINT
+        model = self._constant(vectors.T), *vectors.shape, *map(self._constant, (weights, table)), len(table) - 1
+        arguments = self.upload(points), len(points), *model, shift, _THREADS_PER_POINT
         return self.download(self._fill("rbf_sums", out, *arguments, threads=len(points) * _THREADS_PER_POINT))
