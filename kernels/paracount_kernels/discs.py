@@ -8,6 +8,7 @@ import numpy as np
 from paracount_kernels.backend import NOISE_BLOCK, Array, Backend, Image
 from paracount_kernels.grids import shrunk_shape
 from paracount_kernels.radial import Rings
+from paracount_kernels.scale_space import Peaks
 
 _SPOKES = 24
 _LARGEST_CAP = 32767 // _SPOKES
@@ -33,5 +34,5 @@ def find_discs(
     cap = min(max(round(contrast), 1), _LARGEST_CAP)
     levels = [backend.rim_contrast(image, _rim_pairs(radius), cap) for radius in radii]
     floor = backend.xp.full(shrunk_shape(image.shape, NOISE_BLOCK), round(least * cap * _SPOKES), np.uint16)
-    peaks = backend.peaks(levels, [floor] * len(levels), len(levels))
-    return peaks[:, :3], peaks[:, 3] / (cap * _SPOKES)
+    peaks = Peaks.from_rows(backend.peaks(levels, [floor] * len(levels), len(levels)))
+    return np.column_stack([peaks.pixels, peaks.levels]), peaks.responses / (cap * _SPOKES)

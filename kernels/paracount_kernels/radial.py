@@ -7,6 +7,7 @@ circle to its outline.
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -104,7 +105,7 @@ def _ring_statistics(rings: Array, harmonics: Array, out: Array) -> None:
         total = squares = sin1 = cos1 = sin2 = cos2 = highest = 0
         lowest = 65535
         for k in range(spokes):
-            value = np.int64(rings[i, k])
+            value: Any = np.int64(rings[i, k])
             total, squares = total + value, squares + value * value
             lowest, highest = min(lowest, value), max(highest, value)
             sin1, cos1 = sin1 + value * harmonics[0, k], cos1 + value * harmonics[1, k]
