@@ -1,13 +1,12 @@
 """Text files and Excel workbooks as rectangles of text, each cell of which knows where it is."""
 
-import csv
 import io
 import math
 import re
 import unicodedata
 import warnings
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -16,7 +15,7 @@ from xml.etree import ElementTree
 
 from paracount_storage.errors import InputError, reading
 from paracount_storage.results.folder import unguarded
-from paracount_storage.typed_tables import DELIMITERS, read_bytes, read_text
+from paracount_storage.typed_tables import csv_readers, read_bytes, read_text
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 _MOST_CELLS = 10_000_000
@@ -63,10 +62,10 @@ def read_sheets(path: Path, wanted: Callable[[Sheet], bool]) -> list[Sheet]:
     if path.suffix.lower() == ".xml":
         return list(filter(wanted, _xml_sheets(path)))
     text = read_text(path)
-    for delimiter in DELIMITERS:
-        check_size(path.name, text.count(delimiter) + text.count("\n"))
+    for reader in csv_readers(text):
+        check_size(path.name, text.count(reader.dialect.delimiter) + text.count("\n"))
         with reading(path.name):
-            rows = list(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True))
+            rows = list(reader)
         sheet = Sheet(path.name, None, [[_tidy(cell) for cell in row] for row in rows])
         if wanted(sheet):
             if text.count('"') % 2 and rows[-1] and "\n" in rows[-1][-1].strip():
@@ -120,12 +119,19 @@ def _check_unpacked(name: str, archive: zipfile.ZipFile) -> None:
 
 
 def _worksheet_texts(sheet: Any) -> _Texts:
-    # iter_rows would make an object of each empty cell in between.
-    texts = {place: _shown(cell) for place, cell in sheet._cells.items() if cell.value is not None}
+    # The private table only saves time: iter_rows makes an object of each empty cell in between.
+    try:
+        texts = _cell_texts(sheet._cells.values())
+    except (AttributeError, TypeError):
+        texts = _cell_texts(cell for row in sheet.iter_rows() for cell in row)
     for merged in sheet.merged_cells.ranges:
         if text := texts.get((merged.min_row, merged.min_col)):
             texts |= dict.fromkeys(merged.cells, text)
     return texts
+
+
+def _cell_texts(cells: Iterable[Any]) -> _Texts:
+    return {(cell.row, cell.column): _shown(cell) for cell in cells if cell.value is not None}
 
 
 def _shape(texts: _Texts) -> tuple[int, int]:
@@ -164,8 +170,6 @@ def _xml_sheets(path: Path) -> list[Sheet]:
 
 
 def _shown(cell: Any) -> str:
-    if cell.value is None:
-        return ""
     if cell.data_type != "n":
         return _tidy(str(cell.value))
     # A code such as 007 is often the number 7 in the format 000.

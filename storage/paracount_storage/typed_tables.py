@@ -4,16 +4,15 @@ import csv
 import io
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-
-import charset_normalizer
+from typing import Any
 
 from paracount_storage.errors import InputError, reading
 
 LARGEST_TYPED_FILE_BYTES = 256 * 2**20
-DELIMITERS = ",;\t|"
+_DELIMITERS = ",;\t|"
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _HEADER_WITHIN_ROWS = 50
 _BLANKS = ("", "na", "n/a", "#n/a", "nan", "-", "null")
@@ -25,6 +24,8 @@ class Row:
 
     cells: Mapping[str, str]
     place: str
+    # The cells of columns that have no standard name.
+    other_cells: tuple[str, ...] = ()
 
     def text(self, column: str) -> str:
         return self.cells.get(column, "")
@@ -76,18 +77,33 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> str:
+    import charset_normalizer  # Late, since it is slow to load.
+
     # The first that decodes, not the likeliest: by its letters, a short table in UTF-8 can pass for cp1252.
     readings = charset_normalizer.from_bytes(read_bytes(path), cp_isolation=_ENCODINGS, threshold=math.inf)
     return str(min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default=""))
 
 
+def csv_readers(text: str) -> Iterator[Any]:
+    """A `csv.reader` for each delimiter, the commonest first. The right one is that which gives the expected headings.
+
+    `csv.Sniffer` goes by counts of characters, which titles and decimal commas upset.
+    """
+    for delimiter in _DELIMITERS:
+        yield csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+
+
+def header_delimiter(text: str) -> str:
+    """The one that splits the first line into the most cells."""
+    widest = max(csv_readers(text.partition("\n")[0]), key=lambda reader: len(next(reader, ())))
+    return str(widest.dialect.delimiter)
+
+
 def read_rows(path: Path, columns: Mapping[str, Sequence[str]], key: str) -> list[Row]:
     """The rows below the first line that names `key` and another of `columns`, which lists each one's other names."""
-    text = read_text(path)
     standard = {alias: name for name, aliases in columns.items() for alias in (name, *aliases)}
-    for delimiter in DELIMITERS:
+    for reader in csv_readers(read_text(path)):
         with reading(path.name):
-            reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
             for _, cells in zip(range(_HEADER_WITHIN_ROWS), reader, strict=False):
                 header = [
                     standard.get(re.sub(r"[\W_]+", "_", cell.replace("%", "percent ").casefold()).strip("_"))
@@ -107,4 +123,5 @@ def read_rows(path: Path, columns: Mapping[str, Sequence[str]], key: str) -> lis
 def _row(header: list[str | None], cells: list[str], place: str) -> Row:
     if "".join(cells[len(header) :]).strip():
         raise InputError(f"{place} has more cells than the header")
-    return Row({name: cell.strip() for name, cell in zip(header, cells, strict=False) if name}, place)
+    pairs = [(name, cell.strip()) for name, cell in zip(header, cells, strict=False)]
+    return Row({name: cell for name, cell in pairs if name}, place, tuple(cell for name, cell in pairs if not name))

@@ -2,6 +2,7 @@
 
 import csv
 import io
+from types import SimpleNamespace
 
 import openpyxl
 import pandas as pd
@@ -124,6 +125,19 @@ def test_workbooks(read, tmp_path):
         {"Role": role, "Compound": compound, "Dose (uM)": dose},
     ):
         pd.testing.assert_frame_equal(laid(workbook(tmp_path / "map.xlsx", **sheets)), read(CLEAN))
+
+
+def test_a_workbook_is_read_without_openpyxls_private_table_of_cells(tmp_path, monkeypatch):
+    class PublicSheet:
+        def __init__(self, sheet):
+            self.__dict__ = {name: getattr(sheet, name) for name in dir(sheet) if not name.startswith("_")}
+
+    path = workbook(tmp_path / "map.xlsx", Sheet1=[[], *([None, *row] for row in cells(GRIDS))])
+    expected = read_plate_map(path).layouts["Sheet1"]
+    book = SimpleNamespace(worksheets=list(map(PublicSheet, openpyxl.load_workbook(path).worksheets)))
+    monkeypatch.setattr(openpyxl, "load_workbook", lambda *_, **__: book)
+    pd.testing.assert_frame_equal(read_plate_map(path).layouts["Sheet1"], expected)
+    assert expected["compound"].dropna().tolist() == ["007", "1E5", "NA", "AmB"]
 
 
 def test_merged_cells_and_padded_numbers_read_as_excel_shows_them(tmp_path):

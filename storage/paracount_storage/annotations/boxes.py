@@ -123,10 +123,9 @@ def _table(path: Path) -> list[Box]:
     mark = decimal_mark(rows, CORNERS)
     boxes = [_typed(row, mark) for row in rows if row.text("field") or re.search("[0-9]", row.text("x_min"))]
     if headings.isdisjoint({"label", "class_name"}):
-        read = {cell for box in boxes for cell in (box.species, box.stage, box.plate)}
-        check_no_unread_classes(
-            path, {box.field for box in boxes}, lambda cell: cell not in read and bool(smear_meaning(cell)), "label"
-        )
+        read = {cell for box in boxes for cell in (box.field, box.species, box.stage, box.plate)}
+        marks = (row for row in rows if row.text("field"))
+        check_no_unread_classes(path, marks, lambda cell: cell not in read and bool(smear_meaning(cell)), "label")
     return boxes
 
 

@@ -10,13 +10,12 @@ import numpy as np
 from scipy.ndimage import find_objects
 
 from paracount_storage.images.fields import Plane
+from paracount_storage.images.files.orientation import stored_outline
 from paracount_storage.images.layouts.stacks import FileStack
 from paracount_storage.images.sources import Header, Painter, Pixels, Window, blocks
 from paracount_storage.results.folder import replacing
 
 _BLOCK_PX, _MARGIN_PX = 4096, 256
-# By EXIF orientation: whether to mirror the upright x, and the upright y, and then to exchange them.
-_UNDO_ORIENTATION = {2: (1, 0, 0), 3: (1, 1, 0), 4: (0, 1, 0), 5: (0, 0, 1), 6: (1, 0, 1), 7: (1, 1, 1), 8: (0, 1, 1)}
 
 
 def write_geojson(path: Path, plane: Plane, painters: Mapping[str, Painter]) -> None:
@@ -45,16 +44,13 @@ def _position(plane: Plane) -> dict[str, Any]:
 
 def _as_stored(geometry: dict[str, Any], header: Header) -> dict[str, Any]:
     """QuPath shows the pixels as they are stored, whatever their EXIF orientation."""
-    if header.orientation not in _UNDO_ORIENTATION:
+    if header.orientation == 1:
         return geometry
-    (height, width), (flip_x, flip_y, swap) = header.shape, _UNDO_ORIENTATION[header.orientation]
 
     def moved(part: list[Any]) -> list[Any]:
         if isinstance(part[0][0], list):
             return list(map(moved, part))
-        ring = [[width - x if flip_x else x, height - y if flip_y else y][:: -1 if swap else 1] for x, y in part]
-        # A mirror image runs the other way round, and GeoJSON tells outlines from holes by that.
-        return ring[::-1] if flip_x ^ flip_y ^ swap else ring
+        return stored_outline(part, header.shape, header.orientation)
 
     return geometry | {"coordinates": moved(geometry["coordinates"])}
 
@@ -122,7 +118,8 @@ def _rings(mask: Pixels, left: int, top: int) -> list[list[list[int]]]:
     doubled = mask.repeat(2, axis=0).repeat(2, axis=1).view(np.uint8)
     contours, hierarchy = cv2.findContours(doubled, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
     rings = []
-    for number in np.argsort(hierarchy[0, :, 3]):
+    *_, parents = hierarchy[0].T
+    for number in np.argsort(parents):
         corners = (contours[number][::-1, 0] + 1) // 2 + (left, top)
         ring = corners[(corners != corners[np.arange(-1, len(corners) - 1)]).any(axis=1)].tolist()
         rings.append([*ring, ring[0]])

@@ -1,11 +1,11 @@
 """Checks that every file of points, counts or boxes passes before its marks are read."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from paracount_storage.errors import InputError, reading
-from paracount_storage.typed_tables import LARGEST_TYPED_FILE_BYTES, read_bytes, read_text
+from paracount_storage.typed_tables import LARGEST_TYPED_FILE_BYTES, Row, read_bytes
 
 IMAGE_HEADINGS = ("image", "file", "filename", "file_name", "image_name")
 MICROMETRES = r"[\[(]?([uµμ]m|microns?|micromet(er|re)s?)[\])]?"
@@ -23,11 +23,8 @@ def check_size(path: Path, files: Sequence[Path], limit: tuple[str, bytes, int])
         raise InputError(f"{path.name} holds more than the limit of {most:,} {parts}. Use the marks of fewer images")
 
 
-def check_no_unread_classes(path: Path, images: set[str], is_class: Callable[[str], bool], heading: str) -> None:
+def check_no_unread_classes(path: Path, rows: Iterable[Row], is_class: Callable[[str], bool], heading: str) -> None:
     """With no column of classes every mark is a parasite, which is wrong if only the heading was not understood."""
-    for line in read_text(path).splitlines():
-        cells = [cell.strip(' "') for cell in re.split(r"[,;\t|]", line)]
-        if images.intersection(cells):
-            for cell in cells:
-                if cell not in images and re.search(r"[^\W\d]", cell) and is_class(cell):
-                    raise InputError(f"{path.name} has {cell!r} in a column that is not read. Name it {heading}")
+    for cell in dict.fromkeys(cell for row in rows for cell in row.other_cells):
+        if re.search(r"[^\W\d]", cell) and is_class(cell):
+            raise InputError(f"{path.name} has {cell!r} in a column that is not read. Name it {heading}")

@@ -76,7 +76,8 @@ def _table(path: Path) -> list[Annotation]:
     annotations = [_typed(row, axes, mark, "um" if in_um else "px") for row in rows if not _is_remark(row)]
     if axes[0] in headings and not headings & {"kind", "label"}:
         images = {annotation.field for annotation in annotations}
-        check_no_unread_classes(path, images, lambda cell: culture_role(cell) is not None, "kind")
+        marks = (row for row in rows if row.text("field") in images)
+        check_no_unread_classes(path, marks, lambda cell: cell not in images and culture_role(cell) is not None, "kind")
     return annotations
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,22 +10,15 @@ from typing import Any
 from paracount_storage.errors import InputError
 from paracount_storage.images.arrays import array_fields
 from paracount_storage.images.fields import Field
-from paracount_storage.images.formats import COMPANION, KINDS
-from paracount_storage.images.layouts import harmony, imagexpress, yokogawa
-from paracount_storage.images.layouts.assembly import Found, Naming
-from paracount_storage.images.layouts.folders import Listing, folder_labels
-from paracount_storage.images.layouts.loose import loose_fields
-from paracount_storage.images.layouts.named import instrument_fields, patterned_plates
-from paracount_storage.images.names import file_stem, natural_order, plate_and_well, split_last_token, valid_text
-from paracount_storage.images.naming.copies import FURTHER_CHANNEL, derived_files
+from paracount_storage.images.formats import KINDS
+from paracount_storage.images.layouts.assembly import Found
+from paracount_storage.images.layouts.choice import listed_plates, unused_files
+from paracount_storage.images.layouts.folders import Listing
+from paracount_storage.images.layouts.stores import is_copy_of_inputs, store_plates
+from paracount_storage.images.names import natural_order, valid_text
 from paracount_storage.images.naming.likeness import Pictures
-from paracount_storage.images.naming.parts import Name
-from paracount_storage.images.naming.samples import sites_of
-from paracount_storage.images.naming.subfolders import batches
 from paracount_storage.images.slides import apart_if_slide
 from paracount_storage.ome_zarr.locations import Location, is_url
-from paracount_storage.ome_zarr.manifest import marks_beside, record_of
-from paracount_storage.ome_zarr.reader import store_fields
 from paracount_storage.wells import well_position
 
 
@@ -57,7 +50,7 @@ def find_images(
     for item in inputs:
         if is_url(item):
             store = Location.of(item)
-            label, found = _store_plates(store, store.parent_name, axes)
+            label, found = store_plates(store, store.parent_name, axes)
             parts[label] += found
         elif isinstance(item, str | os.PathLike):
             listing.add(Path(os.path.normpath(Path(item).absolute())), axes)
@@ -65,11 +58,11 @@ def find_images(
             arrays += 1
             parts["arrays"].fields += array_fields(item, axes, f"array{arrays}")
     listing.stores = [path for path in listing.stores if path.resolve() != ignored]
-    listing.left_out |= {path: "a copy of other files" for path in listing.stores if _is_copy(path, listing)}
+    listing.left_out |= {path: "a copy of other files" for path in listing.stores if is_copy_of_inputs(path, listing)}
     listing.stores = [path for path in listing.stores if path not in listing.left_out]
     smears = _shows_smears(listing) if smears is None else smears
     listed = [file.path for files in listing.images.values() for file in files.values()]
-    for label, found in _local_plates(listing, channels, axes, pattern, projected=z_plane is None, smears=smears):
+    for label, found in listed_plates(listing, channels, axes, pattern, projected=z_plane is None, smears=smears):
         parts[label] += found
     for found in parts.values() if smears else ():
         found.fields = [field if (rgb := field.in_colour()) is field else apart_if_slide(rgb) for field in found.fields]
@@ -80,7 +73,7 @@ def find_images(
     whole = Found(left_out=listing.left_out)
     for found in parts.values():
         whole += found
-    left_out = _unused(listed, fields) | whole.left_out
+    left_out = unused_files(listed, fields) | whole.left_out
     namings = {(naming.rule, *(role for _, role in naming.parts)): naming for naming in reversed(whole.namings)}
     return Found(
         sorted(fields, key=field_order),
@@ -99,86 +92,8 @@ def _shows_smears(listing: Listing) -> bool:
     return bool(thumbnail and thumbnail.is_bright_field)
 
 
-def _unused(listed: Sequence[Path], fields: Sequence[Field]) -> dict[Path, str]:
-    """Whatever a layout has taken and then passed over, such as a projection beside its stack."""
-    if any(field.problem for field in fields):
-        return {}  # A failed field keeps no list of its files.
-    sources = {id(plane.source): plane.source for field in fields for plane in field.channels.values()}
-    used = {path for source in sources.values() for path in source.files()}
-    unused = (path for path in listed if path not in used and not path.name.lower().endswith(COMPANION))
-    return dict.fromkeys(unused, "other files hold the same field")
-
-
 def field_order(field: Field) -> tuple[Any, ...]:
     return natural_order(field.plate), well_position(field.well or "") or (0, 0), natural_order(field.name)
-
-
-def _is_copy(store: Path, listing: Listing) -> bool:
-    """Whether it was ingested from files that are inputs too, which would then be counted twice."""
-    if not (originals := set((record_of(store) or {}).get("originals", ()))):
-        return False
-    files = (file.path for folder in listing.images.values() for file in folder.values())
-    return originals <= set(marks_beside(store, [*listing.stores, *files]))
-
-
-def _store_plates(store: Location, label: str, axes: str | None) -> tuple[str, Found]:
-    """A store that names its own plates is like a folder."""
-    fields = store_fields(store, label, axes)
-    is_own_plate = any(field.plate != label for field in fields)
-    return f"{label}/{file_stem(store.name)}" if is_own_plate else label, Found(fields)
-
-
-def _local_plates(
-    listing: Listing, channels: Collection[str], axes: str | None, pattern: str | None, *, projected: bool, smears: bool
-) -> Iterator[tuple[str, Found]]:
-    """What each layout finds, under the label of its folder. A file belongs to the first layout that takes it."""
-    labels = folder_labels(listing.roots)
-    stores: dict[tuple[Path, str], list[Field]] = defaultdict(list)
-    for path in listing.stores:
-        label, found = _store_plates(Location.of(path), labels[path.parent], axes)
-        stores[path.parent, label] += found.fields
-    for (folder, label), fields in stores.items():
-        yield label, Found(_by_condition(fields, labels[folder], _prefix(folder, listing, labels), smears))
-    for path in dict.fromkeys(listing.unreadable):
-        name, stem = valid_text(path.name), valid_text(path.stem)
-        plate, well = plate_and_well(stem)
-        problem = f"{name} is left out, since paracount cannot read its format. Export it as TIFF or JPEG"
-        yield labels[path.parent], Found([Field(plate or labels[path.parent], well, name, {}, problem)])
-    if pattern:
-        yield from ((labels[folder], found) for folder, found in patterned_plates(listing, labels, pattern))
-        return
-    for instrument in (harmony, yokogawa):
-        # One folder can hold an index under several of its names.
-        indexes = sorted(listing.named_indexes(instrument.INDEX), key=lambda path: ".ref." not in path.name.lower())
-        for folder, index in {path.parent: path for path in indexes}.items():
-            found = instrument.read_index(index, listing, labels[folder])
-            yield labels[folder], replace(found, namings=[Naming(index.name, "index", [])] if found.fields else [])
-    derived = derived_files({folder: list(files.values()) for folder, files in listing.images.items()}, channels)
-    for file in (file for file, reason in derived.items() if reason != FURTHER_CHANNEL):
-        listing.leave_out(file.path, derived[file])
-    yield from ((labels[folder], found) for folder, found in imagexpress.plates(listing, projected=projected))
-    yield from ((labels[folder], instrument_fields(files, labels[folder])) for folder, files in listing.images.items())
-    images = {folder: list(files.values()) for folder, files in listing.images.items()}
-    for folder, batch in batches(images, listing.roots, channels, smears).items():
-        batch.channels |= {split_last_token(file.stem)[1] for file in batch.spellings if file in derived}
-        yield (
-            labels[folder],
-            loose_fields(batch, labels[folder], _prefix(folder, listing, labels), channels, smears=smears),
-        )
-
-
-def _prefix(folder: Path, listing: Listing, labels: dict[Path, str]) -> str:
-    return "" if listing.roots[folder] == folder else f"{labels[folder]}/"
-
-
-def _by_condition(fields: list[Field], label: str, prefix: str, smears: bool) -> list[Field]:
-    """Stores of single images are named as files are."""
-    names = {field.name: Name.of(field.name, None, ()) for field in fields if field.plate == label and not field.well}
-    sites = sites_of(list(names.values()), label, prefix, smears=smears)
-    return [
-        replace(field, plate=sites[names[field.name]].plate) if field.plate == label and field.name in names else field
-        for field in fields
-    ]
 
 
 def _separate_plates(by_folder: dict[str, Found], *, always: bool) -> list[Field]:

@@ -1,14 +1,16 @@
 """The kinds of image file that paracount reads. Each is a line here and a module of `files`."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+Reader = Literal["tiff", "ome_tiff", "pictures", "cellomics", "zeiss", "nikon", "leica"]
 
 
 class Format(NamedTuple):
-    """`reader` is the module of `files` whose `images(path)` opens it. It is imported only when needed."""
+    """`reader` is the module of `files` whose `images(path)` opens it."""
 
     name: str
     suffixes: tuple[str, ...]
-    reader: str
+    reader: Reader
     # Whether it always holds whole fields, so that its name cannot make it a channel or a depth.
     container: bool = False
     slide: bool = False

@@ -1,13 +1,20 @@
-"""Zarr reads an absent chunk as zeros, which would look like a cured well. So look before reading."""
+"""Zarr reads an absent chunk as zeros, which would pass for a cured well, so each chunk is checked before it is read.
 
+zarr-python 3.1 has no setting that refuses an absent chunk, whether it is a file or part of a shard.
+"""
+
+import asyncio
 import math
+import os
 from collections.abc import Sequence
+from functools import cache
 from itertools import product, zip_longest
 from typing import Any
 
 import numpy as np
+from zarr import create_group
 from zarr.abc.store import RangeByteRequest, SuffixByteRequest
-from zarr.core.sync import sync
+from zarr.storage import MemoryStore
 
 from paracount_storage.errors import InputError
 from paracount_storage.images.sources import check_piece, spans
@@ -27,8 +34,23 @@ class CheckedArray:
 
     def __getitem__(self, selection: tuple[Any, ...]) -> Any:
         bounds = [_bounds(part, size) for part, size in zip_longest(selection, self.shape)]
-        _require_chunks(self.array, bounds, self.name)
+        loop = _zarr_event_loop(os.getpid())  # Zarr starts a new one after a fork.
+        asyncio.run_coroutine_threadsafe(_require_chunks(self.array, bounds, self.name), loop).result()
         return self.array[selection]
+
+
+class _LoopRecorder(MemoryStore):
+    loop: asyncio.AbstractEventLoop
+
+    async def set(self, *_: Any, **__: Any) -> None:
+        self.loop = asyncio.get_running_loop()
+
+
+@cache
+def _zarr_event_loop(process: int) -> asyncio.AbstractEventLoop:
+    """A remote store's connections belong to it. Zarr has no public name for it, but runs every store's code in it."""
+    create_group(recorder := _LoopRecorder())
+    return recorder.loop
 
 
 def _bounds(part: object, size: int) -> slice:
@@ -38,41 +60,42 @@ def _bounds(part: object, size: int) -> slice:
     return slice(part % size, part % size + 1) if isinstance(part, int) else slice(0, size)
 
 
-def _require_chunks(array: Any, parts: Sequence[slice], name: str) -> None:
+async def _require_chunks(array: Any, parts: Sequence[slice], name: str) -> None:
     check_piece(name, math.prod(array.chunks) * array.dtype.itemsize)
     for position in product(*spans(parts, array.shards or array.chunks)):
         key = array.metadata.encode_chunk_key(position)
         file = array.store_path / key
         try:
-            size_bytes = sync(file.store.getsize(file.path))
+            size_bytes = await file.store.getsize(file.path)
         except FileNotFoundError:
             raise InputError(f"{name} is incomplete: chunk {key} is absent") from None
         except PermissionError:
             raise InputError(f"{name} is incomplete: chunk {key} is absent or forbidden") from None
         if array.shards:
-            _require_in_shard(array, file, size_bytes, position, parts, f"{name} is incomplete: shard {key}")
-        elif size_bytes < _least_bytes(array, file):
+            await _require_in_shard(array, file, size_bytes, position, parts, f"{name} is incomplete: shard {key}")
+        elif size_bytes < await _least_bytes(array, file):
             raise InputError(f"{name} is incomplete: chunk {key} is truncated")
 
 
-def _least_bytes(array: Any, file: Any) -> int:
+async def _least_bytes(array: Any, file: Any) -> int:
     """Blosc's decoder trusts the length in its header, and reads on past a truncated chunk."""
     if "blosc" not in str(array.compressors[-1:]).lower():
         return 1
-    return max(int.from_bytes(sync(file.get(byte_range=RangeByteRequest(12, 16))).to_bytes(), "little"), 16)
+    length = await file.get(byte_range=RangeByteRequest(12, 16))
+    return max(int.from_bytes(length.to_bytes(), "little"), 16)
 
 
-def _require_in_shard(
-    array: Any, file: Any, size_bytes: int, position: Sequence[int], parts: Sequence[slice], lead: str
+async def _require_in_shard(
+    array: Any, file: Any, size_bytes: int, position: Sequence[int], parts: Sequence[slice], subject: str
 ) -> None:
     counts = [shard // chunk for shard, chunk in zip(array.shards, array.chunks, strict=True)]
     sharding = array.metadata.codecs[0].to_dict()["configuration"]
     table_bytes = 16 * math.prod(counts)
     index_bytes = table_bytes + 4 * sum(codec["name"] == "crc32c" for codec in sharding["index_codecs"])
     if size_bytes < index_bytes:
-        raise InputError(f"{lead} is truncated")
+        raise InputError(f"{subject} is truncated")
     at_end = sharding["index_location"] == "end"
-    raw = sync(file.get(byte_range=SuffixByteRequest(index_bytes) if at_end else RangeByteRequest(0, index_bytes)))
+    raw = await file.get(byte_range=SuffixByteRequest(index_bytes) if at_end else RangeByteRequest(0, index_bytes))
     wanted = tuple(
         slice(max(span.start - step * count, 0), span.stop - step * count)
         for span, step, count in zip(spans(parts, array.chunks), position, counts, strict=True)
@@ -80,6 +103,6 @@ def _require_in_shard(
     table = np.frombuffer(raw.to_bytes()[:table_bytes], "<u8").reshape(*counts, 2)
     absent = np.asarray((table == ABSENT_CHUNK).all(axis=-1))
     if table[~absent].sum(axis=-1, dtype=float).max(initial=0) > size_bytes:
-        raise InputError(f"{lead} is truncated")
+        raise InputError(f"{subject} is truncated")
     if absent[wanted].any():
-        raise InputError(f"{lead} has a chunk that is absent")
+        raise InputError(f"{subject} has a chunk that is absent")

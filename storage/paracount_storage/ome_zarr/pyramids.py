@@ -2,6 +2,9 @@
 
 Each block gives one shard of each of four levels, and so no shard has two writers. If there are several blocks, the
 coarsest of those levels is the source of a further stage. The last stage has one block.
+
+`write_image` of ome-zarr 0.18 took 495 ms of CPU against 85 ms here, for three 16-bit channels of 2160 px, and cannot
+resume an image. Dask's `coarsen` took 179 ms to halve a block, against OpenCV's 2.4 ms.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence

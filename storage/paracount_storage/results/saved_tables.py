@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from paracount_storage.errors import InputError, reading
 from paracount_storage.phrases import some
+from paracount_storage.typed_tables import header_delimiter, read_text
 
 # By the first column of fields.csv, the counts that it holds.
 FIELD_COUNTS = {
@@ -41,10 +42,8 @@ def read_csv(path: Path, text_columns: Collection[str]) -> pd.DataFrame:
     try:
         text = path.read_bytes().decode("utf-8-sig")
     except UnicodeDecodeError:
-        from paracount_storage.typed_tables import read_text  # Late, since guessing an encoding is slow to load.
-
         text = read_text(path)
-    delimiter = max(",;\t", key=text.partition("\n")[0].count)
+    delimiter = header_delimiter(text)
     types = dict.fromkeys(text_columns, "string")
     rows = io.StringIO(text.rstrip(f"{delimiter}\r\n"))  # Spreadsheets may add empty rows.
     table = pd.read_csv(rows, sep=delimiter, dtype=types, keep_default_na=False, na_values=[""])

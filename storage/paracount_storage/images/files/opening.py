@@ -1,15 +1,35 @@
 """Any image file, opened by the reader that its suffix names, and only once something is asked of it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from importlib import import_module
 from pathlib import Path
 
 from paracount_storage.errors import InputError, reading
 from paracount_storage.images.axes import with_axes
-from paracount_storage.images.formats import format_of
+from paracount_storage.images.formats import Reader, format_of
 from paracount_storage.images.names import file_stem
 from paracount_storage.images.sources import Image, Source, require_content
+
+
+def _import_reader(reader: Reader) -> Callable[[Path], list[Image]]:
+    """Late, since each reader's library is slow to load, and some are optional."""
+    match reader:
+        case "tiff":
+            from paracount_storage.images.files.tiff import images
+        case "ome_tiff":
+            from paracount_storage.images.files.ome_tiff import images
+        case "pictures":
+            from paracount_storage.images.files.pictures import images
+        case "cellomics":
+            from paracount_storage.images.files.cellomics import images
+        case "zeiss":
+            from paracount_storage.images.files.zeiss import images
+        case "nikon":
+            from paracount_storage.images.files.nikon import images
+        case "leica":
+            from paracount_storage.images.files.leica import images
+    return images
 
 
 @dataclass(frozen=True)
@@ -32,13 +52,13 @@ class ImageFile:
         name, kind = self.path.name, format_of(self.path.name)
         require_content(self.path)
         try:
-            reader = import_module(f"{__package__}.{kind.reader}")
+            read_images = _import_reader(kind.reader)
         except ModuleNotFoundError as error:
             if not kind.package:
                 raise
             raise InputError(f"{name} needs a further reader: pip install {kind.package}") from error
         with reading(name):
-            found: list[Image] = reader.images(self.path)
+            found = read_images(self.path)
         if not found:
             raise InputError(f"{name} holds no image")
         return found

@@ -35,6 +35,15 @@ def stored_window(window: Window, shape: tuple[int, int], orientation: int) -> W
     return (columns, rows) if swapped else (rows, columns)
 
 
+def stored_outline(corners: list[list[int]], shape: tuple[int, int], orientation: int) -> list[list[int]]:
+    """Where an outline of x and y in the upright picture, whose shape is given, lies in the file."""
+    (height, width), (swapped, down, across) = shape, _TURNS[orientation]
+    moved = [[x if across == 1 else width - x, y if down == 1 else height - y] for x, y in corners]
+    moved = [corner[::-1] for corner in moved] if swapped else moved
+    # A mirror image runs the other way round, which would turn an outline into a hole.
+    return moved[::-1] if swapped != (down != across) else moved
+
+
 def upright(pixels: Pixels, orientation: int) -> Pixels:
     swapped, down, across = _TURNS[orientation]
     if orientation == 1 or pixels.ndim == 2 or pixels.dtype != "uint8":

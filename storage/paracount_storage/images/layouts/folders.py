@@ -101,6 +101,10 @@ class Listing:
         self.remove(path)
         self.left_out[path] = reason
 
+    def plate_prefix(self, folder: Path, label: str) -> str:
+        """What goes before a plate that a condition names, so that those of two subfolders stay apart."""
+        return "" if self.roots[folder] == folder else f"{label}/"
+
     def below_input(self, path: Path) -> Path:
         """Without the folders above the input, which may name a patient."""
         return Path(valid_text(str(path.relative_to(self.roots.get(path.parent, path.parent)))))
