@@ -123,9 +123,9 @@ def ingest_ratios(scratch):
             alone = timed(decode_and_compress, files)
             pairs.append((alone, timed(paracount.ingest, path, scratch / "out.ome.zarr", workers=1)))
             shutil.rmtree(scratch / "out.ome.zarr")
-        cpu, wall = np.median([own / alone for alone, own in pairs], axis=0)
-        alone, own = np.median(pairs, axis=0)[:, 1]
-        print(f"  {name:20}{own:6.2f} s against {alone:.2f} s: {wall:.2f} times, and {cpu:.2f} times the CPU")
+        cpu, wall = np.median([ingest / alone for alone, ingest in pairs], axis=0)
+        (_, alone), (_, ingest) = np.median(pairs, axis=0)
+        print(f"  {name:20}{ingest:6.2f} s against {alone:.2f} s: {wall:.2f} times, and {cpu:.2f} times the CPU")
         if wall > MOST_RATIO:
             yield f"ingest of the {name} takes over {MOST_RATIO} times as long"
 

@@ -144,10 +144,10 @@ def test_imagexpress_stacks_and_projections(samples, path):
     assert sum(int(plane.sum()) for plane in pixels.values()) == numbers(row)[0]
     for field, chosen in zip(fields, find_fields([samples.folder / path], z_plane=2), strict=True):
         name = next(iter(field.channels))
-        own = {file.parent.name: plane for file, plane in pixels.items() if f"{field.name}_w1" in file.name}
-        expected = own["ZStep_0"] if "ZStep_0" in own else np.maximum(own["ZStep_1"], own["ZStep_2"])
+        by_step = {file.parent.name: plane for file, plane in pixels.items() if f"{field.name}_w1" in file.name}
+        expected = by_step["ZStep_0"] if "ZStep_0" in by_step else np.maximum(by_step["ZStep_1"], by_step["ZStep_2"])
         np.testing.assert_array_equal(field.read([name], whole(expected.shape))[0], expected)
-        np.testing.assert_array_equal(chosen.read([name], whole(expected.shape))[0], own["ZStep_2"])
+        np.testing.assert_array_equal(chosen.read([name], whole(expected.shape))[0], by_step["ZStep_2"])
 
 
 @pytest.mark.parametrize(
@@ -168,11 +168,11 @@ def test_zeiss_scenes(samples, path):
 def test_leica_spectra_are_neither_channels_nor_depth(samples):
     fields = find_fields([samples.folder / LEICA])
     for number, series in enumerate(["x_y_lambdaEmi", "x_y_lambdaExc", "x_y_z_t_lambdaEmi"], 1):
-        row, own = samples.row(LEICA, series), [field for field in fields if f"_s{number}" in field.name]
-        check_description(own, row)
-        assert total(own) == numbers(row)[0]
+        row, tiles = samples.row(LEICA, series), [field for field in fields if f"_s{number}" in field.name]
+        check_description(tiles, row)
+        assert total(tiles) == numbers(row)[0]
         with pytest.raises(InputError, match="spectrum"):
-            own[0].shape(["ch1"])
+            tiles[0].shape(["ch1"])
     assert [len(field.channels) for field in find_fields([samples.folder / LEICA], axes="C")] == [20, 15, 10, 10]
 
 

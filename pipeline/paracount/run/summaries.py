@@ -16,8 +16,8 @@ from paracount.run.resources import PathLike
 from paracount.run.results import Results, Tables
 from paracount.settings import updated
 from paracount_storage.errors import InputError
-from paracount_storage.plate_maps.columns import other_columns, parse_meanings, spelt_as
-from paracount_storage.plate_maps.words import CONDITION, IGNORE, stated_meaning
+from paracount_storage.plate_maps.columns import meanings_by_heading, other_columns, parse_meanings
+from paracount_storage.plate_maps.words import CONDITION, IGNORE, user_meaning
 from paracount_storage.results.folder import REPORT, ResultsFolder, table_files
 
 if TYPE_CHECKING:
@@ -130,9 +130,9 @@ def _with_earlier_review(counted: Results, folder: ResultsFolder) -> Results:
 
 def _restated(tables: Tables, stated: Mapping[str, str]) -> dict[str, str]:
     """A saved map has been read already, so all that can change is which of its other columns keep wells apart."""
-    others = spelt_as(other_columns(tables["layout"]), stated) if "layout" in tables else {}
+    others = meanings_by_heading(other_columns(tables["layout"]), stated) if "layout" in tables else {}
     for heading, meaning in stated.items():
-        if meaning not in (CONDITION, IGNORE) or not stated_meaning(heading, others):
+        if meaning not in (CONDITION, IGNORE) or not user_meaning(heading, others):
             raise InputError(f"the saved map cannot take {heading} as {meaning}. Give the map again with --plate-map")
     return others
 

@@ -72,9 +72,9 @@ def outlines(paint: Painter, shape: tuple[int, int], block_px: int = _BLOCK_PX) 
             )
             labels = paint((rows, columns))
             if wanted is None:
-                own = labels[core[0].start - rows.start : core[0].stop - rows.start]
-                own = own[:, core[1].start - columns.start : core[1].stop - columns.start]
-                run_starts = own[:, 0], own[:, 1:][own[:, 1:] != own[:, :-1]]
+                in_core = labels[core[0].start - rows.start : core[0].stop - rows.start]
+                in_core = in_core[:, core[1].start - columns.start : core[1].stop - columns.start]
+                run_starts = in_core[:, 0], in_core[:, 1:][in_core[:, 1:] != in_core[:, :-1]]
                 wanted = set(np.unique(np.concatenate(run_starts)).tolist()) - done
             for number, box in _boxes(labels, wanted):
                 if not _is_cut(box, (rows, columns), shape):
@@ -97,8 +97,8 @@ def _boxes(labels: Pixels, wanted: set[int]) -> list[tuple[int, Window]]:
 
 def _is_cut(box: Window, window: Window, shape: tuple[int, int]) -> bool:
     return any(
-        (own.start == 0 and part.start > 0) or (part.start + own.stop == part.stop < side)
-        for own, part, side in zip(box, window, shape, strict=True)
+        (extent.start == 0 and part.start > 0) or (part.start + extent.stop == part.stop < side)
+        for extent, part, side in zip(box, window, shape, strict=True)
     )
 
 

@@ -21,13 +21,15 @@ def with_axes(source: Source, axes: str | None) -> Source:
     letters = [letter for letter in axes.upper() if letter in _NAMED]
     present = [axis for axis, size in sizes.items() if size > 1]
     names = dict(zip(present if len(letters) == len(present) else unnamed, letters, strict=False))
-    stated = [axis for axis in present if axis not in unnamed]
+    named_by_file = [axis for axis in present if axis not in unnamed]
     if (
         len(letters) not in (len(unnamed), len(present))
         or len({names.get(axis, axis) for axis in present}) < len(present)
-        or any(names.get(axis, axis) != axis for axis in stated)
+        or any(names.get(axis, axis) != axis for axis in named_by_file)
     ):
-        found = ", ".join(f"{sizes[axis]} along {axis if axis in stated else 'an unnamed axis'}" for axis in present)
+        found = ", ".join(
+            f"{sizes[axis]} along {axis if axis in named_by_file else 'an unnamed axis'}" for axis in present
+        )
         raise InputError(f"--axes {axes} does not fit {source.name}, which has {found}")
     return _Renamed(source, {names.get(axis, axis): axis for axis in present})
 

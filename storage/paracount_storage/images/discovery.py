@@ -16,8 +16,8 @@ from paracount_storage.images.layouts.choice import listed_plates, unused_files
 from paracount_storage.images.layouts.folders import Listing
 from paracount_storage.images.layouts.stores import is_copy_of_inputs, store_plates
 from paracount_storage.images.names import natural_order, valid_text
-from paracount_storage.images.naming.likeness import Pictures
-from paracount_storage.images.slides import apart_if_slide
+from paracount_storage.images.naming.likeness import Thumbnails
+from paracount_storage.images.slides import separate_whole_slide
 from paracount_storage.ome_zarr.locations import Location, is_url
 from paracount_storage.wells import well_position
 
@@ -65,7 +65,9 @@ def find_images(
     for label, found in listed_plates(listing, channels, axes, pattern, projected=z_plane is None, smears=smears):
         parts[label] += found
     for found in parts.values() if smears else ():
-        found.fields = [field if (rgb := field.in_colour()) is field else apart_if_slide(rgb) for field in found.fields]
+        found.fields = [
+            field if (rgb := field.in_colour()) is field else separate_whole_slide(rgb) for field in found.fields
+        ]
     fields = _without_duplicates([_finished(field, z_plane) for field in _separate_plates(parts, always=smears)])
     if not fields:
         searched = ", ".join(str(item) for item in inputs) or "the input"
@@ -86,7 +88,7 @@ def find_images(
 def _shows_smears(listing: Listing) -> bool:
     first = next((file for files in listing.images.values() for file in files.values()), None)
     try:
-        thumbnail = Pictures().thumbnail(first) if first and first.source.header.colour else None
+        thumbnail = Thumbnails().thumbnail(first) if first and first.source.header.colour else None
     except InputError:
         return False
     return bool(thumbnail and thumbnail.is_bright_field)

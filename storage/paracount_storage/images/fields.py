@@ -204,9 +204,9 @@ def fields_of(source: Source, plate: str, well: str | None, name: str) -> list[F
     if header.colour and count == 1:
         channels = {colour: Plane(source, {"C": 0}, number) for number, colour in enumerate(COLOURS)}
     else:
-        stated = header.channel_names if len(header.channel_names) == count else ("",) * count
-        names = distinct_names({f"ch{number}": own for number, own in enumerate(stated, 1)})
-        channels = {own: Plane(source, {"C": number}) for number, own in enumerate(names.values())}
+        in_header = header.channel_names if len(header.channel_names) == count else ("",) * count
+        names = distinct_names({f"ch{number}": channel for number, channel in enumerate(in_header, 1)})
+        channels = {channel: Plane(source, {"C": number}) for number, channel in enumerate(names.values())}
     return time_points(Field(plate, well, name, channels), header.sizes.get("T", 1))
 
 

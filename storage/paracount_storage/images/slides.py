@@ -11,7 +11,7 @@ from paracount_storage.images.formats import SLIDE_SUFFIXES
 _LONGEST_FRAME_PX = 16384
 
 
-def apart_if_slide(field: Field) -> Field:
+def separate_whole_slide(field: Field) -> Field:
     """A whole slide is a plate by itself, and nothing in its name is a well."""
     with suppress(InputError, StopIteration):
         source = next(iter(field.channels.values())).source

@@ -27,7 +27,7 @@ COLOURS = ("red", "green", "blue")
 # The most that is decoded in one piece: a picture, or one strip, tile or chunk.
 LARGEST_PIECE_BYTES = 2**30
 # Outside this range a stated pixel size is a printer's resolution or the camera's own pitch.
-_BELIEVABLE_PIXEL_UM = (0.01, 4.0)
+_PLAUSIBLE_PIXEL_UM = (0.01, 4.0)
 _MICROMETRES = {
     **dict.fromkeys(("µm", "μm", "um", "\\u00b5m", "micron", "microns", "micrometer"), 1.0),
     **dict.fromkeys(("nm", "nanometer"), 1e-3),
@@ -111,17 +111,17 @@ class FileSource(Source):
 
 @dataclass(frozen=True)
 class Absent(Source):
-    """Stands for pixels that should exist. What is `known` of them still describes the field."""
+    """Stands for pixels that should exist. Their header, if it was recorded, still describes the field."""
 
     name: str
     problem: str
-    known: Header | None = None
+    recorded_header: Header | None = None
 
     @cached_property
     def header(self) -> Header:  # type: ignore[override]
-        if self.known is None:
+        if self.recorded_header is None:
             raise InputError(self.problem)
-        return self.known
+        return self.recorded_header
 
     def read(self, index: Index, window: Window) -> Pixels:
         raise InputError(self.problem)
@@ -156,9 +156,9 @@ def micrometres(length: float, unit: str | None) -> float | None:
     return length * _MICROMETRES[unit.lower()] if unit and unit.lower() in _MICROMETRES else None
 
 
-def believable(pixel_um: float | None) -> float | None:
+def plausible_pixel_um(pixel_um: float | None) -> float | None:
     """Exactly 1 is what programs write when they do not know."""
-    low, high = _BELIEVABLE_PIXEL_UM
+    low, high = _PLAUSIBLE_PIXEL_UM
     return round(pixel_um, 7) if pixel_um and low <= pixel_um <= high and pixel_um != 1 else None
 
 

@@ -14,9 +14,9 @@ def file_status(path: Path) -> tuple[int, int, int]:
 
 def file_version(path: Path) -> tuple[int, ...]:
     """Windows and memory cards keep no change time, so a sample from the middle of the file counts too."""
-    status = file_status(path)
+    size, *_ = status = file_status(path)
     if not path.is_file():
         return status
     with path.open("rb") as file:
-        file.seek(max(status[0] - _SAMPLE_BYTES, 0) // 2)
+        file.seek(max(size - _SAMPLE_BYTES, 0) // 2)
         return *status, zlib.crc32(file.read(_SAMPLE_BYTES))

@@ -39,7 +39,7 @@ class CheckedArray:
         return self.array[selection]
 
 
-class _LoopRecorder(MemoryStore):
+class _LoopRecorder(MemoryStore):  # type: ignore[misc]
     loop: asyncio.AbstractEventLoop
 
     async def set(self, *_: Any, **__: Any) -> None:

@@ -34,7 +34,7 @@ class UnreadableError(Exception):
 class Copy:
     """`planes` has the origin of each layer. `path` is where the image lies below `root`.
 
-    `notes` stay in the image's attributes throughout.
+    `extra_attributes` stay in the image's attributes throughout.
     """
 
     field: Field
@@ -42,7 +42,7 @@ class Copy:
     layers: list[Layer]
     root: Path = Path()
     path: str = ""
-    notes: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    extra_attributes: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def of(cls, field: Field, pixel_um: float | None) -> "Copy":
@@ -50,15 +50,18 @@ class Copy:
         for name, plane in field.channels.items():
             pictures[plane.picture][name] = plane
         layers = [_layer(field, planes, pixel_um) for planes in pictures.values()]
-        shapes = Counter(layer.shape for layer in layers if layer.width)
+        shapes = Counter(layer.shape for layer in layers if layer.channel_count)
         usual = max(shapes, key=shapes.__getitem__, default=None)
-        odd = "it was not ingested, because its size differs from that of the other channels"
-        layers = [replace(layer, problem=odd) if layer.width and layer.shape != usual else layer for layer in layers]
+        wrong_size = "it was not ingested, because its size differs from that of the other channels"
+        layers = [
+            replace(layer, problem=wrong_size) if layer.channel_count and layer.shape != usual else layer
+            for layer in layers
+        ]
         return cls(field, [next(iter(planes.values())) for planes in pictures.values()], layers)
 
     @property
     def stored(self) -> list[Layer]:
-        return [layer for layer in self.layers if layer.width]
+        return [layer for layer in self.layers if layer.channel_count]
 
     @property
     def problems(self) -> list[str]:
@@ -74,7 +77,7 @@ class Copy:
         """Its part of the store's record."""
         field, layers = self.field, list(map(asdict, self.layers))
         names = {"plate": field.physical_plate, "well": field.well, "field": field.name, "time": field.time}
-        colours = [plane.display_colour if layer.width else "" for plane, layer in self._pictures]
+        colours = [plane.display_colour if layer.channel_count else "" for plane, layer in self._pictures]
         return {**names, "problem": field.problem, "path": self.path, "layers": layers, "display_colours": colours}
 
     @property
@@ -84,7 +87,7 @@ class Copy:
     @cached_property
     def stamp(self) -> str:
         """A layer's stamp has only sizes and dates. Where just the version differs, the image is copied again."""
-        return digest([(layer.stamp, _version(plane)) for plane, layer in self._pictures if layer.width])
+        return digest([(layer.stamp, _version(plane)) for plane, layer in self._pictures if layer.channel_count])
 
     @cached_property
     def pyramid(self) -> Pyramid:
@@ -99,13 +102,13 @@ class Copy:
             self._read,
             [label for layer in stored for label in _labels(layer)],
             max(layer.depths for layer in stored),
-            {**self.notes, _STAMP: self.stamp},
+            {**self.extra_attributes, _STAMP: self.stamp},
         )
 
     def _read(self, window: Window) -> Iterator[tuple[tuple[int, ...], Pixels]]:
         first, depths = 0, self.pyramid.depths
         for number, (plane, layer) in enumerate(self._pictures):
-            for depth, index in enumerate(plane.indices() if layer.width else ()):
+            for depth, index in enumerate(plane.indices() if layer.channel_count else ()):
                 try:
                     with reading(plane.source.name):
                         pixels = read_plane(plane.source, index, window)
@@ -113,13 +116,13 @@ class Copy:
                 except InputError as error:
                     raise UnreadableError(number, str(error)) from error
                 # A shallow stack repeats its last plane, where other readers would otherwise see zeros.
-                for own in range(depth, depths if depth == layer.depths - 1 else depth + 1):
+                for stored_depth in range(depth, depths if depth == layer.depths - 1 else depth + 1):
                     for channel, colour in enumerate(split_colours(pixels), first):
                         yield (
-                            (channel, own) if depths > 1 else (channel,),
+                            (channel, stored_depth) if depths > 1 else (channel,),
                             colour.astype(self.pyramid.dtype, copy=False),
                         )
-            first += layer.width
+            first += layer.channel_count
 
     def begin(self) -> bool:
         """Keep what an earlier run wrote of this same image, and clear anything else. True if there is work to do."""
@@ -133,7 +136,7 @@ class Copy:
                 shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
         # The OME metadata comes last. Only an image of several blocks can be resumed part of the way through.
         if earlier or (self.stored and len(self.pyramid.stages) > 1):
-            write_group(folder, None, **self.notes, **{_STAMP: self.stamp})
+            write_group(folder, None, **self.extra_attributes, **{_STAMP: self.stamp})
         return bool(self.stored)
 
 

@@ -42,7 +42,7 @@ class Layer:
     problem: str | None = None
 
     @property
-    def width(self) -> int:
+    def channel_count(self) -> int:
         """How many of the array's channels it takes."""
         return 0 if self.problem else 3 if self.colour else 1
 
@@ -60,7 +60,7 @@ def recorded_fields(store: Location, record: dict[str, Any]) -> list[Field]:
 
 def _field(store: Location, entry: dict[str, Any]) -> Field:
     layers = [Layer(**layer) for layer in entry["layers"]]
-    axes = "CZYX" if any(layer.width and layer.depths > 1 for layer in layers) else "CYX"
+    axes = "CZYX" if any(layer.channel_count and layer.depths > 1 for layer in layers) else "CYX"
     image = store / entry["path"]
     stored = StoredArray(image / "0", axes, shard_key(len(axes) - 2))
     channels: dict[str, Plane] = {}
@@ -68,7 +68,7 @@ def _field(store: Location, entry: dict[str, Any]) -> Field:
     for layer, display_colour in zip(layers, entry.get("display_colours", [""] * len(layers)), strict=True):
         source = _source(layer, str(image), stored, first, display_colour)
         channels |= {name: Plane(source, {}, colour) for name, colour in layer.channels.items()}
-        first += layer.width
+        first += layer.channel_count
     return Field(entry["plate"], entry["well"], entry["field"], channels, entry["problem"], entry["time"])
 
 
@@ -92,7 +92,7 @@ def digest(facts: object) -> str:
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
 
 
-def marks_beside(store: Path, files: Iterable[Path]) -> list[str]:
+def relative_path_digests(store: Path, files: Iterable[Path]) -> list[str]:
     """Where each file lies, seen from the store. Digests, since folders' names can identify people."""
 
     @cache

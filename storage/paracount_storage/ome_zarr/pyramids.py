@@ -45,7 +45,7 @@ class Pyramid:
     channels: Sequence[str] = ()
     depths: int = 1
     # Kept beside the OME metadata.
-    notes: Mapping[str, Any] = field(default_factory=dict)
+    extra_attributes: Mapping[str, Any] = field(default_factory=dict)
 
     @cached_property
     def outer(self) -> dict[str, int]:
@@ -105,7 +105,7 @@ class Pyramid:
                     add(position, plane)
                 ranges[position] = float(plane.min()), float(plane.max())
         if is_last:
-            write_group(self.folder, self._metadata(ranges), **self.notes)
+            write_group(self.folder, self._metadata(ranges), **self.extra_attributes)
 
     def _written_planes(self, level: int, window: Window) -> Iterable[tuple[tuple[int, ...], Pixels]]:
         array, axes = (Location(self.folder) / str(level)).open_array(), "".join(self.outer).upper()

@@ -16,8 +16,8 @@ from paracount_storage.errors import InputError, reading
 from paracount_storage.images.axes import with_axes
 from paracount_storage.images.fields import COLOURS, Field, fields_of
 from paracount_storage.images.names import file_stem, is_accessory, plate_and_well
-from paracount_storage.images.slides import apart_if_slide
-from paracount_storage.images.sources import Source, array_header, believable, micrometres, primary_colour
+from paracount_storage.images.slides import separate_whole_slide
+from paracount_storage.images.sources import Source, array_header, micrometres, plausible_pixel_um, primary_colour
 from paracount_storage.ome_zarr.locations import Location
 from paracount_storage.ome_zarr.manifest import RECORD, recorded_fields
 from paracount_storage.ome_zarr.zarr_source import StoredArray, ZarrSource
@@ -47,7 +47,7 @@ def store_fields(store: Location, label: str, axes: str | None) -> list[Field]:
                 raise InputError(f"{store} has no OME-Zarr image or plate metadata")
     except InputError as error:
         return [replace(whole, problem=str(error))]
-    return [apart_if_slide(field) for image, like in images for field in _image_fields(image, like, axes)]
+    return [separate_whole_slide(field) for image, template in images for field in _image_fields(image, template, axes)]
 
 
 def _series(store: Location) -> list[Location]:
@@ -85,28 +85,30 @@ def _plate_fields(store: Location, plate: dict[str, Any], name: str, axes: str |
             with reading(f"well {well}"):
                 fields: list[Field] = []
                 for image in (store / path).ome()["well"]["images"]:
-                    like = Field(name, well, f"{well}_{image['path']}", {}, time=times.get(image.get("acquisition")))
-                    fields += _image_fields(store / path / image["path"], like, axes)
+                    template = Field(
+                        name, well, f"{well}_{image['path']}", {}, time=times.get(image.get("acquisition"))
+                    )
+                    fields += _image_fields(store / path / image["path"], template, axes)
                 return fields
         except InputError as error:
             return [Field(name, well, well, {}, str(error))]
 
     wells = _well_names(plate["wells"])
-    with ThreadPoolExecutor(1 if isinstance(store.root, Path) else _REQUESTS_AT_ONCE) as pool:
-        return [field for fields in pool.map(well_fields, wells, wells.values()) for field in fields]
+    with ThreadPoolExecutor(1 if isinstance(store.root, Path) else _REQUESTS_AT_ONCE) as executor:
+        return [field for fields in executor.map(well_fields, wells, wells.values()) for field in fields]
 
 
-def _image_fields(image: Location, like: Field, axes: str | None) -> Iterator[Field]:
+def _image_fields(image: Location, template: Field, axes: str | None) -> Iterator[Field]:
     try:
         with reading(image):
             source = with_axes(_source(image), axes)
     except InputError as error:
-        yield replace(like, problem=str(error))
+        yield replace(template, problem=str(error))
         return
-    for field in fields_of(source, like.plate, like.well, like.name):
-        if field.time and like.time:
-            field = replace(field, plate=f"{field.plate}_run{like.time}")
-        yield replace(field, time=field.time or like.time)
+    for field in fields_of(source, template.plate, template.well, template.name):
+        if field.time and template.time:
+            field = replace(field, plate=f"{field.plate}_run{template.time}")
+        yield replace(field, time=field.time or template.time)
 
 
 def _source(image: Location) -> Source:
@@ -127,7 +129,7 @@ def _source(image: Location) -> Source:
         array["shape"],
         channel_names=tuple(channel.get("label", "") for channel in channels),
         channel_colours=tuple(_display_colour(str(channel.get("color"))) for channel in channels),
-        pixel_um=believable(micrometres(size, scales["axes"][x].get("unit"))),
+        pixel_um=plausible_pixel_um(micrometres(size, scales["axes"][x].get("unit"))),
         dtype=np.dtype(array.get("data_type") or array["dtype"]).name,
         tiled=len(scales["datasets"]) > 1,
     )

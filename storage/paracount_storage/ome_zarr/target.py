@@ -12,7 +12,7 @@ from paracount_storage.errors import InputError, reading
 from paracount_storage.ome_zarr.copies import Copy
 from paracount_storage.ome_zarr.groups import describe_plate, describe_series, image_paths, in_well
 from paracount_storage.ome_zarr.locations import Location
-from paracount_storage.ome_zarr.manifest import RECORD, VERSION, digest, marks_beside, record_of
+from paracount_storage.ome_zarr.manifest import RECORD, VERSION, digest, record_of, relative_path_digests
 from paracount_storage.ome_zarr.shards import write_group
 
 
@@ -40,7 +40,9 @@ def begin_store(store: Path, copies: Sequence[Copy], *, overwrite: bool) -> list
                 if path.name != "zarr.json":
                     shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
             write_group(store, **{RECORD: record})
-    return [replace(copy, notes={RECORD: record}) if copy.root / copy.path == store else copy for copy in placed]
+    return [
+        replace(copy, extra_attributes={RECORD: record}) if copy.root / copy.path == store else copy for copy in placed
+    ]
 
 
 def _is_zarr(store: Path) -> bool:
@@ -52,11 +54,11 @@ def _placed(store: Path, copies: Sequence[Copy]) -> list[Copy]:
     for copy in copies:
         members[copy.field.physical_plate if in_well(copy.field) else None].append(copy)
     placed = []
-    for number, (plate, own) in enumerate(members.items(), 1):
+    for number, (plate, plate_copies) in enumerate(members.items(), 1):
         name = re.sub(r"[^A-Za-z0-9_-]+", "_", plate or "images")[:100]
         root = store / f"{number}_{name}.ome.zarr" if len(members) > 1 else store
-        paths = image_paths([copy.field for copy in own])
-        placed += [replace(copy, root=root, path=path) for copy, path in zip(own, paths, strict=True)]
+        paths = image_paths([copy.field for copy in plate_copies])
+        placed += [replace(copy, root=root, path=path) for copy, path in zip(plate_copies, paths, strict=True)]
     return placed
 
 
@@ -67,7 +69,7 @@ def _record(store: Path, copies: Sequence[Copy], *, complete: bool) -> dict[str,
         "version": VERSION,
         "complete": complete,
         "stamps": [digest([place, layer.stamp]) for place, copy in places for layer in copy.stored],
-        "originals": marks_beside(store, dict.fromkeys(files)),
+        "originals": relative_path_digests(store, dict.fromkeys(files)),
     }
 
 
@@ -77,13 +79,13 @@ def finish_store(store: Path, copies: Sequence[Copy]) -> None:
     for copy in copies:
         members[copy.root].append(copy)
     record = _record(store, copies, complete=True)
-    for root, own in members.items():
-        attributes, stored = {}, [copy for copy in own if copy.stored]
+    for root, plate_copies in members.items():
+        attributes, stored = {}, [copy for copy in plate_copies if copy.stored]
         if stored and not stored[0].path:
             attributes = Location(root).attributes()
         elif stored:
-            attributes = {"ome": (describe_plate if in_well(own[0].field) else describe_series)(root, stored)}
-        entries = {"version": VERSION, "complete": True, "fields": [copy.entry() for copy in own]}
+            attributes = {"ome": (describe_plate if in_well(plate_copies[0].field) else describe_series)(root, stored)}
+        entries = {"version": VERSION, "complete": True, "fields": [copy.entry() for copy in plate_copies]}
         attributes[RECORD] = record | entries if root == store else entries
         write_group(root, attributes.pop("ome", None), **attributes)
     if store not in members:

@@ -18,13 +18,13 @@ from paracount_storage.plate_maps.words import (
     MEANINGS,
     SAMPLE,
     UNINFECTED,
-    Stated,
+    UserMeanings,
     heading_key,
     is_condition,
     role_named,
     standard_headings,
-    stated_meaning,
     unit_in_heading,
+    user_meaning,
 )
 from paracount_storage.typed_tables import is_blank
 
@@ -38,43 +38,45 @@ def parse_meanings(given: str | Iterable[str] | Mapping[str, str] | None) -> dic
     """Meanings by heading, from texts such as `Menge=concentration` or from a mapping."""
     if isinstance(given, Mapping):
         given = [f"{heading}={meaning}" for heading, meaning in given.items()]
-    stated = {}
+    user_meanings = {}
     for text in [given] if isinstance(given, str) else given or ():
         heading, _, meaning = (" ".join(part.split()) for part in text.rpartition("="))
         if not heading or meaning.casefold() not in MEANINGS:
             raise InputError(f"--map-column takes HEADING=MEANING, not {text!r}. The meanings: {', '.join(MEANINGS)}")
-        stated[heading] = meaning.casefold()
-    return stated
+        user_meanings[heading] = meaning.casefold()
+    return user_meanings
 
 
 def option(heading: str, meaning: str) -> str:
     return f"--map-column {shlex.quote(f'{heading}={meaning}')}"
 
 
-def spelt_as(headings: Iterable[str], stated: Stated) -> dict[str, str]:
-    """What is stated of these headings, under their own spelling."""
-    return {heading: meaning for heading in headings if (meaning := stated_meaning(heading, stated))}
+def meanings_by_heading(headings: Iterable[str], user_meanings: UserMeanings) -> dict[str, str]:
+    """The user's meanings for these headings, under the map's spelling of each."""
+    return {heading: meaning for heading in headings if (meaning := user_meaning(heading, user_meanings))}
 
 
-def check_stated(stated: Stated, headings: Iterable[str], name: str) -> None:
+def check_user_meanings(user_meanings: UserMeanings, headings: Iterable[str], name: str) -> None:
     keys = {heading_key(heading): heading for heading in headings}
-    for heading in stated:
+    for heading in user_meanings:
         if heading_key(heading) not in keys:
             raise InputError(f"{name} has no column {heading}. It has {some(keys.values(), 30)}")
-    meanings = [meaning for meaning in stated.values() if meaning not in (CONDITION, IGNORE)]
-    if twice := [heading for heading, meaning in stated.items() if meanings.count(meaning) > 1]:
+    meanings = [meaning for meaning in user_meanings.values() if meaning not in (CONDITION, IGNORE)]
+    if twice := [heading for heading, meaning in user_meanings.items() if meanings.count(meaning) > 1]:
         raise InputError(f"--map-column gives {some(twice)} the same meaning, which only one column can have")
 
 
-def chosen_headings(texts: Mapping[str, set[str]], stated: Stated) -> dict[str, str]:
+def chosen_headings(texts: Mapping[str, set[str]], user_meanings: UserMeanings) -> dict[str, str]:
     """By standard name, the heading to read. `texts` are each column's values."""
     filled = [heading for heading, values in texts.items() if not all(map(is_blank, values))]
     # A dispenser writes every column, whether or not it has anything to put there.
-    chosen = standard_headings(texts, stated) | standard_headings([*filled, *spelt_as(texts, stated)], stated)
+    chosen = standard_headings(texts, user_meanings) | standard_headings(
+        [*filled, *meanings_by_heading(texts, user_meanings)], user_meanings
+    )
     for heading in (heading for heading in filled if heading not in chosen.values()):
         roles = {role_named(text) for text in texts[heading] if not is_blank(text)}
-        plain = heading.casefold() in _MAYBE_ROLES or (SAMPLE in roles and None not in roles)
-        if plain and roles & {INFECTED, UNINFECTED} and not stated_meaning(heading, stated):
+        certain = heading.casefold() in _MAYBE_ROLES or (SAMPLE in roles and None not in roles)
+        if certain and roles & {INFECTED, UNINFECTED} and not user_meaning(heading, user_meanings):
             chosen.setdefault("role", heading)
     for number in "23":
         # With no column of doses beside it, `Drug B` is as likely to hold them.
@@ -102,35 +104,38 @@ def numbers_in(texts: Iterable[str]) -> dict[str, float]:
     return numbers if 2 * len(numbers) > len(typed) else {}
 
 
-def missing_doses(wells: pd.DataFrame, stated: Stated, name: str) -> str | None:
+def missing_doses(wells: pd.DataFrame, user_meanings: UserMeanings, name: str) -> str | None:
     """The column that plainly holds the doses that these wells lack. One that only may hold them is refused."""
     samples = wells[wells["role"] == SAMPLE]
     named, undosed = samples["compound"].notna().any(), not (samples["concentration"] > 0).any()
     if named:
         samples = samples[samples.groupby("compound")["concentration"].transform("nunique") <= 1]
     compounds = samples["compound"].fillna("")
-    plain: list[str] = []
+    certain: list[str] = []
     possible: list[str] = []
     for heading in other_columns(wells):
         texts = samples[heading].dropna().unique()
-        if stated_meaning(heading, stated) or standard_headings([heading]).keys() & {"compound 2", "concentration 2"}:
+        if user_meaning(heading, user_meanings) or standard_headings([heading]).keys() & {
+            "compound 2",
+            "concentration 2",
+        }:
             continue
         if not (numbers := numbers_in(texts)) or is_condition(heading, texts):
             continue
         values = samples[heading].map(numbers).astype(float)
         levels = values.groupby(compounds).nunique().max()
-        stock, worded = bool(_STOCK.search(heading.casefold())), _reads_like_a_dose(heading)
+        stock, says_dose = bool(_STOCK.search(heading.casefold())), _reads_like_a_dose(heading)
         has_unit = unit_in_heading(heading) or any(doses.is_unit(doses.split_dose(text)[1]) for text in texts)
-        dose_like = (has_unit or (worded and named)) and not stock
+        dose_like = (has_unit or (says_dose and named)) and not stock
         controls = wells[heading][wells["role"] == INFECTED].dropna()
         in_controls = any(numbers_in(controls.unique()).values())  # As an ingredient of the medium is.
-        if dose_like and named and undosed and not in_controls and (levels > 1 or worded):
-            (plain if worded or levels > 2 else possible).append(heading)
+        if dose_like and named and undosed and not in_controls and (levels > 1 or says_dose):
+            (certain if says_dose or levels > 2 else possible).append(heading)
         elif (dose_like and levels > 2) or (named and undosed and _is_dilution_series(values, compounds)):
             possible.append(heading)
-    if len(plain) == 1 and "log" not in plain[0].casefold():
-        return plain[0]
-    if doubtful := plain or possible:
+    if len(certain) == 1 and "log" not in certain[0].casefold():
+        return certain[0]
+    if doubtful := certain or possible:
         first = doubtful[0]
         raise InputError(
             f"{name} has a column that looks like doses, but it is not clear that it gives each compound's "
@@ -154,8 +159,8 @@ def _is_dilution_series(values: pd.Series, compounds: pd.Series) -> bool:
         return False
     verdicts = []
     several = values.groupby(compounds).transform("nunique") > 3
-    for _, own in values[several & (values != 0)].dropna().groupby(compounds):
-        levels = np.unique(own)
+    for _, series in values[several & (values != 0)].dropna().groupby(compounds):
+        levels = np.unique(series)
         if len(levels) > 3:
             steps = np.diff(levels if levels[0] < 0 else np.log10(levels))  # Negative values are logarithms already.
             verdicts.append(0.12 < steps.min() > steps.max() / 3.5 and (levels[0] < 0 or np.ptp(np.diff(levels)) > 0))

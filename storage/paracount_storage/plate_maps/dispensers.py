@@ -9,7 +9,7 @@ from paracount_storage.errors import InputError
 from paracount_storage.plate_maps import doses
 from paracount_storage.plate_maps.columns import chosen_headings, numbers_in
 from paracount_storage.plate_maps.shapes import Entry, texts_by_heading
-from paracount_storage.plate_maps.words import INFECTED, Stated, heading_key, role_named, standard_headings
+from paracount_storage.plate_maps.words import INFECTED, UserMeanings, heading_key, role_named, standard_headings
 from paracount_storage.sheets import Cell, Sheet
 from paracount_storage.typed_tables import is_blank
 
@@ -25,11 +25,11 @@ def fullest_report(sheets: Sequence[Sheet]) -> list[Sheet]:
     return next(([reports[name]] for name in ("tabulardetail", "tabular") if name in reports), list(sheets))
 
 
-def transfers(entries: list[Entry], stated: Stated) -> list[Entry]:
+def transfers(entries: list[Entry], user_meanings: UserMeanings) -> list[Entry]:
     """An entry for each fluid that reached a well. A well that missed its compound is excluded."""
     entries = [part for entry in entries for part in _by_fluid(entry)]
     texts = texts_by_heading(entries)
-    headings = chosen_headings(texts, stated)
+    headings = chosen_headings(texts, user_meanings)
     compound, dose = headings.get("compound", ""), headings.get("concentration", "")
     if all(map(is_blank, texts.get(compound, ()))):
         raise InputError(
@@ -41,8 +41,8 @@ def transfers(entries: list[Entry], stated: Stated) -> list[Entry]:
     by_well: dict[tuple[str, str | None], dict[tuple[str, ...], Entry]] = defaultdict(dict)
     for entry in entries:
         # A row that is repeated to the letter is one transfer.
-        said = tuple(cell.text for cell in entry.cells.values())
-        by_well[_text(entry, headings.get("plate", "")), entry.well][said] = entry
+        row_texts = tuple(cell.text for cell in entry.cells.values())
+        by_well[_text(entry, headings.get("plate", "")), entry.well][row_texts] = entry
     backfills = {
         _source(entry)
         for well in by_well.values()
@@ -85,8 +85,8 @@ def _source(entry: Entry) -> tuple[str, ...]:
 
 
 def _failed(entry: Entry) -> bool:
-    said = {heading_key(heading): cell.text for heading, cell in entry.cells.items()}
-    asked, actual = (numbers_in([said.get(key, "")]).values() for key in ("transfervolume", "actualvolume"))
+    row_texts = {heading_key(heading): cell.text for heading, cell in entry.cells.items()}
+    asked, actual = (numbers_in([row_texts.get(key, "")]).values() for key in ("transfervolume", "actualvolume"))
     if asked and actual:
         return max(actual) < 0.9 * max(asked)
     return entry.missed
@@ -106,11 +106,11 @@ def _by_fluid(entry: Entry) -> Iterator[Entry]:
         for heading, match in columns.items()
         if not is_blank((cell := entry.cells[heading]).text) and numbers_in([cell.text]) != {cell.text: 0}
     ]
-    levelled = any(
+    normalised = any(
         _NORMALISATION.search(heading) and any(numbers_in([cell.text]).values()) for heading, cell in rest.items()
     )
-    bare = (entry.cells[next(iter(columns))], _VEHICLE if levelled else _text(entry, fluid), "")
-    for cell, name, amount in parts or [bare]:
+    no_fluid = (entry.cells[next(iter(columns))], _VEHICLE if normalised else _text(entry, fluid), "")
+    for cell, name, amount in parts or [no_fluid]:
         yield replace(entry, cells=rest | {fluid: cell._replace(text=name), dose: cell._replace(text=amount)})
 
 

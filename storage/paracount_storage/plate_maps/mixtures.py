@@ -28,8 +28,8 @@ def one_row_each(wells: Sequence[list[Row]]) -> list[Row]:
 
 def _active(rows: list[Row]) -> list[Row]:
     """Without the vehicle, and with the doses of a compound that was added twice summed."""
-    if bare := [row for row in rows if row["role"] in (UNINFECTED, EMPTY)]:
-        return bare[:1]
+    if without_infection := [row for row in rows if row["role"] in (UNINFECTED, EMPTY)]:
+        return without_infection[:1]
     active: dict[str, Row] = {}
     for row in rows:
         if row["compound"] and row["concentration"] != 0 and role_named(row["compound"]) != INFECTED:

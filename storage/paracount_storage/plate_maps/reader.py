@@ -10,7 +10,7 @@ import pandas as pd
 
 from paracount_storage.errors import InputError
 from paracount_storage.phrases import some
-from paracount_storage.plate_maps.columns import check_stated, option, spelt_as
+from paracount_storage.plate_maps.columns import check_user_meanings, meanings_by_heading, option
 from paracount_storage.plate_maps.dispensers import fullest_report, transfers
 from paracount_storage.plate_maps.doses import comparable
 from paracount_storage.plate_maps.rows import wells_table
@@ -24,7 +24,14 @@ from paracount_storage.plate_maps.shapes import (
     read_entries,
     texts_by_heading,
 )
-from paracount_storage.plate_maps.words import IGNORE, INFECTED, SAMPLE, Stated, names_an_organism, standard_headings
+from paracount_storage.plate_maps.words import (
+    IGNORE,
+    INFECTED,
+    SAMPLE,
+    UserMeanings,
+    names_an_organism,
+    standard_headings,
+)
 from paracount_storage.sheets import WORKBOOK_SUFFIXES, Cell, Sheet, read_sheets
 
 _SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES)
@@ -59,7 +66,7 @@ class PlateMap:
         if not any(well for _, well in wells):
             raise InputError(f"{self.name} cannot be used: no image's name or metadata gives its well")
         names = {name.casefold(): name for name in self.layouts if name}
-        chosen = {plate: _own_name(plate, (physical or {}).get(plate, plate), names) for plate in plates}
+        chosen = {plate: _name_in_map(plate, (physical or {}).get(plate, plate), names) for plate in plates}
         if self.dispensed and not any(chosen.values()):
             chosen = _by_number(plates, names.values(), physical or {})
         if self.shared and not any(chosen.values()):
@@ -103,58 +110,58 @@ def _by_number(plates: Sequence[str], names: Iterable[str], physical: Mapping[st
     return {plate: numbered.get(_plate_number(physical.get(plate, plate)) or "") for plate in plates}
 
 
-def _own_name(plate: str, physical: str, names: Mapping[str, str]) -> str | None:
+def _name_in_map(plate: str, physical: str, names: Mapping[str, str]) -> str | None:
     """A plate that is named by its path, such as week1/P1, also answers to each folder of it, the last first."""
-    own, shared = plate.casefold(), physical.casefold()
-    parts = own, shared, own.rpartition("/")[2], *reversed(shared.split("/"))
+    folded, folded_physical = plate.casefold(), physical.casefold()
+    parts = folded, folded_physical, folded.rpartition("/")[2], *reversed(folded_physical.split("/"))
     return next((names[part] for part in parts if part in names), None)
 
 
 @dataclass
-class _Reading:
+class _ReadingState:
     """What the user states of the columns, and what the files of one map have shown so far."""
 
-    stated: Stated
+    user_meanings: UserMeanings
     headings: dict[str, None] = field(default_factory=dict)
     meanings: dict[str, str] = field(default_factory=dict)
-    room: int = MOST_WELLS
+    wells_left: int = MOST_WELLS
     dispensed: bool = False
 
 
-def read_plate_map(file: str | os.PathLike[str], stated: Stated | None = None) -> PlateMap:
-    path, reading = Path(file), _Reading(stated or {})
-    by_sheet = _entries_by_sheet(path, reading)
+def read_plate_map(file: str | os.PathLike[str], user_meanings: UserMeanings | None = None) -> PlateMap:
+    path, state = Path(file), _ReadingState(user_meanings or {})
+    by_sheet = _entries_by_sheet(path, state)
     barcodes = [entry for entries in by_sheet.values() for entry in entries if not entry.well]
     by_sheet = {sheet: entries for sheet, entries in by_sheet.items() if entries[0].well}
     if barcodes:
-        layouts, shared = _by_barcode(path, barcodes, _layouts(by_sheet, "layout", reading), reading), False
+        layouts, shared = _by_barcode(path, barcodes, _layouts(by_sheet, "layout", state), state), False
         check_wells(path.name, sum(map(len, layouts.values())))
-        check_stated(reading.stated, reading.headings, path.name)
+        check_user_meanings(state.user_meanings, state.headings, path.name)
     else:
-        check_stated(reading.stated, reading.headings, path.name)
-        layouts = _layouts(by_sheet, "plate", reading)
+        check_user_meanings(state.user_meanings, state.headings, path.name)
+        layouts = _layouts(by_sheet, "plate", state)
         first, *others = layouts.values()
         named_by_sheet = list(layouts) == [sheet.name for sheet in by_sheet]
-        unnamed = reading.dispensed and not others and _plate_number(next(iter(layouts)) or "") == "1"
+        unnamed = state.dispensed and not others and _plate_number(next(iter(layouts)) or "") == "1"
         shared = unnamed or (named_by_sheet and all(first.equals(other) for other in others))
-    meanings = reading.meanings | spelt_as(reading.headings, reading.stated)
-    return PlateMap(path.name, layouts, shared, meanings, reading.dispensed)
+    meanings = state.meanings | meanings_by_heading(state.headings, state.user_meanings)
+    return PlateMap(path.name, layouts, shared, meanings, state.dispensed)
 
 
-def _entries_by_sheet(path: Path, reading: _Reading) -> dict[Sheet, list[Entry]]:
-    stated, by_sheet = reading.stated, {}
-    sheets = read_sheets(path, lambda sheet: holds_a_map(sheet, stated))
-    reports = fullest_report([sheet for sheet in sheets if is_dispensers(header_of(sheet, stated))])
-    reading.dispensed |= bool(reports)
+def _entries_by_sheet(path: Path, state: _ReadingState) -> dict[Sheet, list[Entry]]:
+    user_meanings, by_sheet = state.user_meanings, {}
+    sheets = read_sheets(path, lambda sheet: holds_a_map(sheet, user_meanings))
+    reports = fullest_report([sheet for sheet in sheets if is_dispensers(header_of(sheet, user_meanings))])
+    state.dispensed |= bool(reports)
     for sheet in reports or sheets:
-        if entries := read_entries(sheet, stated, reading.room):
-            reading.room -= len(entries)
-            header = header_of(sheet, stated)
-            reading.headings |= dict.fromkeys([*header, *texts_by_heading(entries)])
-            places = standard_headings(header, stated)
+        if entries := read_entries(sheet, user_meanings, state.wells_left):
+            state.wells_left -= len(entries)
+            header = header_of(sheet, user_meanings)
+            state.headings |= dict.fromkeys([*header, *texts_by_heading(entries)])
+            places = standard_headings(header, user_meanings)
             for name in ["well"] if "well" in places else [name for name in ("row", "column") if name in places]:
-                reading.meanings[places[name]] = name
-            by_sheet[sheet] = transfers(entries, stated) if reports else entries
+                state.meanings[places[name]] = name
+            by_sheet[sheet] = transfers(entries, user_meanings) if reports else entries
     if not by_sheet:
         raise InputError(
             f"{path.name} lists no wells. A plate map is a table with a column 'well' and others such as "
@@ -164,8 +171,8 @@ def _entries_by_sheet(path: Path, reading: _Reading) -> dict[Sheet, list[Entry]]
     headings = [{heading for entry in entries for heading in entry.cells} for entries in by_sheet.values()]
     every = set().union(*headings)
     if all(entries[0].in_grid for entries in by_sheet.values()) and len(every) == sum(map(len, headings)) > 1:
-        known = standard_headings(every, stated)
-        if len(by_sheet) > 1 and "compound" in known and len(known) > 1:
+        standard = standard_headings(every, user_meanings)
+        if len(by_sheet) > 1 and "compound" in standard and len(standard) > 1:
             return {next(iter(by_sheet)): _stacked(by_sheet.values())}
     return by_sheet
 
@@ -178,12 +185,12 @@ def _stacked(sheets: Iterable[list[Entry]]) -> list[Entry]:
     return list(wells.values())
 
 
-def _layouts(by_sheet: Mapping[Sheet, list[Entry]], key: str, reading: _Reading) -> dict[str | None, pd.DataFrame]:
+def _layouts(by_sheet: Mapping[Sheet, list[Entry]], key: str, state: _ReadingState) -> dict[str | None, pd.DataFrame]:
     """Tables of wells by their value in the column `key` or, where there is none, by their sheet's name."""
     layouts: dict[str | None, pd.DataFrame] = {}
     for sheet, entries in by_sheet.items():
-        table, meanings = wells_table(entries, reading.stated, sheet.file)
-        reading.meanings |= meanings
+        table, meanings = wells_table(entries, state.user_meanings, sheet.file)
+        state.meanings |= meanings
         names = table[key] if key in table and table[key].notna().any() else None
         if names is not None and names.isna().any():
             raise InputError(f"{_place(entries[names.isna().idxmax()], key)} names no {key}, though other wells do")
@@ -214,23 +221,23 @@ def _each_well_once(wells: pd.DataFrame, entries: Sequence[Entry]) -> pd.DataFra
 
 
 def _by_barcode(
-    path: Path, barcodes: Sequence[Entry], inside: Mapping[str | None, pd.DataFrame], reading: _Reading
+    path: Path, barcodes: Sequence[Entry], inside: Mapping[str | None, pd.DataFrame], state: _ReadingState
 ) -> dict[str | None, pd.DataFrame]:
-    known = {name.casefold(): wells for name, wells in inside.items() if name}
+    layouts = {name.casefold(): wells for name, wells in inside.items() if name}
     chosen: dict[str, tuple[Cell, Cell]] = {}
     for entry in barcodes:
-        headings = standard_headings(entry.cells, reading.stated)
+        headings = standard_headings(entry.cells, state.user_meanings)
         plate, layout = entry.cells[headings["plate"]], entry.cells[headings["layout"]]
         if not (plate.text and layout.text):
             raise InputError(f"{(layout if plate.text else plate).place} is empty: each row needs a plate and its map")
         if chosen.setdefault(plate.text.casefold(), (plate, layout))[1].text.casefold() != layout.text.casefold():
             raise InputError(f"{layout.place} gives plate {plate.text} a second map")
-        if layout.text.casefold() not in known:
-            known[layout.text.casefold()] = _layout_beside(path, layout, reading)
-    return {plate.text: known[layout.text.casefold()] for plate, layout in chosen.values()}
+        if layout.text.casefold() not in layouts:
+            layouts[layout.text.casefold()] = _layout_beside(path, layout, state)
+    return {plate.text: layouts[layout.text.casefold()] for plate, layout in chosen.values()}
 
 
-def _layout_beside(path: Path, layout: Cell, reading: _Reading) -> pd.DataFrame:
+def _layout_beside(path: Path, layout: Cell, state: _ReadingState) -> pd.DataFrame:
     """The map in the file of that name, in the barcode list's folder or else in a folder within it."""
     for pattern in ("*", "*/*"):
         files = [
@@ -242,10 +249,8 @@ def _layout_beside(path: Path, layout: Cell, reading: _Reading) -> pd.DataFrame:
         if len(files) > 1:
             raise InputError(f"{layout.place} names {layout.text}, which could be {' or '.join(map(str, files))}")
         if files:
-            by_sheet = _entries_by_sheet(files[0], reading)
-            found = (
-                _layouts(by_sheet, "layout", reading) if all(entries[0].well for entries in by_sheet.values()) else {}
-            )
+            by_sheet = _entries_by_sheet(files[0], state)
+            found = _layouts(by_sheet, "layout", state) if all(entries[0].well for entries in by_sheet.values()) else {}
             if len(found) != 1:
                 raise InputError(f"{layout.place} names {files[0].name}, which must hold the wells of just one map")
             return next(iter(found.values()))

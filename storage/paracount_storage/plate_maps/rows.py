@@ -21,7 +21,7 @@ from paracount_storage.plate_maps.words import (
     ROLES,
     SAMPLE,
     UNINFECTED,
-    Stated,
+    UserMeanings,
     doubt_about,
     role_named,
     split_heading,
@@ -34,23 +34,25 @@ _SPREADSHEET_ERRORS = ("#REF!", "#N/A", "#NAME?", "#VALUE!", "#DIV/0!")
 _YES, _NO = ("yes", "y", "x", "true", "1", "exclude", "excluded"), ("no", "n", "false", "0")
 
 
-def wells_table(entries: Sequence[Entry], stated: Stated, file: str) -> tuple[pd.DataFrame, dict[str, str]]:
+def wells_table(
+    entries: Sequence[Entry], user_meanings: UserMeanings, file: str
+) -> tuple[pd.DataFrame, dict[str, str]]:
     """The wells, each under the number of its entry, and the meaning of each heading that was read.
 
     The table has `MAP_COLUMNS`, then the map's other columns as text. `plate` and `layout` may be among those.
     """
-    reader = _Reader(entries, stated)
+    reader = _Reader(entries, user_meanings)
     table = reader.table()
-    if heading := missing_doses(table, stated, file):
-        reader = _Reader(entries, {**stated, heading: "concentration"})
+    if heading := missing_doses(table, user_meanings, file):
+        reader = _Reader(entries, {**user_meanings, heading: "concentration"})
         table = reader.table()
     return table, {heading: name for name, heading in reader.headings.items() if name not in ("row", "column")}
 
 
 class _Reader:
-    def __init__(self, entries: Sequence[Entry], stated: Stated) -> None:
+    def __init__(self, entries: Sequence[Entry], user_meanings: UserMeanings) -> None:
         self.entries, self.texts = entries, texts_by_heading(entries)
-        self.headings = chosen_headings(self.texts, stated)
+        self.headings = chosen_headings(self.texts, user_meanings)
         names = {heading: name for name, heading in self.headings.items() if name in (*MAP_COLUMNS, "plate", "layout")}
         # A column that lost its meaning to another must not take that one's place in the table.
         self.passed_through = {
@@ -150,10 +152,10 @@ class _Reader:
         key = cell.text, unit_beside, heading_unit
         if key not in self.doses:
             value = doses.concentration(cell.text, f"{cell.place}: the concentration", self.decimal_marks)
-            own, beside = doses.unit_named(doses.split_dose(cell.text)[1]), doses.unit_named(unit_beside)
-            if own and beside and own != beside:
-                raise InputError(f"{cell.place} is in {own}, but its unit is given as {beside}")
-            self.doses[key] = value, (own or beside or doses.unit_named(heading_unit)) if value > 0 else None
+            in_cell, beside = doses.unit_named(doses.split_dose(cell.text)[1]), doses.unit_named(unit_beside)
+            if in_cell and beside and in_cell != beside:
+                raise InputError(f"{cell.place} is in {in_cell}, but its unit is given as {beside}")
+            self.doses[key] = value, (in_cell or beside or doses.unit_named(heading_unit)) if value > 0 else None
         return self.doses[key]
 
     def _check_vehicles(self, entries: list[Entry], rows: list[dict[str, Any]]) -> None:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from itertools import count
 
 from paracount_storage.errors import InputError
-from paracount_storage.plate_maps.words import Stated, heading_key, identity, standard_headings
+from paracount_storage.plate_maps.words import UserMeanings, heading_key, identity, standard_headings
 from paracount_storage.sheets import Cell, Sheet, check_size
 from paracount_storage.wells import row_name, row_number, well_name, wells_in
 
@@ -37,13 +37,13 @@ class _Grid:
     columns: range
 
 
-def holds_a_map(sheet: Sheet, stated: Stated) -> bool:
-    return _first_header(sheet, stated) is not None
+def holds_a_map(sheet: Sheet, user_meanings: UserMeanings) -> bool:
+    return _first_header(sheet, user_meanings) is not None
 
 
-def header_of(sheet: Sheet, stated: Stated) -> list[str]:
+def header_of(sheet: Sheet, user_meanings: UserMeanings) -> list[str]:
     """The headings of a list. Grids have none."""
-    row = _first_header(sheet, stated)
+    row = _first_header(sheet, user_meanings)
     return [] if row is None or _grids_at(sheet, row) else [text for text in sheet.rows[row] if text]
 
 
@@ -52,23 +52,23 @@ def is_dispensers(header: Iterable[str]) -> bool:
     return "dispensedwell" in keys or keys >= {"sourcewell", "destinationwell"}
 
 
-def read_entries(sheet: Sheet, stated: Stated, room: int) -> list[Entry]:
-    """`room` is how many wells the file's other sheets leave of the limit."""
-    row = _first_header(sheet, stated)
+def read_entries(sheet: Sheet, user_meanings: UserMeanings, wells_left: int) -> list[Entry]:
+    """`wells_left` is how many wells the file's other sheets leave of the limit."""
+    row = _first_header(sheet, user_meanings)
     assert row is not None
     if _grids_at(sheet, row):
-        return _grid_entries(sheet, stated)
+        return _grid_entries(sheet, user_meanings)
     rows, wells = [], 0
-    for names, entry in _list_rows(sheet, row, stated):
+    for names, entry in _list_rows(sheet, row, user_meanings):
         wells += len(names)
-        check_wells(sheet.file, wells, room)
+        check_wells(sheet.file, wells, wells_left)
         check_size(sheet.file, wells * len(entry.cells))
         rows.append((names, entry))
     return [Entry(well, entry.cells, missed=entry.missed) for names, entry in rows for well in names]
 
 
-def check_wells(file: str, wells: int, room: int = MOST_WELLS) -> None:
-    if wells > room:
+def check_wells(file: str, wells: int, wells_left: int = MOST_WELLS) -> None:
+    if wells > wells_left:
         raise InputError(f"{file} describes more than the limit of {MOST_WELLS:,} wells, counting each well of a block")
 
 
@@ -80,9 +80,9 @@ def texts_by_heading(entries: Iterable[Entry]) -> dict[str, set[str]]:
     return texts
 
 
-def _first_header(sheet: Sheet, stated: Stated) -> int | None:
+def _first_header(sheet: Sheet, user_meanings: UserMeanings) -> int | None:
     for row, cells in enumerate(sheet.rows[:_HEADER_WITHIN_ROWS]):
-        names = standard_headings(cells, stated).keys()
+        names = standard_headings(cells, user_meanings).keys()
         listed = "well" in names or names >= {"row", "column"} or names >= {"plate", "layout"}
         # A preamble can have a line such as "Wells: 96".
         if _grids_at(sheet, row) or (listed and len({cell for cell in cells if cell and not cell.isdecimal()}) > 1):
@@ -95,16 +95,18 @@ def _whole_number(text: str) -> int | None:
     return int(match[1]) if match else None
 
 
-def _list_rows(sheet: Sheet, header_row: int, stated: Stated) -> Iterator[tuple[tuple[str | None, ...], Entry]]:
+def _list_rows(
+    sheet: Sheet, header_row: int, user_meanings: UserMeanings
+) -> Iterator[tuple[tuple[str | None, ...], Entry]]:
     """The wells that each row names, and what it says of them."""
     header = sheet.rows[header_row]
     check_size(sheet.file, len(header) * len(sheet.rows))
     columns = {heading: column for column, heading in enumerate(header) if heading}
     firsts: dict[object, int] = {}
     for column, heading in enumerate(header):
-        if heading and firsts.setdefault(identity(heading, stated), column) != column:
+        if heading and firsts.setdefault(identity(heading, user_meanings), column) != column:
             raise InputError(f"{sheet.cell(header_row, column).place} is a second column for {heading}")
-    names, dispensed = standard_headings(header, stated), is_dispensers(header)
+    names, dispensed = standard_headings(header, user_meanings), is_dispensers(header)
     # An Echo lists the transfers that failed under [EXCEPTIONS], and the others under [DETAILS].
     section = next(filter(None, map(_section, reversed(sheet.rows[:header_row]))), "")
     place_headings = [names[name] for name in (["well"] if "well" in names else ["row", "column"]) if name in names]
@@ -170,7 +172,7 @@ def _grids_at(sheet: Sheet, row: int) -> list[_Grid]:
     return grids
 
 
-def _grid_entries(sheet: Sheet, stated: Stated) -> list[Entry]:
+def _grid_entries(sheet: Sheet, user_meanings: UserMeanings) -> list[Entry]:
     headers = {row: grids for row in range(len(sheet.rows)) if (grids := _grids_at(sheet, row))}
     alone = sum(map(len, headers.values())) == 1
     entries: dict[tuple[str, str], Entry] = {}
@@ -180,7 +182,7 @@ def _grid_entries(sheet: Sheet, stated: Stated) -> list[Entry]:
         plate = _plate_caption(sheet, range(above + 1, row)) or plate
         plate_name = plate.text if plate else ""
         for grid in headers[row]:
-            heading = _grid_heading(grid, stated, alone=alone)
+            heading = _grid_heading(grid, user_meanings, alone=alone)
             if (plate_name, heading.casefold()) in taken:
                 raise InputError(
                     f"{grid.corner.place} starts a second grid of {heading}. Name each grid in its corner or, "
@@ -202,13 +204,13 @@ def _plate_caption(sheet: Sheet, rows: range) -> Cell | None:
     return None
 
 
-def _grid_heading(grid: _Grid, stated: Stated, *, alone: bool) -> str:
+def _grid_heading(grid: _Grid, user_meanings: UserMeanings, *, alone: bool) -> str:
     corner, sheet = grid.corner, grid.corner.sheet
     rows_above = [row for row in range(max(corner.row - 2, 0), corner.row) if any(sheet.rows[row])][-1:]
     above = {text for row in rows_above for text in sheet.rows[row][corner.column :][: len(grid.columns) + 1] if text}
     caption = above.pop() if len(above) == 1 else ""
     for name in (corner.text, caption, sheet.name or ""):
-        if standard_headings([name], stated).keys() - {"well", "row", "column", "plate", "layout"}:
+        if standard_headings([name], user_meanings).keys() - {"well", "row", "column", "plate", "layout"}:
             return name
     if corner.text and not standard_headings([corner.text]):
         return corner.text

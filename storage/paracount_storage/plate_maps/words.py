@@ -21,7 +21,8 @@ MEANINGS = (
     *("compound 2", "concentration 2", "unit 2", CONDITION, IGNORE),
 )
 # What the user says that columns mean, by heading.
-Stated = Mapping[str, str]
+# By heading, the meanings that --map-column gives.
+UserMeanings = Mapping[str, str]
 
 # Where a map has two headings of one meaning, the earlier here has it, and the other is passed through.
 _HEADINGS = {
@@ -124,24 +125,26 @@ def _plain_meaning(heading: str) -> tuple[str, int] | None:
     return with_unit if with_unit and with_unit[0] == "concentration" else _MEANINGS.get(heading_key(heading))
 
 
-def stated_meaning(heading: str, stated: Stated | None) -> str | None:
-    return next((meaning for key, meaning in (stated or {}).items() if heading_key(key) == heading_key(heading)), None)
+def user_meaning(heading: str, user_meanings: UserMeanings | None) -> str | None:
+    return next(
+        (meaning for key, meaning in (user_meanings or {}).items() if heading_key(key) == heading_key(heading)), None
+    )
 
 
-def _ranked_meaning(heading: str, stated: Stated | None) -> tuple[str, int] | None:
-    meaning = stated_meaning(heading, stated)
+def _ranked_meaning(heading: str, user_meanings: UserMeanings | None) -> tuple[str, int] | None:
+    meaning = user_meaning(heading, user_meanings)
     return None if meaning in (CONDITION, IGNORE) else (meaning, -1) if meaning else _meaning(heading)
 
 
-def standard_headings(headings: Iterable[str], stated: Stated | None = None) -> dict[str, str]:
+def standard_headings(headings: Iterable[str], user_meanings: UserMeanings | None = None) -> dict[str, str]:
     """By standard name, the heading that has that meaning."""
-    ranked = sorted((meaning, heading) for heading in headings if (meaning := _ranked_meaning(heading, stated)))
+    ranked = sorted((meaning, heading) for heading in headings if (meaning := _ranked_meaning(heading, user_meanings)))
     return {name: heading for (name, _), heading in reversed(ranked)}
 
 
-def identity(heading: str, stated: Stated) -> object:
+def identity(heading: str, user_meanings: UserMeanings) -> object:
     """Equal for two headings that a map cannot have both of."""
-    return _ranked_meaning(heading, stated) or heading.casefold()
+    return _ranked_meaning(heading, user_meanings) or heading.casefold()
 
 
 def names_an_organism(heading: str) -> bool:

@@ -16,7 +16,7 @@ from paracount_storage.plate_maps.words import (
     IGNORE,
     INFECTED,
     SAMPLE,
-    Stated,
+    UserMeanings,
     heading_key,
     is_condition,
 )
@@ -49,7 +49,7 @@ class Condition:
 Measure = Callable[[Sequence[Condition]], pd.DataFrame]
 
 
-def find_conditions(layout: pd.DataFrame, stated: Stated, measure: Measure) -> list[Condition]:
+def find_conditions(layout: pd.DataFrame, stated: UserMeanings, measure: Measure) -> list[Condition]:
     """`layout` has a row for each imaged well."""
     dosed = _dosed(layout)
     # Experiments are repeats by definition.

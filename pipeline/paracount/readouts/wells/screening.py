@@ -9,14 +9,14 @@ from paracount.readouts.wells.compounds import compound_table
 from paracount.readouts.wells.conditions import Condition, compound_names, find_conditions
 from paracount.readouts.wells.controls import FAILED, against_controls
 from paracount.readouts.wells.criteria import Criteria
-from paracount_storage.plate_maps.words import Stated
+from paracount_storage.plate_maps.words import UserMeanings
 
 _KEYS = ["plate", "well"]
 _ADDED = ("percent_inhibition", "percent_viability", "toxic", "hit")
 
 
 def screen_tables(
-    wells: pd.DataFrame, layout: pd.DataFrame, criteria: Criteria, stated: Stated
+    wells: pd.DataFrame, layout: pd.DataFrame, criteria: Criteria, stated: UserMeanings
 ) -> tuple[dict[str, pd.DataFrame], dict[str, str]]:
     """`wells`, now with the map's columns and normalised, `plates` and `compounds`.
 

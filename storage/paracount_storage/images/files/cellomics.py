@@ -15,8 +15,8 @@ from paracount_storage.images.sources import (
     Index,
     Pixels,
     Window,
-    believable,
     check_piece,
+    plausible_pixel_um,
 )
 
 # Width, height, bits a pixel and pixels a metre.
@@ -33,7 +33,7 @@ class CellomicsSource(FileSource):
         width, height, bits, per_metre = _HEADER.unpack(self._start(_HEADER.size))
         if bits != 16:
             raise InputError(f"{self.name} is not an ArrayScan image: it has {bits} bits a pixel, not 16")
-        pixel_um = believable(1e6 / per_metre) if per_metre else None
+        pixel_um = plausible_pixel_um(1e6 / per_metre) if per_metre else None
         self.header = Header((height, width), {}, pixel_um=pixel_um, dtype="uint16").checked(self.name)
         check_piece(self.name, 2 * height * width)
 

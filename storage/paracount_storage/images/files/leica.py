@@ -19,9 +19,9 @@ from paracount_storage.images.sources import (
     Source,
     Window,
     array_header,
-    believable,
     check_piece,
     numbered,
+    plausible_pixel_um,
 )
 
 _TILE, _EXCITATION = "M", "Λ"
@@ -54,7 +54,7 @@ def _header(image: Any, name: str) -> Header:
     check_piece(name, math.prod(image.frames.frame_shape) * image.itemsize)
     sizes = {_axis(axis, image.sizes): size for axis, size in image.sizes.items() if axis != _TILE}
     metres = abs(float(np.diff(image.coords["X"][:2])[0])) if "X" in image.coords else 0
-    return array_header(name, sizes, sizes.values(), pixel_um=believable(metres * 1e6), dtype=image.dtype.name)
+    return array_header(name, sizes, sizes.values(), pixel_um=plausible_pixel_um(metres * 1e6), dtype=image.dtype.name)
 
 
 class LifSource(FileSource):

@@ -15,9 +15,9 @@ from paracount_storage.images.sources import (
     Pixels,
     Window,
     array_header,
-    believable,
     numbered,
     plane_number,
+    plausible_pixel_um,
 )
 from paracount_storage.wells import parse_well
 
@@ -28,13 +28,17 @@ def images(path: Path) -> list[Image]:
     with ND2File(path) as file:
         sizes = dict(file.sizes)
         names = () if file.is_legacy else tuple(item.channel.name for item in file.metadata.channels or ())
-        details = {"channel_names": names, "pixel_um": believable(file.voxel_size().x), "dtype": file.dtype.name}
+        details = {
+            "channel_names": names,
+            "pixel_um": plausible_pixel_um(file.voxel_size().x),
+            "dtype": file.dtype.name,
+        }
         points = [
             point.name or "" for loop in file.experiment if loop.type == "XYPosLoop" for point in loop.parameters.points
         ]
     array_header(path.name, sizes, sizes.values())  # The limits hold for all positions together.
-    own = {axis: size for axis, size in sizes.items() if axis != _POSITION}
-    header = array_header(path.name, own, own.values(), **details)
+    position_sizes = {axis: size for axis, size in sizes.items() if axis != _POSITION}
+    header = array_header(path.name, position_sizes, position_sizes.values(), **details)
     count = sizes.get(_POSITION, 1)
     # A plate's positions are named like B02 or B2_0001. P1, P2... are only positions.
     wells = [parse_well(name.partition("_")[0]) for name in points]

@@ -27,10 +27,10 @@ from paracount_storage.images.sources import (
     Pixels,
     Source,
     Window,
-    believable,
     micrometres,
     numbered,
     plane_number,
+    plausible_pixel_um,
     primary_colour,
 )
 from paracount_storage.images.versions import file_status
@@ -39,7 +39,7 @@ from paracount_storage.wells import well_name
 _TYPES = {"float": "float32", "double": "float64", "bit": "bool"}
 
 
-class _Run(NamedTuple):
+class _PageRange(NamedTuple):
     """`length` planes from number `first` are the pages of `path` from `page`."""
 
     first: int
@@ -104,40 +104,42 @@ class OmeSource(Source):
             {self.folded.get(axis, axis): size for axis, size in sizes.items()},
             colour,
             tuple(channel.get("Name", "") for channel in channels),
-            believable(micrometres(float(pixels.get("PhysicalSizeX", 0)), pixels.get("PhysicalSizeXUnit", "um"))),
+            plausible_pixel_um(
+                micrometres(float(pixels.get("PhysicalSizeX", 0)), pixels.get("PhysicalSizeXUnit", "um"))
+            ),
             _TYPES.get(kind := pixels.attrib["Type"].lower(), kind),
             bool(first_page and first_page.tiled),
             channel_colours=tuple(_display_colour(channel.get("Color", "")) for channel in channels),
         ).checked(self.name)
         entries = pixels.findall("{*}TiffData") or [Element("TiffData")]
-        self.runs = sorted(self._run(entry, path, uuid) for entry in entries)
+        self.page_ranges = sorted(self._page_range(entry, path, uuid) for entry in entries)
 
-    def _run(self, entry: Element, path: Path, own_uuid: str | None) -> _Run:
+    def _page_range(self, entry: Element, path: Path, file_uuid: str | None) -> _PageRange:
         first = plane_number(self.counts, {axis: int(entry.get(f"First{axis}", 0)) for axis in self.counts})
         rest = math.prod(self.counts.values()) - first
         length = int(entry.get("PlaneCount", 1 if "IFD" in entry.attrib else rest)) or rest
         uuid = entry.find("{*}UUID")
-        if uuid is not None and uuid.get("FileName") and not (self.first_page and own_uuid and uuid.text == own_uuid):
+        if uuid is not None and uuid.get("FileName") and not (self.first_page and file_uuid and uuid.text == file_uuid):
             path = path.parent / inner_path(uuid.attrib["FileName"], path.name)
-        return _Run(first, min(length, rest), path, int(entry.get("IFD", 0)))
+        return _PageRange(first, min(length, rest), path, int(entry.get("IFD", 0)))
 
     def _page(self, index: Index) -> Page:
         steps = {axis: index.get(self.folded.get(axis, axis), 0) for axis in self.counts}
         number = plane_number(self.counts, {**steps, "C": steps["C"] // self.channels_a_page})
-        run = self.runs[bisect_right(self.runs, number, key=lambda run: run.first) - 1]
-        if not run.first <= number < run.first + run.length:
+        span = self.page_ranges[bisect_right(self.page_ranges, number, key=lambda span: span.first) - 1]
+        if not span.first <= number < span.first + span.length:
             raise InputError(f"{self.name} lists a plane that is absent")
-        position = run.page + number - run.first
-        if self.first_page and (run.path, position) == (self.first_page.path, 0):
+        position = span.page + number - span.first
+        if self.first_page and (span.path, position) == (self.first_page.path, 0):
             page = self.first_page
-        elif not run.path.is_file():
-            raise InputError(f"{run.path.name} is absent, though {self.name} lists it")
-        elif position < len(pages := _pages(run.path, file_status(run.path))):
+        elif not span.path.is_file():
+            raise InputError(f"{span.path.name} is absent, though {self.name} lists it")
+        elif position < len(pages := _pages(span.path, file_status(span.path))):
             page = pages[position]
         else:
-            raise InputError(f"{run.path.name} is truncated: plane {position + 1} is absent")
+            raise InputError(f"{span.path.name} is truncated: plane {position + 1} is absent")
         if (page.shape, page.colour) != (self.header.shape, self.header.colour):
-            raise InputError(f"{run.path.name} does not hold the kind of image that {self.name} describes")
+            raise InputError(f"{span.path.name} does not hold the kind of image that {self.name} describes")
         return page
 
     def require(self, index: Index) -> None:
@@ -148,10 +150,10 @@ class OmeSource(Source):
         return self._page(index).read(window)[..., samples]
 
     def files(self) -> Sequence[Path]:
-        return list(dict.fromkeys(run.path for run in self.runs))
+        return list(dict.fromkeys(span.path for span in self.page_ranges))
 
     def within(self, path: Path) -> Source:
-        return self if self.files() == [path] else _Part(self, path)
+        return self if self.files() == [path] else _PlanesInFile(self, path)
 
 
 def _display_colour(text: str) -> str:
@@ -159,11 +161,13 @@ def _display_colour(text: str) -> str:
     return primary_colour((int(text) % 2**32).to_bytes(4)) if text.removeprefix("-").isdecimal() else ""
 
 
-class _Part(FileSource):
+class _PlanesInFile(FileSource):
     def __init__(self, image: OmeSource, path: Path) -> None:
         super().__init__(path)
         self.image = image
-        numbers = np.concatenate([np.arange(run.length) + run.first for run in image.runs if run.path == path])
+        numbers = np.concatenate(
+            [np.arange(span.length) + span.first for span in image.page_ranges if span.path == path]
+        )
         steps = np.unravel_index(numbers, list(image.counts.values()))
         self.steps = {axis: np.unique(found).tolist() for axis, found in zip(image.header.sizes, steps, strict=True)}
         names, colours = image.header.channel_names, image.header.channel_colours

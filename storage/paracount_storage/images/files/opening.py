@@ -48,7 +48,7 @@ class ImageFile:
         return format_of(self.path.name).container
 
     @cached_property
-    def _stated(self) -> list[Image]:
+    def _images_in_metadata(self) -> list[Image]:
         name, kind = self.path.name, format_of(self.path.name)
         require_content(self.path)
         try:
@@ -65,12 +65,12 @@ class ImageFile:
 
     def images(self) -> list[Image]:
         """All that it describes. Those of an OME-TIFF can lie partly in other files."""
-        return [replace(image, source=with_axes(image.source, self.axes)) for image in self._stated]
+        return [replace(image, source=with_axes(image.source, self.axes)) for image in self._images_in_metadata]
 
     @cached_property
     def source(self) -> Source:
         """The one image in it, for a file whose name says what it is."""
-        own = [image.source for image in self._stated if self.path in image.source.files()]
-        if len(own) != 1:
-            raise InputError(f"{self.path.name} holds {len(own)} images, where one was expected")
-        return with_axes(own[0].within(self.path), self.axes)
+        sources = [image.source for image in self._images_in_metadata if self.path in image.source.files()]
+        if len(sources) != 1:
+            raise InputError(f"{self.path.name} holds {len(sources)} images, where one was expected")
+        return with_axes(sources[0].within(self.path), self.axes)

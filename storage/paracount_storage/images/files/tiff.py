@@ -21,9 +21,9 @@ from paracount_storage.images.sources import (
     Index,
     Pixels,
     Window,
-    believable,
     micrometres,
     plane_number,
+    plausible_pixel_um,
     primary_colour,
 )
 
@@ -69,15 +69,15 @@ class TiffSource(FileSource):
             upright_shape(first.shape, orientation),
             sizes,
             first.colour and not self.sample_axis,
-            pixel_um=believable(_pixel_um(tiff)),
+            pixel_um=plausible_pixel_um(_pixel_um(tiff)),
             dtype=first.pixel_type,
             tiled=first.tiled,
             orientation=orientation,
             channel_colours=_imagej_colours(tiff.imagej_metadata or {}),
         ).checked(self.name)
         count = math.prod(self.outer.values())
-        if (stated := (tiff.imagej_metadata or {}).get("images", 1)) > count * first.samples:
-            raise InputError(f"{self.name} is truncated: it should hold {stated} planes")
+        if (expected := (tiff.imagej_metadata or {}).get("images", 1)) > count * first.samples:
+            raise InputError(f"{self.name} is truncated: it should hold {expected} planes")
         contiguous = count == 1 or (series.dataoffset is not None and first.raw_bytes and not further)
         self.pages = [first] if contiguous else [page and Page(path, page) for page in chain(series, *further)]
         if further and len(self.pages) != count:

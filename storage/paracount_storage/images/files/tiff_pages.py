@@ -25,36 +25,36 @@ from paracount_storage.images.files.tiff_tones import black_value, inverted, pal
 from paracount_storage.images.sources import Header, Pixels, Window, check_piece, require_content, spans
 
 _SIGNS_OF_TRUNCATION = re.compile(r"invalid (page|value) offset|corrupted|invalid offset to first page")
-_complaints: ContextVar[list[str] | None] = ContextVar("complaints", default=None)
+_logged_messages: ContextVar[list[str] | None] = ContextVar("logged_messages", default=None)
 
 
-def _collect_complaint(record: logging.LogRecord) -> bool:
+def _collect_message(record: logging.LogRecord) -> bool:
     """tifffile logs damage and carries on with what is left. While paracount reads, keep what it says instead."""
-    if (complaints := _complaints.get()) is not None:
-        complaints.append(record.getMessage())
-    return complaints is None
+    if (messages := _logged_messages.get()) is not None:
+        messages.append(record.getMessage())
+    return messages is None
 
 
-logging.getLogger("tifffile").addFilter(_collect_complaint)
+logging.getLogger("tifffile").addFilter(_collect_message)
 
 
 @contextmanager
 def open_tiff(path: Path) -> Iterator[Any]:
     require_content(path)
-    complaints: list[str] = []
-    token = _complaints.set(complaints)
+    messages: list[str] = []
+    token = _logged_messages.set(messages)
     try:
         # Left to itself, tifffile would open whichever other files the metadata names.
         with reading(path.name), tifffile.TiffFile(path, is_ome=False, is_mmstack=False, is_ndtiff=False) as tiff:
             yield tiff
     finally:
-        _complaints.reset(token)
-        if any(map(_SIGNS_OF_TRUNCATION.search, complaints)):
+        _logged_messages.reset(token)
+        if any(map(_SIGNS_OF_TRUNCATION.search, messages)):
             raise InputError(f"{path.name} is truncated: part of its index lies beyond its end")
 
 
 @dataclass(frozen=True)
-class _Coding:
+class _DecoderKey:
     """Pages with one `kind` share a decoder. `path` and `page` say where to get it."""
 
     kind: Hashable
@@ -63,9 +63,9 @@ class _Coding:
 
 
 @lru_cache(maxsize=32)
-def _decoder(coding: _Coding) -> Any:
-    with open_tiff(coding.path) as tiff:
-        return tiff.pages[coding.page].aspage().decode
+def _decoder(decoder_key: _DecoderKey) -> Any:
+    with open_tiff(decoder_key.path) as tiff:
+        return tiff.pages[decoder_key.page].aspage().decode
 
 
 class Page:
@@ -101,7 +101,7 @@ class Page:
         self.file_bytes = page.parent.filehandle.size
         self.tables = {"jpegtables": page.jpegtables or key.jpegtables, "jpegheader": key.jpegheader}
         kind = key.hash, page.parent.byteorder, (path, self.file_bytes) if is_picture else None
-        self.coding = _Coding(kind, path, key.index)
+        self.decoder_key = _DecoderKey(kind, path, key.index)
 
     def require(self, number: int = 0) -> None:
         """`number` counts planes that follow an uncompressed page with no page of their own, as ImageJ writes."""
@@ -161,7 +161,7 @@ class Page:
         if self.is_plain_jpeg:
             data = whole_jpeg(data, self.tables["jpegtables"], self.stored_as_rgb)
             return np.atleast_3d(decode_jpeg(data, self.path.name, self.colour))[np.newaxis]
-        return np.asarray(_decoder(self.coding)(data, number, **self.tables)[0])
+        return np.asarray(_decoder(self.decoder_key)(data, number, **self.tables)[0])
 
 
 def _compact(numbers: tuple[int, ...]) -> Pixels:

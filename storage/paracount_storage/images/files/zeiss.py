@@ -17,9 +17,9 @@ from paracount_storage.images.sources import (
     Index,
     Pixels,
     Window,
-    believable,
     check_piece,
     numbered,
+    plausible_pixel_um,
 )
 from paracount_storage.wells import parse_well
 
@@ -69,7 +69,7 @@ class CziSource(FileSource):
         colour = all(kind.startswith("Bgr") for kind in types)
         dtype = np.result_type(*(_TYPES.get(kind, "float32") for kind in types)).name
         tiled = max(map(len, self.boxes.values())) > 1
-        self.header = Header((height, width), sizes, colour, names, believable(metres * 1e6), dtype, tiled)
+        self.header = Header((height, width), sizes, colour, names, plausible_pixel_um(metres * 1e6), dtype, tiled)
         self.header.checked(self.name)
 
     def _boxes(self, index: Index) -> Pixels:

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 from paracount_storage.errors import InputError
 from paracount_storage.images.fields import Field, Plane, distinct_names, fields_of, time_points
 from paracount_storage.images.files.opening import ImageFile
-from paracount_storage.images.layouts.stacks import FileStack, Stated
+from paracount_storage.images.layouts.stacks import ChannelMetadata, FileStack
 from paracount_storage.images.names import natural_order
 from paracount_storage.images.sources import LONGEST_AXIS, MOST_PLANES, Image, Source
 
@@ -84,10 +84,10 @@ def channels_by_action(planes: Sequence[PlaneFile], actions: Sequence[int]) -> l
 def assemble(
     planes: Iterable[PlaneFile],
     depths: Depths,
-    stated: Mapping[str, Stated] | None = None,
+    metadata: Mapping[str, ChannelMetadata] | None = None,
     expected: Mapping[Site, str] | None = None,
 ) -> list[Field]:
-    """`stated` is by channel. `expected` gives sites that should exist, each with what to say if it has no file."""
+    """`metadata` is by channel. `expected` gives sites that should exist, each with what to say if it has no file."""
     sites: dict[Site, dict[str, dict[int | None, ImageFile | str]]] = defaultdict(lambda: defaultdict(dict))
     plate_depths: dict[tuple[str, str], set[int]] = defaultdict(set)
     for site, channel, depth, file in planes:
@@ -96,9 +96,9 @@ def assemble(
         if depth is not None:
             plate_depths[site.plate, channel].add(depth)
     wanted = {key: sorted(found) if depths == "plate" else _unbroken(found) for key, found in plate_depths.items()}
-    names = distinct_names({key: item.name for key, item in (stated or {}).items()})
+    names = distinct_names({key: item.name for key, item in (metadata or {}).items()})
     times: dict[str, set[int | None]] = defaultdict(set)
-    for site in (everywhere := [*sites, *(site for site in expected or () if site not in sites)]):
+    for site in (all_sites := [*sites, *(site for site in expected or () if site not in sites)]):
         times[site.plate] |= {site.time} - {None}
 
     def channel_stack(site: Site, channel: str, deepest: int) -> FileStack:
@@ -109,10 +109,10 @@ def assemble(
             steps = [depth for depth in wanted[site.plate, channel] if depths == "plate" or depth <= deepest]
         name = f"channel {names.get(channel, channel)}" if channel else site.name
         parts = [files.get(depth, f"depth {depth} of {name} is absent") for depth in steps]
-        return FileStack(name, parts, (stated or {}).get(channel))
+        return FileStack(name, parts, (metadata or {}).get(channel))
 
     fields = []
-    for site in everywhere:
+    for site in all_sites:
         time = site.time if len(times[site.plate]) > 1 else None
         is_named = time is None or re.search(rf"(?<![a-z])t(ime)?0*{time}(?![0-9])", site.name, re.IGNORECASE)
         name = site.name if is_named else f"{site.name}_t{time}"
@@ -145,7 +145,7 @@ def _site_fields(site: Site, stacks: Mapping[str, FileStack]) -> list[Field]:
     if "" in stacks and len(stacks) > 1:
         return [Field(site.plate, site.well, site.name, {}, f"several files claim to be field {site.name}")]
     first = next(iter(stacks.values()))
-    sizes = {} if first.stated and first.stated.shape else _sizes(first)
+    sizes = {} if first.metadata and first.metadata.shape else _sizes(first)
     # A file that is alone and has channels of its own is not one channel, whatever its name ends in.
     if "" in stacks or (len(stacks) == 1 and sizes.get("C", 1) > 1):
         if len(first.depths) == len(first.present) == 1:

@@ -12,7 +12,7 @@ from paracount_storage.errors import InputError, reading
 from paracount_storage.images.files.opening import ImageFile
 from paracount_storage.images.formats import KINDS, is_image
 from paracount_storage.images.indexes import inner_path
-from paracount_storage.images.layouts.other_files import is_picture, is_stood_in_for, is_thumbnail
+from paracount_storage.images.layouts.other_files import has_readable_copy, is_picture, is_thumbnail
 from paracount_storage.images.names import valid_text
 from paracount_storage.phrases import NOT_A_PICTURE
 from paracount_storage.results.folder import LABELS, OVERLAYS, is_results_folder
@@ -86,7 +86,7 @@ class Listing:
         for path in others:
             if not is_picture(path):
                 self.left_out[path] = NOT_A_PICTURE
-            elif is_stood_in_for(path, stems):
+            elif has_readable_copy(path, stems):
                 self.left_out[path] = "read from the copy beside it"
             else:
                 self.unreadable.append(path)

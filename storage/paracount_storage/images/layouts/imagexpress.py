@@ -14,7 +14,7 @@ from paracount_storage.images.files.tiff import metaseries_properties
 from paracount_storage.images.indexes import open_index
 from paracount_storage.images.layouts.assembly import Found, Naming, PlaneFile, Site, assemble
 from paracount_storage.images.layouts.folders import Listing
-from paracount_storage.images.layouts.stacks import Stated
+from paracount_storage.images.layouts.stacks import ChannelMetadata
 from paracount_storage.images.sources import LONGEST_AXIS, MOST_PLANES
 from paracount_storage.phrases import some
 from paracount_storage.wells import parse_well, well_name
@@ -137,8 +137,8 @@ def _plate(planes: list[PlaneFile], declared: _Declared, names: dict[str, str], 
         _site(plate, well, number, time): "its files are absent, though the .HTD file declares it"
         for well, number, time in product(declared.wells, numbers, times)
     }
-    stated = {wave: Stated(name, trusts_files=True) for wave, name in names.items()}
-    return Found(assemble(_whole_stacks(planes, declared.depths, projected), "listed", stated, expected), gaps)
+    metadata = {wave: ChannelMetadata(name, use_file_pixel_size=True) for wave, name in names.items()}
+    return Found(assemble(_whole_stacks(planes, declared.depths, projected), "listed", metadata, expected), gaps)
 
 
 def _whole_stacks(planes: list[PlaneFile], declared_depths: int, projected: bool) -> Iterator[PlaneFile]:

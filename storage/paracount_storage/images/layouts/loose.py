@@ -18,12 +18,12 @@ from paracount_storage.images.layouts.assembly import (
     file_fields,
     image_fields,
 )
-from paracount_storage.images.naming.likeness import Pictures, has_channels
+from paracount_storage.images.naming.likeness import Thumbnails, has_channels
 from paracount_storage.images.naming.parts import Name, Role
 from paracount_storage.images.naming.samples import sites_of
 from paracount_storage.images.naming.subfolders import Batch
-from paracount_storage.images.naming.views import false_well_row, settle_views
-from paracount_storage.images.slides import apart_if_slide
+from paracount_storage.images.naming.views import assign_channels_and_depths, false_well_row
+from paracount_storage.images.slides import separate_whole_slide
 from paracount_storage.images.sources import Image
 
 _UNNAMED, _SAMPLED = "unnamed", 16
@@ -32,9 +32,9 @@ _UNNAMED, _SAMPLED = "unnamed", 16
 def loose_fields(batch: Batch, label: str, prefix: str, named: Collection[str], *, smears: bool) -> Found:
     """`label` and `prefix` are as for `sites_of`. `named` are the channels that the user has named."""
     # The channels that the user names change the reading only if they must, so that it is the one `inspect` showed.
-    pictures, wanted = Pictures(), {channel.casefold() for channel in named}
+    thumbnails, wanted = Thumbnails(), {channel.casefold() for channel in named}
     try:
-        single, holders = _with_views(batch, batch.channels, pictures, smears)
+        single, names_by_set = _read_names(batch, batch.channels, thumbnails, smears)
         _rename_channels(single, wanted)
         wanted -= {value for name in single for value in name.values(Role.CHANNEL)}
         wanted = {channel for channel in wanted if any(channel in text.casefold() for text in batch.spellings.values())}
@@ -42,31 +42,33 @@ def loose_fields(batch: Batch, label: str, prefix: str, named: Collection[str], 
         if not wanted:
             raise
     if wanted:
-        single, holders = _with_views(batch, {*named, *batch.channels}, pictures, smears)
-    heads = list(dict.fromkeys(name for names in holders.values() for name in names))
-    for part in (part for name in heads for part in name.having(Role.CHANNEL, Role.DEPTH, Role.TIME)):
+        single, names_by_set = _read_names(batch, {*named, *batch.channels}, thumbnails, smears)
+    set_names = list(dict.fromkeys(name for names in names_by_set.values() for name in names))
+    for part in (part for name in set_names for part in name.having(Role.CHANNEL, Role.DEPTH, Role.TIME)):
         part.role = Role.REMARK
-    sites = sites_of([*single, *heads], label, prefix, smears=smears)
+    sites = sites_of([*single, *set_names], label, prefix, smears=smears)
     planes, left_out = _without_merged_copies([_plane(name, sites[name]) for name in single])
     fields = assemble(planes, "field")
-    for file, names in holders.items():
+    for file, names in names_by_set.items():
         fields += _set_fields(file, file.images(), [sites[name] for name in names])
-    return Found([apart_if_slide(field) for field in fields], left_out=left_out, namings=_namings([*single, *heads]))
+    return Found(
+        [separate_whole_slide(field) for field in fields], left_out=left_out, namings=_namings([*single, *set_names])
+    )
 
 
-def _with_views(
-    batch: Batch, named: Collection[str], pictures: Pictures, smears: bool
+def _read_names(
+    batch: Batch, named: Collection[str], thumbnails: Thumbnails, smears: bool
 ) -> tuple[list[Name], dict[ImageFile, list[Name]]]:
-    """The names of single files, with their channels and depths, and the `_holders` of each OME-TIFF set."""
+    """The names of single files, with their channels and depths, and the `_image_names` of each OME-TIFF set."""
     names = [Name.of(spelling, file, named) for file, spelling in batch.spellings.items()]
-    if row := false_well_row(names, pictures):
+    if row := false_well_row(names, thumbnails):
         names = [Name.of(name.spelling, name.file, named, row) for name in names]
     sets = _ome_sets(names)
     spread = {path for images in sets.values() for image in images for path in image.source.files()}
     by_path = {name.file.path: name for name in names if name.file and (name.file.path in spread or name.file in sets)}
     if single := [name for name in names if name.file and name.file.path not in by_path]:
-        settle_views(single, pictures, smears=smears)
-    return single, {file: _holders(file, images, by_path) for file, images in sets.items()}
+        assign_channels_and_depths(single, thumbnails, smears=smears)
+    return single, {file: _image_names(file, images, by_path) for file, images in sets.items()}
 
 
 def _rename_channels(names: Sequence[Name], wanted: Collection[str]) -> None:
@@ -105,17 +107,17 @@ def _ome_sets(names: Sequence[Name]) -> dict[ImageFile, list[Image]]:
     files = [name.file for name in names if name.file and not (name.parts and name.parts[-1].role is Role.CHANNEL)]
     marked = [file for file in files if ".ome" in file.path.name.lower()]
     # Opening every file of a plate takes seconds, so a few show whether those with no `.ome` need it.
-    if not any(_spread_images(file) for file in files[:: len(files) // _SAMPLED + 1]):
+    if not any(_multi_file_images(file) for file in files[:: len(files) // _SAMPLED + 1]):
         files = marked
     sets, claimed = {}, set[Path]()
     for file in sorted(files, key=lambda file: not file.path.name.lower().endswith(COMPANION)):
-        if file.path not in claimed and (images := _spread_images(file)):
+        if file.path not in claimed and (images := _multi_file_images(file)):
             sets[file] = images
             claimed |= {path for image in images for path in image.source.files()}
     return sets
 
 
-def _spread_images(file: ImageFile) -> list[Image]:
+def _multi_file_images(file: ImageFile) -> list[Image]:
     with suppress(InputError):
         images = file.images()
         if any(path != file.path for image in images for path in image.source.files()):
@@ -123,7 +125,7 @@ def _spread_images(file: ImageFile) -> list[Image]:
     return []
 
 
-def _holders(file: ImageFile, images: Sequence[Image], by_path: dict[Path, Name]) -> list[Name]:
+def _image_names(file: ImageFile, images: Sequence[Image], by_path: dict[Path, Name]) -> list[Name]:
     """For each image, the name that places it: that of the file with its pixels, where each image has its own."""
     firsts = [next(iter(image.source.files()), file.path) for image in images]
     if len(set(firsts)) == 1 or any(image.well for image in images):

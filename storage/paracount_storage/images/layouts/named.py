@@ -9,7 +9,7 @@ from paracount_storage.images.files.opening import ImageFile
 from paracount_storage.images.layouts.assembly import Found, Naming, PlaneFile, assemble, channels_by_action
 from paracount_storage.images.layouts.folders import Listing
 from paracount_storage.images.layouts.schemes import INSTRUMENTS, Scheme, user_scheme
-from paracount_storage.images.layouts.stacks import Stated
+from paracount_storage.images.layouts.stacks import ChannelMetadata
 from paracount_storage.images.names import valid_text
 from paracount_storage.phrases import some
 
@@ -53,10 +53,14 @@ def instrument_fields(files: dict[str, ImageFile], label: str) -> Found:
                 del files[name]
         found.left_out |= (copies := _renditions(named))
         planes = _planes(scheme, {file: parts for file, parts in named.items() if file.path not in copies}, label)
-        stated = {plane.channel: Stated(trusts_files=scheme.trusts_files) for plane in planes if plane.channel}
+        metadata = {
+            plane.channel: ChannelMetadata(use_file_pixel_size=scheme.use_file_pixel_size)
+            for plane in planes
+            if plane.channel
+        }
         example = next(iter(named))
         found += Found(
-            assemble(planes, "plate", stated), namings=[scheme.naming(example.path.name, named[example], instrument)]
+            assemble(planes, "plate", metadata), namings=[scheme.naming(example.path.name, named[example], instrument)]
         )
     return found
 

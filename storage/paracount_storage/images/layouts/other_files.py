@@ -36,7 +36,7 @@ def is_picture(path: Path) -> bool:
     return False
 
 
-def is_stood_in_for(path: Path, stems: Collection[str]) -> bool:
+def has_readable_copy(path: Path, stems: Collection[str]) -> bool:
     """A camera saves its raw file beside the JPEG, and Olympus an index beside a folder of TIFFs."""
     is_raw = path.suffix[1:].lower() in _CAMERA_RAW.split() and path.stem.casefold() in stems
     return is_raw or path.with_name(f"{path.name}.files").is_dir()

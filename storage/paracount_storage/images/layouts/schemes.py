@@ -34,7 +34,7 @@ class Scheme:
     field: str
     channel: str = "{channel}"
     # Whether the resolution in the files is the sample's, and not the camera's.
-    trusts_files: bool = True
+    use_file_pixel_size: bool = True
     # The start of the names of files beside these that are not fields.
     calibration: tuple[str, ...] = ()
 
@@ -86,13 +86,13 @@ INSTRUMENTS = {
         ),
         "r{row}c{column}f{field}",
         "ch{channel}",
-        trusts_files=False,
+        use_file_pixel_size=False,
     ),
     "Columbus": Scheme(
         _names(r"(?P<row>\d{3})(?P<column>\d{3})-(?P<field>\d+)-(?P<time>\d{3})(?P<z>\d{3})(?P<channel>\d{3})"),
         "{row}{column}-{field}",
         "ch{channel}",
-        trusts_files=False,
+        use_file_pixel_size=False,
     ),
     "Yokogawa": Scheme(
         _names(

@@ -11,20 +11,20 @@ from paracount_storage.images.sources import Header, Index, Pixels, Source, Wind
 
 
 @dataclass(frozen=True)
-class Stated:
-    """What an index says of a channel. Its pixel size, even if unknown, beats the files' unless it trusts them."""
+class ChannelMetadata:
+    """What an index says of a channel. By default its pixel size, even if unknown, overrides that of the files."""
 
     name: str = ""
     shape: tuple[int, int] | None = None
     pixel_um: float | None = None
-    trusts_files: bool = False
+    use_file_pixel_size: bool = False
 
 
 class FileStack(Source):
     """Each of `depths` is a file, or says why there is none."""
 
-    def __init__(self, name: str, depths: Sequence[ImageFile | str], stated: Stated | None) -> None:
-        self.depths, self.stated = depths, stated
+    def __init__(self, name: str, depths: Sequence[ImageFile | str], metadata: ChannelMetadata | None) -> None:
+        self.depths, self.metadata = depths, metadata
         self.present = [depth for depth in depths if isinstance(depth, ImageFile)]
         self.name = self.present[0].path.name if self.present else name
 
@@ -34,8 +34,8 @@ class FileStack(Source):
 
     @cached_property
     def header(self) -> Header:  # type: ignore[override]
-        if self.stated and self.stated.shape:
-            header = Header(self.stated.shape, {}).checked(self.name)
+        if self.metadata and self.metadata.shape:
+            header = Header(self.metadata.shape, {}).checked(self.name)
             check_piece(self.name, header.shape[0] * header.shape[1])
         else:
             header = self._first.header
@@ -44,7 +44,9 @@ class FileStack(Source):
                 raise InputError(f"{self.name} is a stack in depth, but its name makes it one plane of a stack")
             header = replace(header, sizes={**header.sizes, "Z": len(self.depths)})
         return (
-            replace(header, pixel_um=self.stated.pixel_um) if self.stated and not self.stated.trusts_files else header
+            replace(header, pixel_um=self.metadata.pixel_um)
+            if self.metadata and not self.metadata.use_file_pixel_size
+            else header
         )
 
     def _file(self, index: Index) -> ImageFile:
@@ -55,7 +57,7 @@ class FileStack(Source):
 
     def require(self, index: Index) -> None:
         file = self._file(index)
-        if len(self.depths) == 1 and not (self.stated and self.stated.shape):
+        if len(self.depths) == 1 and not (self.metadata and self.metadata.shape):
             file.source.require(index)
         else:
             require_content(file.path)
@@ -69,11 +71,13 @@ class FileStack(Source):
         file = self._file(index)
         # Only the first file's header is kept, since a plate of stacks has hundreds of thousands.
         source = self._first if file is self.present[0] else replace(file).source
-        own = source.header
-        if len(self.depths) > 1 or (self.stated and self.stated.shape):
-            found, expected = ({axis: n for axis, n in header.sizes.items() if n > 1} for header in (own, self.header))
+        file_header = source.header
+        if len(self.depths) > 1 or (self.metadata and self.metadata.shape):
+            found, expected = (
+                {axis: n for axis, n in header.sizes.items() if n > 1} for header in (file_header, self.header)
+            )
             expected.pop("Z", None)
-            if (own.shape, own.colour, found) != (self.header.shape, self.header.colour, expected):
+            if (file_header.shape, file_header.colour, found) != (self.header.shape, self.header.colour, expected):
                 height, width = self.header.shape
                 raise InputError(f"{source.name} is not one {width} x {height} plane like the rest of its channel")
             index = {**index, "Z": 0}

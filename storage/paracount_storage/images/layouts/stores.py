@@ -12,7 +12,7 @@ from paracount_storage.images.names import file_stem
 from paracount_storage.images.naming.parts import Name
 from paracount_storage.images.naming.samples import sites_of
 from paracount_storage.ome_zarr.locations import Location
-from paracount_storage.ome_zarr.manifest import marks_beside, record_of
+from paracount_storage.ome_zarr.manifest import record_of, relative_path_digests
 from paracount_storage.ome_zarr.reader import store_fields
 
 
@@ -49,4 +49,4 @@ def is_copy_of_inputs(store: Path, listing: Listing) -> bool:
     if not (originals := set((record_of(store) or {}).get("originals", ()))):
         return False
     files = (file.path for folder in listing.images.values() for file in folder.values())
-    return originals <= set(marks_beside(store, [*listing.stores, *files]))
+    return originals <= set(relative_path_digests(store, [*listing.stores, *files]))

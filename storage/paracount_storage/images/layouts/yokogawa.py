@@ -7,8 +7,8 @@ from paracount_storage.images.indexes import attributes, elements
 from paracount_storage.images.layouts.assembly import Found, PlaneFile, Site, assemble, channels_by_action
 from paracount_storage.images.layouts.folders import IndexedFiles, Listing
 from paracount_storage.images.layouts.schemes import INSTRUMENTS
-from paracount_storage.images.layouts.stacks import Stated
-from paracount_storage.images.sources import believable
+from paracount_storage.images.layouts.stacks import ChannelMetadata
+from paracount_storage.images.sources import plausible_pixel_um
 from paracount_storage.wells import well_name
 
 INDEX = r"measurementdata\.mlf"
@@ -35,14 +35,14 @@ def read_index(index: Path, listing: Listing, label: str) -> Found:
         settings = {item.get("Ch"): item for item in described(r".*\.mes", "Channel")}
         planes = channels_by_action(planes, actions)
         numbers = {plane.channel: plane.channel.removeprefix("ch").partition("_")[0] for plane in planes}
-        stated = {
-            channel: _stated(cameras[number], settings.get(number, {}))
+        metadata = {
+            channel: _channel_metadata(cameras[number], settings.get(number, {}))
             for channel, number in numbers.items()
             if number in cameras
         }
     for name in [name for name in listing.images[index.parent] if name.startswith(INSTRUMENTS["Yokogawa"].calibration)]:
         listing.leave_out(index.parent / name, "the instrument's calibration")
-    return Found(assemble(planes, "plate" if failed else "listed", stated, failed))
+    return Found(assemble(planes, "plate" if failed else "listed", metadata, failed))
 
 
 def _site(record: dict[str, str], plate: str) -> Site:
@@ -51,7 +51,7 @@ def _site(record: dict[str, str], plate: str) -> Site:
     return Site(plate, well, f"{well}_F{int(record['FieldIndex']):03}", int(record.get("TimePoint", 1)))
 
 
-def _stated(camera: dict[str, str], setting: dict[str, str]) -> Stated:
+def _channel_metadata(camera: dict[str, str], setting: dict[str, str]) -> ChannelMetadata:
     name = "/".join(filter(None, (setting.get("Target"), setting.get("Acquisition"))))
     shape = int(camera["VerticalPixels"]), int(camera["HorizontalPixels"])
-    return Stated(name, shape, believable(float(camera["HorizontalPixelDimension"])))
+    return ChannelMetadata(name, shape, plausible_pixel_um(float(camera["HorizontalPixelDimension"])))

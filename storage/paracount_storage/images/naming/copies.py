@@ -9,7 +9,7 @@ from pathlib import Path
 
 from paracount_storage.images.files.opening import ImageFile
 from paracount_storage.images.formats import FORMATS, format_of
-from paracount_storage.images.naming.likeness import Likeness, Pictures, has_channels
+from paracount_storage.images.naming.likeness import Likeness, Thumbnails, has_channels
 from paracount_storage.images.naming.parts import Role, split_name
 
 _EDGES = r"(?<![^\W\d_]){}(?![^\W\d_])"
@@ -29,18 +29,18 @@ Judge = Callable[[ImageFile], str | None]
 
 def derived_files(images: Mapping[Path, Collection[ImageFile]], named: Collection[str]) -> dict[ImageFile, str]:
     """Why each is left out, or `FURTHER_CHANNEL`. No file is left out for a word that the user named as a channel."""
-    pictures, spared = Pictures(), {name.casefold() for name in named}
+    thumbnails, channel_words = Thumbnails(), {name.casefold() for name in named}
     reasons: dict[ImageFile, str] = {}
     for folder, files in images.items():
         if _MERGED.fullmatch(folder.name) or _MASK.fullmatch(folder.name):
             nearby = [other for other in images if other != folder and folder.parent in (other, other.parent)]
             originals = [file for other in nearby for file in images[other]]
-            reasons |= dict(_by_words(dict.fromkeys(files, folder.name), originals, spared, pictures))
+            reasons |= dict(_by_words(dict.fromkeys(files, folder.name), originals, channel_words, thumbnails))
     for files in images.values():
         words = {file: match[0] for file in files if (match := _MASK.search(file.stem) or _MERGED.search(file.stem))}
-        reasons |= dict(_by_words(words, [file for file in files if file not in words], spared, pictures))
-        reasons |= dict(_other_formats([file for file in files if file not in reasons], pictures))
-        reasons |= dict(_extended_names([file for file in files if file not in reasons], named, pictures))
+        reasons |= dict(_by_words(words, [file for file in files if file not in words], channel_words, thumbnails))
+        reasons |= dict(_other_formats([file for file in files if file not in reasons], thumbnails))
+        reasons |= dict(_extended_names([file for file in files if file not in reasons], named, thumbnails))
     return reasons
 
 
@@ -54,7 +54,10 @@ def _judged(kinds: Iterable[Sequence[ImageFile]], judge: Judge) -> Iterator[tupl
 
 
 def _by_words(
-    words: Mapping[ImageFile, str], originals: Sequence[ImageFile], spared: Collection[str], pictures: Pictures
+    words: Mapping[ImageFile, str],
+    originals: Sequence[ImageFile],
+    channel_words: Collection[str],
+    thumbnails: Thumbnails,
 ) -> Iterator[tuple[ImageFile, str]]:
     """Of files that a word in their name, or their folder's, says were made from others."""
     stems = sorted(file.stem for file in originals) if words else []
@@ -68,18 +71,18 @@ def _by_words(
     def judge(file: ImageFile) -> str | None:
         if not _MASK.fullmatch(words[file]):
             return "a merged copy of other files" if has_original(file) else None
-        thumbnail = pictures.thumbnail(file)
+        thumbnail = thumbnails.thumbnail(file)
         is_micrograph = thumbnail and not thumbnail.colour and not thumbnail.is_blank
         return _IS_MASK if (thumbnail and thumbnail.is_mask) or (not is_micrograph and has_original(file)) else None
 
     kinds = defaultdict(list)
     for file, word in words.items():
-        if originals and word.casefold() not in spared:
+        if originals and word.casefold() not in channel_words:
             kinds[file.path.suffix, word, has_original(file)].append(file)
     return _judged(kinds.values(), judge)
 
 
-def _other_formats(files: Sequence[ImageFile], pictures: Pictures) -> Iterator[tuple[ImageFile, str]]:
+def _other_formats(files: Sequence[ImageFile], thumbnails: Thumbnails) -> Iterator[tuple[ImageFile, str]]:
     """Of one picture in several formats, the instrument's own is kept, and then the first in the list of formats."""
     by_stem = defaultdict(list)
     for file in files:
@@ -87,15 +90,15 @@ def _other_formats(files: Sequence[ImageFile], pictures: Pictures) -> Iterator[t
     for twins in (twins for twins in by_stem.values() if len(twins) > 1):
         kinds = {file: format_of(file.path.name) for file in twins}
         best = min(
-            twins, key=lambda file: (not pictures.thumbnail(file), not file.is_container, FORMATS.index(kinds[file]))
+            twins, key=lambda file: (not thumbnails.thumbnail(file), not file.is_container, FORMATS.index(kinds[file]))
         )
         for file in twins:
-            if kinds[file].name != kinds[best].name and pictures.compare(best, file) is not Likeness.DIFFERENT:
+            if kinds[file].name != kinds[best].name and thumbnails.compare(best, file) is not Likeness.DIFFERENT:
                 yield file, f"a copy of {best.path.name} in another format"
 
 
 def _extended_names(
-    files: Sequence[ImageFile], named: Collection[str], pictures: Pictures
+    files: Sequence[ImageFile], named: Collection[str], thumbnails: Thumbnails
 ) -> Iterator[tuple[ImageFile, str]]:
     """Files whose name is another's with something added, as in `MAX_cells` or `cells - Copy`."""
     by_stem = {file.stem: file for file in files}
@@ -116,7 +119,7 @@ def _extended_names(
         )
         if is_view and not has_channels(base):
             return None
-        likeness, thumbnail = pictures.compare(base, file), pictures.thumbnail(file)
+        likeness, thumbnail = thumbnails.compare(base, file), thumbnails.thumbnail(file)
         if thumbnail and thumbnail.is_mask:
             return _IS_MASK
         if likeness in (Likeness.DIFFERENT, Likeness.UNKNOWN):

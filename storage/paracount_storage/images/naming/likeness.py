@@ -54,7 +54,7 @@ class Thumbnail:
         return [_compressed(band) for band in (*detail, _band(np.abs(_compressed(detail[0])), *_BANDS[2]))]
 
 
-class Pictures:
+class Thumbnails:
     """Reads each file that it is asked about once."""
 
     def __init__(self) -> None:
@@ -95,7 +95,9 @@ def _thumbnail(file: ImageFile) -> Thumbnail | None:
 
     try:
         sources = [image.source for image in file.images()]
-        field = fields_of(next((own for own in sources if file.path in own.files()), sources[0]), "", None, "")[0]
+        field = fields_of(
+            next((source for source in sources if file.path in source.files()), sources[0]), "", None, ""
+        )[0]
         colour = tuple(field.channels) == COLOURS
         channels = COLOURS if colour else list(field.channels)[:1] or [""]
         height, width = field.shape(channels)

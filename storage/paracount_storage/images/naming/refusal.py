@@ -6,14 +6,14 @@ from collections.abc import Sequence
 
 from paracount_storage.errors import InputError
 from paracount_storage.images.naming.parts import Name, Part, Role
-from paracount_storage.images.naming.variation import Column, Varies, columns
+from paracount_storage.images.naming.variation import Column, Difference, columns
 from paracount_storage.phrases import some
 
 _FINDINGS = {
-    Varies.STAIN: "show the same cells",
-    Varies.PLANE: "show the same cells",
-    Varies.UNEVENLY: "show the same cells in some files and not in others",
-    Varies.CELLS: "are of one well",
+    Difference.STAIN: "show the same cells",
+    Difference.PLANE: "show the same cells",
+    Difference.UNEVENLY: "show the same cells in some files and not in others",
+    Difference.CELLS: "are of one well",
 }
 _PLACEHOLDERS = {
     Role.WELL: "well",
@@ -25,38 +25,42 @@ _PLACEHOLDERS = {
 }
 
 
-def unclear(names: Sequence[Name], sisters: Sequence[Name], column: Column, varies: Varies) -> InputError:
-    """`sisters` differ only in `column`, one of the slots of `names`."""
-    example = sisters[0]
+def unclear_naming(
+    names: Sequence[Name], siblings: Sequence[Name], column: Column, difference: Difference
+) -> InputError:
+    """`siblings` differ only in `column`, one of the slots of `names`."""
+    example = siblings[0]
     part = column[example]
     numbered = part.text[-1].isdigit() and part.role is not Role.STAMP
     meanings = {"field": "separate fields", "condition": "samples to be counted apart"}
-    if varies in (Varies.STAIN, Varies.PLANE):
+    if difference in (Difference.STAIN, Difference.PLANE):
         meanings = {"z": "planes in depth", "time": "time points"} if numbered else {"condition": meanings["condition"]}
-        meanings = {"channel": "channels"} | meanings if varies is Varies.STAIN else meanings | {"channel": "channels"}
+        meanings = (
+            {"channel": "channels"} | meanings if difference is Difference.STAIN else meanings | {"channel": "channels"}
+        )
     first, *others = meanings
-    files = some((name.file.path.name if name.file else name.text for name in sisters), 4)
+    files = some((name.file.path.name if name.file else name.text for name in siblings), 4)
     advice = " If they are channels, give the files of a field one name that ends in the channel's, as in f1_DAPI."
     return InputError(
-        f"{files} {_FINDINGS[varies]}, and their names do not say what "
-        f"{some((column[name].text for name in sisters), 3)} stand for. If they are {meanings[first]}, pass\n"
+        f"{files} {_FINDINGS[difference]}, and their names do not say what "
+        f"{some((column[name].text for name in siblings), 3)} stand for. If they are {meanings[first]}, pass\n"
         f"  --pattern {shlex.quote(_pattern(names, example, part, first))}\n"
         f"In place of that {{{first}}}, write {', or '.join(f'{{{key}}} for {meanings[key]}' for key in others)}."
         + advice
-        * (varies is Varies.UNEVENLY)
+        * (difference is Difference.UNEVENLY)
     )
 
 
-def _pattern(names: Sequence[Name], example: Name, doubted: Part, meaning: str) -> str:
+def _pattern(names: Sequence[Name], example: Name, ambiguous: Part, meaning: str) -> str:
     varying = {column.get(example) for column in columns(names, *Role).values()}
     plate = example.plate_parts
-    whole_plate = bool(plate) and not any(part is doubted or part.role in (Role.CHANNEL, Role.SITE) for part in plate)
+    whole_plate = bool(plate) and not any(part is ambiguous or part.role in (Role.CHANNEL, Role.SITE) for part in plate)
     pattern, end = ("{plate}", plate[-1].stop) if whole_plate else ("", 0)
     for part in example.parts[len(plate) if whole_plate else 0 :]:
         separator, end = example.spelling[end : part.start], part.stop
         pattern += separator.replace("/", "*/")
-        key = meaning if part is doubted else _PLACEHOLDERS.get(part.role)
-        if part is not doubted and part not in varying and part.role not in (Role.WELL, Role.CHANNEL):
+        key = meaning if part is ambiguous else _PLACEHOLDERS.get(part.role)
+        if part is not ambiguous and part not in varying and part.role not in (Role.WELL, Role.CHANNEL):
             pattern += part.text
         elif key is None:
             pattern += "*"

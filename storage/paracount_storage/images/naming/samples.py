@@ -8,9 +8,9 @@ from itertools import pairwise
 from paracount_storage.images.layouts.assembly import Site
 from paracount_storage.images.names import natural_order
 from paracount_storage.images.naming.parts import Name, Part, Role
-from paracount_storage.images.naming.refusal import unclear
-from paracount_storage.images.naming.variation import Column, Varies, columns, sister_groups
-from paracount_storage.images.naming.views import VIEW
+from paracount_storage.images.naming.refusal import unclear_naming
+from paracount_storage.images.naming.variation import Column, Difference, columns, sibling_groups
+from paracount_storage.images.naming.views import WITHIN_FIELD
 from paracount_storage.wells import parse_well
 
 _SITES = (Role.SITE, Role.COUNTER, Role.STAMP)
@@ -34,14 +34,14 @@ def sites_of(names: Sequence[Name], label: str, prefix: str, *, smears: bool) ->
 
 
 def _field(name: Name) -> str:
-    return name.keeping({part for part in name.parts if part.role not in VIEW})
+    return name.keeping({part for part in name.parts if part.role not in WITHIN_FIELD})
 
 
 def _numbered_time(name: Name) -> int | None:
     return next((part.number for part in reversed(name.having(Role.TIME))), None)
 
 
-def _settle_sites(names: Sequence[Name], smears: bool) -> None:
+def _assign_sites(names: Sequence[Name], smears: bool) -> None:
     """Where no word announces the site, it is the last number that varies, or else a last letter."""
     varying = {part for column in columns(names, Role.NUMBER, *_SITES).values() for part in column.values()}
     for name in names:
@@ -50,8 +50,8 @@ def _settle_sites(names: Sequence[Name], smears: bool) -> None:
         words = {part.start for part in after if part.role is Role.WORD and not re.fullmatch("[a-z]", part.text)}
         numbers = [part for part in after if part.role is Role.NUMBER and part.stop not in words]
         following = [part for part in numbers if part is after[0] and last_site >= 0]
-        is_settled = last_site >= 0 and not smears and name.parts[last_site] in varying
-        numbers = following + ([] if is_settled else [part for part in numbers if part in varying][-1:])
+        has_site = last_site >= 0 and not smears and name.parts[last_site] in varying
+        numbers = following + ([] if has_site else [part for part in numbers if part in varying][-1:])
         is_letter = after and re.fullmatch("[a-z]" if len(name.parts) > 1 else "[A-Za-z]", after[-1].text)
         for part in numbers + (after[-1:] if is_letter else []):
             part.role = Role.SITE
@@ -62,7 +62,9 @@ def _settle_sites(names: Sequence[Name], smears: bool) -> None:
 
 def _recurs(names: Sequence[Name], *roles: Role) -> bool:
     """Whether two fields would have one name without these parts."""
-    return len({name.without(*VIEW, *roles) for name in names}) < len({name.without(*VIEW) for name in names})
+    return len({name.without(*WITHIN_FIELD, *roles) for name in names}) < len(
+        {name.without(*WITHIN_FIELD) for name in names}
+    )
 
 
 def _in_wells(names: Sequence[Name], label: str) -> dict[Name, Site]:
@@ -76,15 +78,15 @@ def _in_wells(names: Sequence[Name], label: str) -> dict[Name, Site]:
     plates = {}
     for name in names:
         for part in name.plate_parts:
-            if part.role not in VIEW and part not in of_site and part.value != "well":
+            if part.role not in WITHIN_FIELD and part not in of_site and part.value != "well":
                 part.role = Role.PLATE
         plates[name] = name.keeping(name.having(Role.PLATE))
         for part in name.having(Role.NUMBER, Role.STAMP):
             part.role = Role.DATE if part.role is Role.STAMP or _SHORT_DATE.fullmatch(part.text) else part.role
-    announced = all(name.having(Role.SITE, Role.COUNTER) for name in names)
-    _settle_sites(names, smears=False)
+    has_site_word = all(name.having(Role.SITE, Role.COUNTER) for name in names)
+    _assign_sites(names, smears=False)
     times = _dated_times(names, plates)
-    conditions = _conditions_in_wells(names, announced)
+    conditions = _conditions_in_wells(names, has_site_word)
     return {
         name: Site(
             "_".join(filter(None, (plates[name] or label, conditions.get(name)))),
@@ -115,11 +117,11 @@ def _dated_times(names: Sequence[Name], plates: dict[Name, str]) -> dict[Name, i
         point, seen = 1, set[tuple[str, ...]]()
         rounds: dict[Name, int] = {}
         for dates in sorted(by_date, key=_chronological):
-            sites = {name.without(*VIEW, Role.DATE, Role.COUNTER) for name in by_date[dates]}
+            sites = {name.without(*WITHIN_FIELD, Role.DATE, Role.COUNTER) for name in by_date[dates]}
             point, seen = (point + 1, sites) if sites & seen else (point, seen | sites)
             rounds |= dict.fromkeys(by_date[dates], point)
         # Pictures that are known by their clock alone are as likely to be sites.
-        is_series = point > 1 and (all(name.having(Role.SITE) for name in rounds) or not _in_one_sitting(list(by_date)))
+        is_series = point > 1 and (all(name.having(Role.SITE) for name in rounds) or not _minutes_apart(list(by_date)))
         times |= rounds if is_series else {}
         for part in (part for name in rounds for part in name.having(Role.DATE)):
             part.role = Role.TIME if is_series else Role.REMARK
@@ -127,7 +129,7 @@ def _dated_times(names: Sequence[Name], plates: dict[Name, str]) -> dict[Name, i
     return times
 
 
-def _in_one_sitting(stamps: Sequence[tuple[str, ...]]) -> bool:
+def _minutes_apart(stamps: Sequence[tuple[str, ...]]) -> bool:
     digits = [re.sub("[^0-9]", "", "".join(stamp)) for stamp in stamps]
     if any(len(text) < 12 for text in digits) or len({text[:8] for text in digits}) > 1:
         return False
@@ -143,20 +145,20 @@ def _chronological(dates: tuple[str, ...]) -> tuple[float, list[tuple[int, str]]
     return sum(float(length) * _HOURS[unit] for length, unit in spans), natural_order(text)
 
 
-def _conditions_in_wells(names: Sequence[Name], announced: bool) -> dict[Name, str]:
-    """What tells apart the images of one site. `announced` is whether a word says which part is the site."""
+def _conditions_in_wells(names: Sequence[Name], has_site_word: bool) -> dict[Name, str]:
+    """What tells apart the images of one site. `has_site_word` is whether a word says which part is the site."""
     if not _recurs(names, *_LABELS):
         return {}
     dividing = set()
     for column in columns(names, Role.WORD, Role.NUMBER).values():
-        if groups := sister_groups(column, set()):
+        if groups := sibling_groups(column, set()):
             is_word = column[groups[0][0]].role is Role.WORD
-            if not announced and not (is_word and groups[0][0].having(Role.SITE)):
-                raise unclear(names, groups[0], column, Varies.CELLS)
-    sisters: dict[tuple[str, ...], list[set[str]]] = defaultdict(list)
+            if not has_site_word and not (is_word and groups[0][0].having(Role.SITE)):
+                raise unclear_naming(names, groups[0], column, Difference.CELLS)
+    siblings: dict[tuple[str, ...], list[set[str]]] = defaultdict(list)
     for name in names:
-        sisters[name.without(*VIEW, *_LABELS)].append(set(name.values(*_LABELS)))
-    for labels in sisters.values():
+        siblings[name.without(*WITHIN_FIELD, *_LABELS)].append(set(name.values(*_LABELS)))
+    for labels in siblings.values():
         dividing |= set.union(*labels) - set.intersection(*labels)
     conditions = {}
     for name in names:
@@ -174,18 +176,18 @@ def _as_condition(name: Name, parts: Sequence[Part]) -> str:
 
 def _conditions(names: Sequence[Name], smears: bool) -> dict[Name, str]:
     """Whatever is not the site tells samples apart, unless it is a remark on single pictures."""
-    _settle_sites(names, smears)
+    _assign_sites(names, smears)
     placed = [name for name in names if name.having(*_SITES)]
     fields: dict[str, set[tuple[str, ...]]] = defaultdict(set)
     for name in names:
         for value in name.values(*_LABELS):
-            fields[value].add(name.without(*VIEW))
+            fields[value].add(name.without(*WITHIN_FIELD))
     remarks = {name: _after_site(name) for name in placed}
     bare = {
-        tuple(part.value for part in name.parts if part.role not in VIEW and part not in remarks[name])
+        tuple(part.value for part in name.parts if part.role not in WITHIN_FIELD and part not in remarks[name])
         for name in placed
     }
-    are_remarks = len(bare) == len({name.without(*VIEW) for name in placed})
+    are_remarks = len(bare) == len({name.without(*WITHIN_FIELD) for name in placed})
     labels = {
         name: [
             part
@@ -218,6 +220,6 @@ def _days(names: Sequence[Name]) -> dict[Name, str]:
 
 def _several_slides(keys: dict[Name, tuple[str | None, ...]], sites_recur: bool) -> bool:
     """A folder of smears is one slide, however its pictures are named, unless the names clearly say otherwise."""
-    stated = {name.values(Role.CONDITION, Role.DATE) for name in keys} - {()}
+    conditions = {name.values(Role.CONDITION, Role.DATE) for name in keys} - {()}
     sizes = Counter(key for name, key in keys.items() if any(key) and name.having(*_SITES))
-    return sites_recur or len(stated) > 1 or (len(sizes) > 1 and max(sizes.values()) > 1)
+    return sites_recur or len(conditions) > 1 or (len(sizes) > 1 and max(sizes.values()) > 1)

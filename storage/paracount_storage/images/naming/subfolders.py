@@ -8,9 +8,9 @@ from pathlib import Path
 
 from paracount_storage.images.files.opening import ImageFile
 from paracount_storage.images.names import valid_text
-from paracount_storage.images.naming.likeness import Pictures, has_channels
+from paracount_storage.images.naming.likeness import Thumbnails, has_channels
 from paracount_storage.images.naming.parts import Name, Role, split_name
-from paracount_storage.images.naming.variation import Varies, what_varies
+from paracount_storage.images.naming.variation import Difference, difference_between
 
 # Olympus keeps the planes of one image in such a folder.
 _OF_ONE_IMAGE = re.compile(r"(\.oif\.files|\.tiff?\.frames)$", re.IGNORECASE)
@@ -84,7 +84,11 @@ def _channel_folders(members: Mapping[str, Batch], named: Collection[str]) -> li
     slots = [parts[0].slot if len(parts := split_name(folder, named)) == 1 else "" for folder in folders]
     if any(slot.startswith(("named", "ch")) for slot in slots):
         return folders
-    varies = what_varies([list(group.values()) for group in groups], Pictures())
+    difference = difference_between([list(group.values()) for group in groups], Thumbnails())
     dyes = sum(slot.startswith("dye") for slot in slots)
     is_time = any(slot.startswith(("t ", "time", "date")) for slot in slots)
-    return folders if (varies is Varies.STAIN and not is_time) or (dyes > 1 and varies is not Varies.CELLS) else []
+    return (
+        folders
+        if (difference is Difference.STAIN and not is_time) or (dyes > 1 and difference is not Difference.CELLS)
+        else []
+    )

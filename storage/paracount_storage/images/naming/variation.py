@@ -6,7 +6,7 @@ from enum import Enum, auto
 from itertools import combinations, islice, pairwise
 
 from paracount_storage.images.names import natural_order
-from paracount_storage.images.naming.likeness import SAME_CELLS, Likeness, Pictures
+from paracount_storage.images.naming.likeness import SAME_CELLS, Likeness, Thumbnails
 from paracount_storage.images.naming.parts import Name, Part, Role
 
 # By name, the part that it has in one slot.
@@ -15,7 +15,7 @@ _MOST_CHANNELS, _MOST_GROUPS_COMPARED = 8, 4
 _DETAILS = (Role.WORD, Role.NUMBER, Role.CONDITION)
 
 
-class Varies(Enum):
+class Difference(Enum):
     """What changes when a part of the name does."""
 
     STAIN = auto()
@@ -53,7 +53,7 @@ def details_of(column: Column) -> set[Part]:
     return {part for parts in others.values() for part in parts if part.value in tied} if 1 in tied.values() else set()
 
 
-def sister_groups(column: Column, ignored: set[Part]) -> list[list[Name]]:
+def sibling_groups(column: Column, ignored: set[Part]) -> list[list[Name]]:
     """Names that differ in this part alone, each group in the order of its values."""
     groups: dict[tuple[str, ...], dict[str, Name]] = defaultdict(dict)
     for name, part in column.items():
@@ -62,35 +62,35 @@ def sister_groups(column: Column, ignored: set[Part]) -> list[list[Name]]:
     return [[group[value] for value in sorted(group, key=natural_order)] for group in groups.values() if len(group) > 1]
 
 
-def what_varies(groups: Sequence[Sequence[Name]], pictures: Pictures) -> Varies:
+def difference_between(groups: Sequence[Sequence[Name]], thumbnails: Thumbnails) -> Difference:
     """From a few groups, spread over the listing. One chance pair of overlapping fields decides nothing."""
-    verdicts: Counter[Varies] = Counter()
+    verdicts: Counter[Difference] = Counter()
     for group in groups[:: -(-len(groups) // _MOST_GROUPS_COMPARED)] if groups else ():
-        verdicts[_within_group(group, pictures)] += 1
-        if max(verdicts[Varies.STAIN], verdicts[Varies.PLANE], verdicts[Varies.CELLS] - 1) == 2:
+        verdicts[_within_group(group, thumbnails)] += 1
+        if max(verdicts[Difference.STAIN], verdicts[Difference.PLANE], verdicts[Difference.CELLS] - 1) == 2:
             break
-    del verdicts[Varies.UNKNOWN]
+    del verdicts[Difference.UNKNOWN]
     # The stains of a nearly uninfected field can have too little in common to be matched.
-    if verdicts[Varies.STAIN] and 2 * verdicts[Varies.STAIN] >= verdicts[Varies.CELLS]:
-        return Varies.STAIN
-    return max(verdicts, key=lambda kind: (verdicts[kind], kind is not Varies.CELLS), default=Varies.UNKNOWN)
+    if verdicts[Difference.STAIN] and 2 * verdicts[Difference.STAIN] >= verdicts[Difference.CELLS]:
+        return Difference.STAIN
+    return max(verdicts, key=lambda kind: (verdicts[kind], kind is not Difference.CELLS), default=Difference.UNKNOWN)
 
 
-def _within_group(group: Sequence[Name], pictures: Pictures) -> Varies:
+def _within_group(group: Sequence[Name], thumbnails: Thumbnails) -> Difference:
     few = len(group) <= _MOST_CHANNELS // 2
     seen: dict[tuple[Name, Name], Likeness] = {}
     for first, second in combinations(group, 2) if few else islice(pairwise(group), _MOST_CHANNELS - 1):
-        seen[first, second] = pictures.compare(first.file, second.file)
+        seen[first, second] = thumbnails.compare(first.file, second.file)
         if not few and list(seen.values()) == [Likeness.DIFFERENT] * 3:
             break
     same = [pair for pair, likeness in seen.items() if likeness in SAME_CELLS]
     different = sum(likeness is Likeness.DIFFERENT for likeness in seen.values())
     stains = Likeness.RELATED in seen.values()
     if not same or (not stains and different > len(same)) or (not few and different > 2 * len(same)):
-        return Varies.CELLS if different else Varies.UNKNOWN
+        return Difference.CELLS if different else Difference.UNKNOWN
     in_two_sets = different > 2 and any(not set(one) & set(other) for one, other in combinations(same, 2))
     if in_two_sets or (different > 1 and not few):
-        return Varies.UNEVENLY
+        return Difference.UNEVENLY
     neighbours = [seen[pair] for pair in pairwise(group) if pair in seen]
     is_stack = 2 * neighbours.count(Likeness.ALIKE) > len(neighbours)
-    return Varies.PLANE if is_stack else Varies.STAIN if len(group) <= _MOST_CHANNELS else Varies.UNEVENLY
+    return Difference.PLANE if is_stack else Difference.STAIN if len(group) <= _MOST_CHANNELS else Difference.UNEVENLY
