@@ -130,7 +130,12 @@ def test_workbooks(read, tmp_path):
 def test_a_workbook_is_read_without_openpyxls_private_table_of_cells(tmp_path, monkeypatch):
     class PublicSheet:
         def __init__(self, sheet):
-            self.__dict__ = {name: getattr(sheet, name) for name in dir(sheet) if not name.startswith("_")}
+            self.sheet = sheet
+
+        def __getattr__(self, name):
+            if name.startswith("_"):
+                raise AttributeError(name)
+            return getattr(self.sheet, name)
 
     path = workbook(tmp_path / "map.xlsx", Sheet1=[[], *([None, *row] for row in cells(GRIDS))])
     expected = read_plate_map(path).layouts["Sheet1"]
