@@ -11,7 +11,8 @@ from paracount.tiling import Tile
 from paracount_kernels.backend import Array, Backend
 from paracount_kernels.points import joined, position_keys
 
-# A candidate that scores less than this far below the threshold is a near miss.
+# A candidate that scores less than this far below the threshold is a near miss. In a smear, near misses also vote
+# on the stage of a parasite, so a change here changes results.
 NEAR_THRESHOLD = 0.35
 
 
@@ -41,8 +42,13 @@ class Candidates:
     def joined(cls, parts: Sequence["Candidates"]) -> "Candidates":
         """The candidates of a field's tiles, in order of position."""
         parts = [part for part in parts if part.feature_names] or parts
-        table, inputs = joined([part.table for part in parts]), np.concatenate([part.inputs for part in parts])
-        return replace(parts[0], table=table, inputs=inputs)[np.argsort(position_keys(table), kind="stable")]
+        table = joined([part.table for part in parts])
+        order = np.argsort(position_keys(table), kind="stable")
+        # Each part goes straight to its rows, so that a slide's inputs are copied only once.
+        inputs = np.empty((len(table), *parts[0].inputs.shape[1:]), parts[0].inputs.dtype)
+        for part, rows in zip(parts, np.split(np.argsort(order), np.cumsum(list(map(len, parts)))[:-1]), strict=True):
+            inputs[rows] = part.inputs
+        return replace(parts[0], table=table.take(order), inputs=inputs)
 
     def __len__(self) -> int:
         return len(self.table)
@@ -75,8 +81,8 @@ class Candidates:
     def scored(self, svm: AnySvm, backend: Backend, threshold: float = 0.0) -> "Candidates":
         return self.with_scores(self.scores(svm, backend) - threshold)
 
-    def accepted_or_near(self, margin: float = NEAR_THRESHOLD) -> "Candidates":
-        return self[self.table["score"] > -margin]
+    def accepted_or_near(self) -> "Candidates":
+        return self[self.table["score"] > -NEAR_THRESHOLD]
 
     def rounded_for(self, svm: AnySvm) -> "Candidates":
         """With the features in the 8 bits that this SVM rounds them to, so that it still gives the same scores."""

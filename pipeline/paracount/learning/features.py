@@ -10,7 +10,7 @@ import numpy as np
 
 from paracount_kernels.backend import Array
 from paracount_kernels.jit import compiled
-from paracount_kernels.radial import RING_STATISTICS
+from paracount_kernels.radial import RING_STATISTICS, Statistic
 
 
 class Features:
@@ -27,7 +27,7 @@ class Features:
         self._blocks.append(block.reshape(len(block), len(names)))
 
     def add_rings(self, name: str, statistics: Array, base: Array, contrast: Array) -> None:
-        """Add ring statistics as shares of each candidate's own contrast, so that gain and offset drop out."""
+        """Add ring statistics as shares of each candidate's contrast, so that gain and offset drop out."""
         names, levels = _ring_columns(name, statistics.shape[1])
         block = np.empty((len(base), len(names)), np.float32)
         _shares(statistics.reshape(block.shape), levels, base.astype(np.float32), contrast.astype(np.float32), block)
@@ -47,15 +47,15 @@ class Features:
 def _ring_columns(name: str, rings: int) -> tuple[list[str], Array]:
     """Their names, and which are levels rather than differences."""
     names = [f"{name}_ring{ring}_{kind}" for ring in range(rings) for kind in RING_STATISTICS]
-    return names, np.tile(np.arange(len(RING_STATISTICS)) < 3, rings).astype(np.float32)
+    return names, np.tile([kind <= Statistic.MAX for kind in Statistic], rings).astype(np.float32)
 
 
 @compiled
 def _shares(statistics: Array, levels: Array, base: Array, contrast: Array, out: Array) -> None:
     for i in range(len(out)):
-        own_base, unit = base[i], contrast[i]
+        row_base, unit = base[i], contrast[i]
         for j in range(len(levels)):
-            value = statistics[i, j] - own_base * levels[j]
+            value = statistics[i, j] - row_base * levels[j]
             out[i, j] = value / (abs(value) + unit)
 
 

@@ -56,9 +56,9 @@ class Rounding:
     gains: Array
 
     def apply(self, matrix: Array) -> Array:
-        rounded = np.empty(matrix.shape, np.int8)
+        rounded = np.empty(matrix.shape, np.float32)  # As in scoring, so that the loop is compiled only once.
         _standardise(np.ascontiguousarray(matrix), self.means, self.gains, rounded)
-        return rounded
+        return rounded.astype(np.int8)
 
     def restore(self, rounded: Array) -> Array:
         """Features that round to the same 8 bits again."""

@@ -104,7 +104,7 @@ def test_platelets_leukocytes_and_deposit_seldom_pass_for_parasites():
     assert slide["parasites"] <= 0.012 * slide["red_cells"]  # of about 0.3 distractions a cell
 
 
-def test_each_picture_has_its_own_zoom(smear):
+def test_each_picture_has_its_zoom_measured(smear):
     closer = cv2.resize(smear.image, None, fx=1.9, fy=1.9, interpolation=cv2.INTER_CUBIC)
     fields = count(smear.image, closer, smear.image).fields
     assert fields["red_cell_px"][1] == pytest.approx(1.9 * fields["red_cell_px"][0], rel=0.05)
@@ -118,7 +118,7 @@ def test_a_picture_from_farther_away_than_the_rest_of_its_slide(cpu, smear):
         assert measure_red_cells(cpu, colours, 256, usual_px) == alone
 
 
-def test_a_parasites_body_does_not_depend_on_the_others(cpu, smear):
+def test_a_parasites_mask_does_not_depend_on_the_others(cpu, smear):
     colours = list(np.moveaxis(smear.image, 2, 0))
     stains = Stains.of(cpu, colours, 256, measure_red_cells(cpu, colours, 256))
     parasites, cells = np.zeros(len(smear.cells), PARASITE), np.zeros(0, CELL)
@@ -138,7 +138,7 @@ def test_a_parasites_body_does_not_depend_on_the_others(cpu, smear):
 
 @pytest.mark.parametrize("cell_px", [30, 150])
 @pytest.mark.parametrize("place", [(200, 300), (3, 497)])
-def test_a_portrait_has_its_parasite_in_the_middle(cell_px, place):
+def test_a_gallery_crop_has_its_parasite_in_the_middle(cell_px, place):
     picture, parasite = np.full((400, 500, 3), 200, np.uint8), np.zeros(1, PARASITE)
     cv2.circle(picture, place[::-1], cell_px // 10, (200, 0, 0), -1)
     parasite["centre"] = 256 * np.array(place)
@@ -257,7 +257,7 @@ def test_the_demo_is_right_and_can_be_reported_again(tmp_path):
     assert fewer["red_cells"]["vivax"] < slides["red_cells"]["vivax"]
 
 
-def test_file_names_neither_pool_patients_nor_make_channels(tmp_path, smear):
+def test_file_names_neither_merge_patients_nor_make_channels(tmp_path, smear):
     picture = Image.fromarray(smear.image[:300, :300])
     for name in ("p1/smear_A1", "p2/smear_A2", "p3/01_parasite", "p3/02_red", "p4/a_z1", "p4/a_z2"):
         (tmp_path / name).parent.mkdir(exist_ok=True)

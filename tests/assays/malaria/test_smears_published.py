@@ -28,6 +28,7 @@ from paracount.learning.metrics import five_metrics
 from paracount.learning.search import SearchSchedule, hold_outs, improves, search
 from paracount.learning.svm import PlainSvm
 from paracount.run.resources import open_model
+from paracount_storage.errors import InputError
 
 SCENE = Smear(height_px=700, width_px=900, pixel_um=0.115, parasitaemia=20, mature_share=0.5, gametocyte_share=0.15)
 seeds = st.integers(0, 2**32)
@@ -140,8 +141,8 @@ def test_sharpening_is_equation_1(cpu):
 @pytest.mark.parametrize("circle", [0, 0.9])
 def test_the_optical_circle(cpu, circle):
     images = planes(simulate_smear(replace(SCENE, optical_circle=circle, leukocytes=4), [0]).image)
-    survey = measure_red_cells(cpu, images, 256)
-    found = Prepared.of(cpu, images, 256, survey.levels, Grid(Scale(survey.diameter_px))).circle
+    red_cells = measure_red_cells(cpu, images, 256)
+    found = Prepared.of(cpu, images, 256, red_cells.levels, Grid(Scale(red_cells.diameter_px))).circle
     y, x = np.ogrid[-350:350, -450:450]
     assert (found == (np.hypot(y, x) < (350 * circle or np.inf))).mean() > 0.985
 
@@ -239,3 +240,14 @@ def test_the_rounded_svm_scores_like_scikit_learn(backend, gamma, cost):
     )
     assert np.corrcoef(ours, theirs)[0, 1] > 0.995
     assert ((ours > 0) == (theirs > 0)).mean() > 0.99
+
+
+def test_a_model_without_published_svms_is_refused(tmp_path):
+    bundled = open_model(None, "malaria")
+    svms = {name: svm for name, svm in bundled.svms.items() if not name.startswith("published_")}
+    with (tmp_path / "model.npz").open("wb") as file:
+        replace(bundled, svms=svms).save(file)
+    with pytest.raises(InputError, match="no SVM for the published method"):
+        paracount.malaria(
+            simulate_smear(SCENE, [1]).image, axes="YXS", method="published", model=tmp_path / "model.npz"
+        )

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from paracount.assays.leishmania.channels import Channel
-from paracount.assays.leishmania.nuclei import NucleusScale, mean_radii, near_edge
+from paracount.assays.leishmania.nuclei import NucleusScale
 from paracount.assays.leishmania.parameters import Parameters
 from paracount.assays.leishmania.setup import Calibration, find_nuclei
+from paracount.imaging.ellipses import diameters, near_edge
 from paracount.learning.model import Model
 from paracount_kernels.backend import Array, Backend
 
@@ -31,18 +32,20 @@ def measure_nuclei(image: Array, pixel_um: float | None, backend: Backend, model
 
     def explained(nuclei: Array) -> float:
         # The power below 1 keeps one large glow from outweighing many nuclei.
-        light = mean_radii(nuclei) ** 2 * nuclei["brightness"] * np.minimum(nuclei["score"], 1) ** 2
+        light = (diameters(nuclei["axes"]) / 2) ** 2 * nuclei["brightness"] * np.minimum(nuclei["score"], 1) ** 2
         return float((light**0.75).sum())
 
     sizes = _TRIALS_PX if pixel_um is None else [size / pixel_um for size in _TRIALS_UM]
     nuclei = max(map(trial, sizes), key=explained)
-    return 2 * mean_radii(trial(_typical(2 * mean_radii(nuclei))) if len(nuclei) else nuclei)
+    if len(nuclei):
+        nuclei = trial(_typical(diameters(nuclei["axes"])))
+    return diameters(nuclei["axes"])
 
 
-def calibrate(diameters: Sequence[Array], file_pixel_um: float | None, parameters: Parameters) -> Calibration:
+def calibrate(sizes_px: Sequence[Array], file_pixel_um: float | None, parameters: Parameters) -> Calibration:
     pixel_um = parameters.pixel_size_um or file_pixel_um
     nucleus_um = parameters.nucleus_diameter_um or ASSUMED_NUCLEUS_UM
-    measured = np.concatenate([np.empty(0), *diameters])
+    measured = np.concatenate([np.empty(0), *sizes_px])
     diameter_px = nucleus_um / pixel_um if pixel_um else _FALLBACK_PX
     if len(measured):
         diameter_px = 2 ** (round(_STEPS_PER_OCTAVE * math.log2(_typical(measured))) / _STEPS_PER_OCTAVE)
@@ -51,9 +54,9 @@ def calibrate(diameters: Sequence[Array], file_pixel_um: float | None, parameter
     return Calibration(pixel_um or round(nucleus_um / diameter_px, 4), origin, diameter_px, len(measured))
 
 
-def _typical(diameters: Array) -> float:
+def _typical(sizes_px: Array) -> float:
     """The median weighted by size, which small debris hardly moves."""
-    ordered = np.sort(diameters)
+    ordered = np.sort(sizes_px)
     running = np.cumsum(ordered)
     return float(ordered[np.searchsorted(running, running[-1] / 2)])
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from paracount.assays.leishmania.channels import Channel
 from paracount.assays.leishmania.setup import Channels, Setup
+from paracount.tiling import Tile
 from paracount_kernels.backend import Array, Backend, Image
 from paracount_kernels.filters import closing, gaussian, gaussian_radius
 from paracount_kernels.grids import containing_pixels, onto_grid, shrunk_shape
@@ -20,6 +21,10 @@ _BACKGROUND_RADIUS, _BRIGHTEST_RADIUS, _SEAM_RADIUS, _SMOOTHING = 4.0, 1.0, 0.4,
 _NEST_RADIUS_UM = 2.2
 # Cytoplasm has at least this fraction of the brightest stain nearby, above the background.
 _CYTOPLASM_FRACTION = 7
+
+# The columns of a cell body's tally, in pixels of its grid: its area, the lengths of its outline against glass, against
+# its partner and against other cells, and how much of it lies on the field's edge.
+TALLY_COLUMNS = AREA, ON_GLASS, ON_PARTNER, ON_OTHERS, ON_FIELD_EDGE = range(5)
 
 
 @dataclass(frozen=True)
@@ -90,7 +95,7 @@ def grow_cell_bodies(channels: Channels, nuclei: Array, parasites: Array, scale:
     )
     cost = backend.xp.maximum(cost + seams, on_glass * np.uint8(_GLASS_COST))
     labels = backend.propagate(seeds, cost, scale.budget)
-    # Paths may cross a little glass, since thin cytoplasm can look like it; only parasites and nuclei stay there.
+    # Paths may cross a little glass, since thin cytoplasm resembles it; only parasites and nuclei stay there.
     return backend.download(labels * (~on_glass | in_nest | (seeds > 0)))
 
 
@@ -108,24 +113,29 @@ def _read_stain(cytoplasm: Channel, bright_parasites: Array | None, scale: CellB
     return level <= brightest // np.uint16(_CYTOPLASM_FRACTION), seams.astype(np.uint8)
 
 
-@compiled
-def tally_cell_bodies(labels: Array, core: Array, partners: Array, edges: Array) -> Array:
-    """Per label, over the core (top, bottom, left, right): area, and outline against glass, partner and other cells.
+def tally_cell_bodies(labels: Array, partners: Array, tile: Tile, step: int) -> Array:
+    """A row of `TALLY_COLUMNS` for each label, over the tile's core."""
+    rows, columns = tile.local_core(step)
+    on_edge = [(part.start == 0, part.stop == side) for part, side in zip(tile.core, tile.field_shape, strict=True)]
+    tally = np.zeros((len(partners), len(TALLY_COLUMNS)), np.int64)
+    _tally(labels, partners, np.array([rows.start, rows.stop, columns.start, columns.stop]), np.ravel(on_edge), tally)
+    return tally
 
-    The last column counts pixels on the field's edge; `edges` says which sides of the core are that.
-    """
-    tally = np.zeros((len(partners), 5), np.int64)
+
+@compiled
+def _tally(labels: Array, partners: Array, core: Array, on_edge: Array, tally: Array) -> None:
+    (top, bottom, left, right), (at_top, at_bottom, at_left, at_right) = core, on_edge
     height, width = labels.shape
-    for y in range(core[0], core[1]):
+    for y in range(top, bottom):
         above, row, below = labels[max(y - 1, 0)], labels[y], labels[min(y + 1, height - 1)]
-        edge_row = (edges[0] and y == core[0]) or (edges[1] and y == core[1] - 1)
-        for x in range(core[2], core[3]):
+        edge_row = (at_top and y == top) or (at_bottom and y == bottom - 1)
+        for x in range(left, right):
             label = row[x]
             if label:
-                tally[label, 0] += 1
+                tally[label, AREA] += 1
                 for other in (above[x], below[x], row[max(x - 1, 0)], row[min(x + 1, width - 1)]):
                     if other != label:
-                        tally[label, 1 if other == 0 else 2 if other == partners[label] else 3] += 1
-                if edge_row or (edges[2] and x == core[2]) or (edges[3] and x == core[3] - 1):
-                    tally[label, 4] += 1
-    return tally
+                        side = ON_GLASS if other == 0 else ON_PARTNER if other == partners[label] else ON_OTHERS
+                        tally[label, side] += 1
+                if edge_row or (at_left and x == left) or (at_right and x == right - 1):
+                    tally[label, ON_FIELD_EDGE] += 1

@@ -4,9 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from paracount.imaging.blobs import ShrunkGrid
 from paracount_kernels.backend import NOISE_BLOCK, Array, Backend, Image
 from paracount_kernels.filters import ROUGHNESS_PER_DEVIATION, noise_map
-from paracount_kernels.grids import SUBPIXELS, block_centres, containing_pixels
+from paracount_kernels.grids import containing_pixels
 from paracount_kernels.jit import compiled
 
 
@@ -27,7 +28,7 @@ class Range:
 
     def __or__(self, other: "Range") -> "Range":
         high = max(self.high, other.high)
-        return Range(min(self.low, other.low), high, sum(own.at_high for own in (self, other) if own.high == high))
+        return Range(min(self.low, other.low), high, sum(part.at_high for part in (self, other) if part.high == high))
 
 
 @compiled
@@ -84,9 +85,8 @@ class Channel:
             self._noise[step] = noise_map(self.backend, self.shrunk(step), max((1 << self.shift) // step, 1))
         return self._noise[step]
 
-    def centres(self, peaks: Array, step: int) -> Array:
-        """Positions in 1/256 px of peaks in the image shrunk by `step`, whose last blocks may overhang it."""
-        return np.asarray(np.minimum(block_centres(peaks[:, :2], step), (np.array(self.pixels.shape) - 1) * SUBPIXELS))
+    def grid(self, step: int) -> ShrunkGrid:
+        return ShrunkGrid(self.backend, self.pixels.shape, step)
 
     def deviation_at(self, centres: Array, step: int) -> Array:
         """The noise of the image shrunk by `step`, at positions in 1/256 px."""

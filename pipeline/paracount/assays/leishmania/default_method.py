@@ -1,4 +1,4 @@
-"""The default method on one tile: nuclei, parasites, bodies. `assignment` then settles the field."""
+"""The default method on one tile: nuclei, parasites and cell bodies. `assignment` then resolves the field."""
 
 import math
 from collections.abc import Sequence
@@ -6,13 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from paracount.assays.leishmania.assignment import TileFindings, settle_field
+from paracount.assays.leishmania.assignment import TileFindings, resolve_field
 from paracount.assays.leishmania.cell_bodies import CellBodyScale, grow_cell_bodies, tally_cell_bodies
 from paracount.assays.leishmania.channels import Range
 from paracount.assays.leishmania.exposure import exposure_pass
 from paracount.assays.leishmania.findings import ASSIGNED, CompressedLabels, Findings
+from paracount.assays.leishmania.parasites import select_parasites
 from paracount.assays.leishmania.quality import quality_reach_px, tally_quality
-from paracount.assays.leishmania.setup import Setup
+from paracount.assays.leishmania.setup import Channels, Setup
+from paracount.imaging.tiles import rows_in_core
+from paracount.learning.candidates import Candidates
 from paracount.tiling import Pass, Tile
 from paracount_kernels.backend import Array
 from paracount_kernels.grids import SUBPIXELS, containing_pixels
@@ -21,6 +24,15 @@ from paracount_kernels.points import best_per_group, close_pairs
 
 # Nuclei touch if their centres are no farther apart than this many times the sum of their radii.
 _TOUCHING = 1.25
+
+
+@dataclass(frozen=True)
+class Detected:
+    """A tile's window, with its parasite candidates not yet scored. Their features depend on the nuclei."""
+
+    channels: Channels
+    nuclei: Array
+    candidates: Candidates
 
 
 @dataclass(frozen=True)
@@ -38,45 +50,51 @@ class DefaultMethod:
 
     @property
     def passes(self) -> Sequence[Pass]:
-        return exposure_pass(self.setup.staining), Pass(self._look, self._settle, self.halo_px)
+        return exposure_pass(self.setup.staining), Pass(self.detect, self.resolve, self.halo_px, self.score)
 
-    def _look(self, images: list[Array], tile: Tile, ranges: list[Range]) -> TileFindings:
-        setup, scale = self.setup, CellBodyScale(self.setup)
-        channels = setup.upload(images, ranges)
-        nuclei = setup.find_nuclei(channels.dna)
-        parasites = setup.find_parasites(channels, nuclei)
-        bodies = grow_cell_bodies(channels, nuclei, parasites, scale)
-        quality = tally_quality(setup, channels, nuclei, parasites, tile)
+    def detect(self, images: list[Array], tile: Tile, ranges: list[Range]) -> Detected:
+        channels = self.setup.upload(images, ranges)
+        nuclei = self.setup.find_nuclei(channels.dna)
+        return Detected(channels, nuclei, self.setup.parasite_candidates(channels, nuclei))
 
+    def score(self, detected: Detected, tile: Tile, ranges: list[Range]) -> TileFindings:
+        setup, scale, nuclei = self.setup, CellBodyScale(self.setup), detected.nuclei
+        candidates = setup.score_parasites(detected.candidates).accepted_or_near()
+        parasites = select_parasites(candidates.table, setup.parasite_scale)
+        labels = grow_cell_bodies(detected.channels, nuclei, parasites, scale)
         partners = self._partners(nuclei)
-        core = tile.local_core(scale.step)
-        bounds = np.array([end for part in core for end in (part.start, part.stop)])
-        edges = np.ravel(
-            [(part.start == 0, part.stop == side) for part, side in zip(tile.core, tile.field_shape, strict=True)]
-        )
-        tally = tally_cell_bodies(bodies, bounds, partners, edges)
 
         assigned = np.zeros(len(parasites), ASSIGNED)
-        assigned["centre"], assigned["score"] = parasites["centre"] + tile.origin, parasites["score"]
-        assigned["host"] = bodies[tuple(containing_pixels(parasites["centre"], scale.step).T)]
-        nuclei["centre"] += tile.origin
-        core_bodies = bodies[core].astype(np.min_scalar_type(len(nuclei)))
-        kept = core_bodies if edges.all() else CompressedLabels.of(core_bodies)
-        return TileFindings(tile, nuclei, partners, tally, assigned[tile.owns(assigned["centre"])], kept, quality)
+        assigned["centre"], assigned["score"] = parasites["centre"], parasites["score"]
+        assigned["host"] = labels[tuple(containing_pixels(parasites["centre"], scale.step).T)]
+        field_nuclei = nuclei.copy()
+        field_nuclei["centre"] += tile.origin
+        core_labels = labels[tile.local_core(scale.step)].astype(np.min_scalar_type(len(nuclei)))
+        is_whole_field = tile.core == tuple(slice(0, side) for side in tile.field_shape)
+        return TileFindings(
+            tile=tile,
+            nuclei=field_nuclei,
+            partners=partners,
+            cell_body_tally=tally_cell_bodies(labels, partners, tile, scale.step),
+            cell_body_labels=core_labels if is_whole_field else CompressedLabels.of(core_labels),
+            parasites=rows_in_core(assigned, tile),
+            candidates=candidates.in_core(tile).rounded_for(setup.model.svms[setup.parasite_svm]),
+            quality=tally_quality(setup, detected.channels, nuclei, parasites, tile),
+        )
 
-    def _settle(self, tiles: list[TileFindings], ranges: list[Range]) -> Findings:
-        return settle_field(self.setup, ranges, tiles)
+    def resolve(self, tiles: list[TileFindings], ranges: list[Range]) -> Findings:
+        return resolve_field(self.setup, ranges, tiles)
 
     def _partners(self, nuclei: Array) -> Array:
         """By label, the label of the nearest nucleus that touches it, which may share its cell; or 0."""
-        centres = nuclei["centre"]
-        own, other = close_pairs(centres, centres, int(2 * _TOUCHING * self.setup.nucleus_scale.longest_px * SUBPIXELS))
-        own, other = own[own != other], other[own != other]
-        spacing = 1 / (
-            1 / pair_levels(centres, other, nuclei, own)[0] + 1 / pair_levels(centres, own, nuclei, other)[0]
-        )
-        nearest = best_per_group(own, spacing)
+        centres, reach = nuclei["centre"], int(2 * _TOUCHING * self.setup.nucleus_scale.longest_px * SUBPIXELS)
+        first, second = close_pairs(centres, centres, reach)
+        first, second = first[first != second], second[first != second]
+        level_in_first, _ = pair_levels(centres, second, nuclei, first)
+        level_in_second, _ = pair_levels(centres, first, nuclei, second)
+        spacing = 1 / (1 / level_in_first + 1 / level_in_second)
+        nearest = best_per_group(first, spacing)
         nearest = nearest[spacing[nearest] <= _TOUCHING]
         partners = np.zeros(len(nuclei) + 1, np.int64)
-        partners[own[nearest] + 1] = other[nearest] + 1
+        partners[first[nearest] + 1] = second[nearest] + 1
         return partners

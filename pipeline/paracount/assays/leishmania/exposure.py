@@ -34,7 +34,7 @@ class ExposureTally:
 
 def exposure_pass(staining: Staining) -> Pass:
     """It gives each channel's `Range`, or fails the field."""
-    return Pass(_tally, partial(_checked_ranges, staining))
+    return Pass(_tally, partial(_checked_ranges, staining), calibrates=True)
 
 
 def thumbnail_step(shape: tuple[int, ...]) -> int:
@@ -42,14 +42,14 @@ def thumbnail_step(shape: tuple[int, ...]) -> int:
     return 2 * math.ceil(max(shape) / _THUMBNAIL_PX / 2)
 
 
-def _tally(images: list[Array], tile: Tile, earlier: None) -> ExposureTally:
+def _tally(images: list[Array], tile: Tile, prior: None) -> ExposureTally:
     step = thumbnail_step(tile.field_shape)
     grid = tuple(slice(-part.start % step, None, step) for part in tile.core)
     thumbnails, neighbours = ([image[part, part][grid].copy() for image in images] for part in np.s_[:-1, 1:])
     return ExposureTally(tile, list(map(Range.of, images)), thumbnails, neighbours)
 
 
-def _checked_ranges(staining: Staining, tallies: list[ExposureTally], earlier: None) -> list[Range]:
+def _checked_ranges(staining: Staining, tallies: list[ExposureTally], prior: None) -> list[Range]:
     ranges = [reduce(or_, channel) for channel in zip(*(tally.ranges for tally in tallies), strict=True)]
     rows = [list(row) for _, row in groupby(tallies, lambda tally: tally.tile.core[0].start)]
     channels = range(len(ranges))

@@ -1,12 +1,13 @@
 """What either method finds in a field, and the counts that follow from it."""
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from paracount.assays.leishmania.parameters import Parameters
 from paracount.assays.leishmania.quality import Quality
+from paracount.learning.candidates import Candidates
 from paracount.tiling import Window
 from paracount_kernels.backend import Array
 from paracount_kernels.grids import SUBPIXELS
@@ -45,12 +46,17 @@ class HostMask:
 
 @dataclass(frozen=True)
 class Findings:
-    """Rows are in order of position. Hosts are numbered by row from 1, and host 0 is none."""
+    """Rows are in order of position. Hosts are numbered by row from 1, and host 0 is none.
+
+    `candidates` are the default method's parasite candidates that were accepted or nearly so, before any were merged
+    or dropped with their hosts.
+    """
 
     hosts: Array
     parasites: Array
     host_masks: list[HostMask]
     quality: Quality
+    candidates: Candidates
     border_hosts: int = 0
     border_parasites: int = 0
 
@@ -63,9 +69,14 @@ class Findings:
         numbers = (np.cumsum(kept) - 1) * kept
         parasites = self.parasites[kept[self.parasites["host"]]]
         parasites["host"] = numbers[parasites["host"]]
-        host_masks = [HostMask(mask.corner, mask.step, mask.labels, numbers[mask.hosts]) for mask in self.host_masks]
-        dropped = int((~kept).sum()), len(self.parasites) - len(parasites)
-        return Findings(self.hosts[kept[1:]], parasites, host_masks, self.quality, *dropped)
+        return replace(
+            self,
+            hosts=self.hosts[kept[1:]],
+            parasites=parasites,
+            host_masks=[replace(mask, hosts=numbers[mask.hosts]) for mask in self.host_masks],
+            border_hosts=int((~kept).sum()),
+            border_parasites=len(self.parasites) - len(parasites),
+        )
 
     def counts(self, parameters: Parameters) -> dict[str, int]:
         loads = self.loads

@@ -15,15 +15,19 @@ from paracount_kernels.grids import SUBPIXELS, onto_grid
 from paracount_kernels.jit import in_place
 from paracount_kernels.outlines import pair_levels
 from paracount_kernels.points import best_per_group, close_pairs, in_order, joined, suppress
-from paracount_kernels.radial import Rings, circles
-from paracount_kernels.scale_space import ScaleSpace, find_peaks, reach_px, responses_at, scale_space
+from paracount_kernels.radial import Rings, Statistic, circles
+from paracount_kernels.scale_space import ScaleSpace, reach_px, responses_at, scale_space
 
 PARASITE = np.dtype([("centre", np.int64, 2), ("in_stain", bool), ("response", np.int64), ("score", np.float64)])
+# Of a candidate's nearest nucleus: the ellipse level at the candidate, the gap between them, and its grey levels.
+_NEAREST_NUCLEUS = np.dtype([(name, np.float32) for name in ("level", "gap_um", "brightness", "surroundings")])
+_NO_NUCLEUS_LEVEL, _NO_NUCLEUS_GAP_UM = 9, 40
 
 # Lengths in micrometres. A kinetoplast is about 1 across, an amastigote's nucleus 1.5 and its body 2 to 5.
 _FINEST_PIXEL = 0.56
 _DNA_SIGMAS, _STAIN_SIGMAS = (0.48, 0.72), (0.45, 1.0)
 _RINGS = Rings((0.45, 0.9, 1.35, 1.85, 2.5, 3.3, 4.5, 6.5, 10.0), 12)
+_CORE_RING, _SURROUNDING_RINGS = 1, slice(3, 7)
 SAME_PARASITE_UM = 1.8
 _NEIGHBOURHOOD, _NEAR_STAIN = 4.5, 3.6
 _LEAST_NEIGHBOUR_RATIOS = (0.2, 0.5)
@@ -33,7 +37,7 @@ _LEAST_SIGMA_PX = 0.65
 # These screens spare the SVM most blobs, and lose about one real parasite in fifty.
 _DNA_DEVIATIONS, _STAIN_DEVIATIONS = 5.8, 12.0
 # By ellipse level in the nearest nucleus, the least response as a share of that nucleus's brightness.
-_LEAST_RESPONSE = ((0.55, 0.85, 1.0, 1.15), (0.5, 0.25, 0.2, 0.07))
+_ELLIPSE_LEVELS, _LEAST_RESPONSES = (0.55, 0.85, 1.0, 1.15), (0.5, 0.25, 0.2, 0.07)
 _SUPPRESSION_ROUNDS = 2
 
 
@@ -61,9 +65,9 @@ class ParasiteScale:
     def reach_px(self, nuclei: NucleusScale) -> float:
         """How far from a parasite a pixel can decide whether it is found."""
         filters = self.step * (max(reach_px(self.sigmas(_STAIN_SIGMAS)), 2 * NOISE_REACH_PX) + 2)
-        own = filters + max(_RINGS.radii[-1], _NEIGHBOURHOOD + _NEAR_STAIN) / self.pixel_um
+        features = filters + max(_RINGS.radii[-1], _NEIGHBOURHOOD + _NEAR_STAIN) / self.pixel_um
         rivals = ((2 * _SUPPRESSION_ROUNDS - 1) * SAME_PARASITE_UM + _NEIGHBOURHOOD) / self.pixel_um
-        return rivals + max(own, _NEAREST_HOST * nuclei.longest_px + nuclei.reach_px)
+        return rivals + max(features, _NEAREST_HOST * nuclei.longest_px + nuclei.reach_px)
 
 
 def parasite_candidates(
@@ -71,30 +75,31 @@ def parasite_candidates(
 ) -> Candidates:
     backend, step = dna.backend, scale.step
     dna_space = scale_space(backend, dna.shrunk(step), scale.sigmas(_DNA_SIGMAS))
-    table = _blobs(dna, dna_space, scale, in_stain=False)
+    table = _blob_table(dna, dna_space, scale, in_stain=False)
     if stain is not None:
         stain_space = scale_space(backend, stain.shrunk(step), scale.sigmas(_STAIN_SIGMAS))
         # Only the coarse scale: the fine one finds the rim of a hollow body.
         coarse = ScaleSpace(stain_space.sigmas[1:], stain_space.smoothed[1:])
-        bodies = _blobs(stain, coarse, scale, in_stain=True)
-        on_stain = np.bincount(close_pairs(table["centre"], bodies["centre"], scale.subpixels(_NEAR_STAIN))[0])
-        table = in_order(joined([table.take(np.flatnonzero(on_stain)), bodies]))
-    hosts = _nearest_nucleus(table["centre"], nuclei, scale, nucleus_scale)
-    least = np.interp(hosts[0], *_LEAST_RESPONSE) if stain is None else _LEAST_RESPONSE[1][-1] * ~table["in_stain"]
-    bright_enough = table["response"] >= least * hosts[2]
-    table, (level, gap_um, host_brightness, host_surroundings) = (
-        table.compress(bright_enough),
-        hosts.compress(bright_enough, 1),
-    )
+        stain_blobs = _blob_table(stain, coarse, scale, in_stain=True)
+        on_stain = np.bincount(close_pairs(table["centre"], stain_blobs["centre"], scale.subpixels(_NEAR_STAIN))[0])
+        table = in_order(joined([table.take(np.flatnonzero(on_stain)), stain_blobs]))
+    nearest = _nearest_nucleus(table["centre"], nuclei, scale, nucleus_scale)
+    if stain is None:
+        least = np.interp(nearest["level"], _ELLIPSE_LEVELS, _LEAST_RESPONSES)
+    else:
+        least = min(_LEAST_RESPONSES) * ~table["in_stain"]
+    bright_enough = table["response"] >= least * nearest["brightness"]
+    table, nearest = table.compress(bright_enough), nearest.compress(bright_enough)
 
-    features, near_host = Features(), host_brightness > 0
+    features, host_brightness = Features(), nearest["brightness"]
+    near_host = host_brightness > 0
     contrast, base = _describe(features, "dna", dna, dna_space, table["centre"], scale)
     features.add("near_host", near_host)
-    features.add("depth_in_nucleus", np.minimum(level, 1.6))
-    features.add("gap_to_nucleus", soft_ratio(gap_um, 6))
+    features.add("depth_in_nucleus", np.minimum(nearest["level"], 1.6))
+    features.add("gap_to_nucleus", soft_ratio(nearest["gap_um"], 6))
     for name, unit in (("faint", 0.12), ("bright", 0.7)):
         features.add(f"{name}_beside_host", np.where(near_host, soft_ratio(contrast, unit * host_brightness), 0.5))
-    features.add("base_beside_host", near_host * soft_ratio(base - host_surroundings, host_brightness + 1))
+    features.add("base_beside_host", near_host * soft_ratio(base - nearest["surroundings"], host_brightness + 1))
     _describe_neighbours(features, table, 1 if stain is None else 2, scale)
     if stain is not None:
         features.add("in_stain", table["in_stain"])
@@ -102,42 +107,41 @@ def parasite_candidates(
     return Candidates.of(table, features)
 
 
-def _blobs(channel: Channel, space: ScaleSpace, scale: ParasiteScale, *, in_stain: bool) -> Array:
+def _blob_table(channel: Channel, space: ScaleSpace, scale: ParasiteScale, *, in_stain: bool) -> Array:
     deviations = _STAIN_DEVIATIONS if in_stain else _DNA_DEVIATIONS
-    peaks = find_peaks(channel.backend, space, channel.noise(scale.step), deviations)
-    table = np.zeros(len(peaks), PARASITE)
-    table["centre"], table["in_stain"], table["response"] = channel.centres(peaks, scale.step), in_stain, peaks[:, 3]
+    blobs = channel.grid(scale.step).blobs_above_noise(space, channel.noise(scale.step), deviations)
+    table = np.zeros(len(blobs), PARASITE)
+    table["centre"], table["in_stain"], table["response"] = blobs.centres, in_stain, blobs.responses
     return table
 
 
 def _nearest_nucleus(centres: Array, nuclei: Array, scale: ParasiteScale, nucleus_scale: NucleusScale) -> Array:
-    """Rows of the ellipse level, gap, brightness and surroundings of the nearest nucleus. If none, brightness is 0."""
-    own, other = close_pairs(centres, nuclei["centre"], int(_NEAREST_HOST * nucleus_scale.longest_px * SUBPIXELS))
-    levels, distances = pair_levels(centres, own, nuclei, other)
+    """A `_NEAREST_NUCLEUS` row for each centre. Where no nucleus is near, its brightness is 0."""
+    rows, hosts = close_pairs(centres, nuclei["centre"], int(_NEAREST_HOST * nucleus_scale.longest_px * SUBPIXELS))
+    levels, distances = pair_levels(centres, rows, nuclei, hosts)
     levels = np.maximum(levels, 1e-3)
     gaps = distances * (1 - 1 / levels) * (scale.pixel_um / SUBPIXELS)
-    best = best_per_group(own, gaps)
-    hosts = np.repeat(np.array([[9], [40], [0], [0]], np.float32), len(centres), axis=1)
-    hosts[:, own[best]] = (
-        levels[best],
-        gaps[best],
-        nuclei["brightness"][other[best]],
-        nuclei["surroundings"][other[best]],
-    )
-    return hosts
+    best = best_per_group(rows, gaps)
+    rows, hosts = rows[best], hosts[best]
+    nearest = np.zeros(len(centres), _NEAREST_NUCLEUS)
+    nearest["level"], nearest["gap_um"] = _NO_NUCLEUS_LEVEL, _NO_NUCLEUS_GAP_UM
+    nearest["level"][rows], nearest["gap_um"][rows] = levels[best], gaps[best]
+    for name in ("brightness", "surroundings"):
+        nearest[name][rows] = nuclei[name][hosts]
+    return nearest
 
 
 def _describe(
     features: Features, name: str, channel: Channel, space: ScaleSpace, centres: Array, scale: ParasiteScale
 ) -> tuple[Array, Array]:
-    """Add how each candidate looks in one channel. Returns its contrast and the level of its surroundings."""
+    """Add each candidate's features in one channel. Returns its contrast and the level of its surroundings."""
     frames = circles(np.full(len(centres), 1 / scale.pixel_um))
     rings = _RINGS.statistics(_RINGS.sample(channel.backend, space.smoothed[0], scale.step, centres, frames))
     levels, responses = responses_at(channel.backend, space, onto_grid(centres, scale.step))
     middle, (fine, coarse) = levels[0].astype(np.float32), responses.astype(np.float32)
     noise = channel.deviation_at(centres, scale.step) * (scale.step * scale.pixel_um)
-    base = rings[:, 3:7, 1].mean(axis=1)
-    contrast = np.maximum(np.maximum(middle, rings[:, 1, 2]) - base, noise)
+    base = rings[:, _SURROUNDING_RINGS, Statistic.MIN].mean(axis=1)
+    contrast = np.maximum(np.maximum(middle, rings[:, _CORE_RING, Statistic.MAX]) - base, noise)
     features.add(f"{name}_centre", soft_ratio(middle - base, contrast))
     features.add(f"{name}_fine_response", soft_ratio(fine, contrast))
     features.add(f"{name}_coarse_response", soft_ratio(coarse, contrast))
@@ -154,26 +158,31 @@ def _describe_neighbours(features: Features, table: Array, channels: int, scale:
     reach = scale.subpixels(_NEIGHBOURHOOD)
     centres, in_stain, responses = (table[column].copy() for column in ("centre", "in_stain", "response"))
     names = product(("dna", "stain")[:channels], ("near_blob", "stronger_blob"), ("distance", "ratio"))
-    nearest = np.empty((len(table), channels, len(_LEAST_NEIGHBOUR_RATIOS), 2))
-    nearest[:] = 2, 0
-    _nearest_blobs(centres, in_stain, responses, *close_pairs(centres, centres, reach), reach, nearest)
-    features.add_block(map("_".join, names), np.minimum(nearest, 1))
+    shape = len(table), channels, len(_LEAST_NEIGHBOUR_RATIOS)
+    distances, ratios = np.full(shape, np.inf), np.zeros(shape)
+    _nearest_blobs(centres, in_stain, responses, *close_pairs(centres, centres, reach), reach, distances, ratios)
+    features.add_block(map("_".join, names), np.stack([np.minimum(distances, 1), ratios], axis=-1))
 
 
 @in_place
 def _nearest_blobs(
-    centres: Array, in_stain: Array, responses: Array, owns: Array, others: Array, reach: int, nearest: Array
+    centres: Array,
+    in_stain: Array,
+    responses: Array,
+    rows: Array,
+    others: Array,
+    reach: int,
+    distances: Array,
+    ratios: Array,
 ) -> None:
-    for pair in range(len(owns)):
-        own, other = owns[pair], others[pair]
-        distance = (
-            np.sqrt((centres[own, 0] - centres[other, 0]) ** 2 + (centres[own, 1] - centres[other, 1]) ** 2) / reach
-        )
-        ratio = responses[other] / (responses[other] + responses[own]) if in_stain[own] == in_stain[other] else 0.5
+    for pair in range(len(rows)):
+        row, other = rows[pair], others[pair]
+        down, across = centres[row, 0] - centres[other, 0], centres[row, 1] - centres[other, 1]
+        distance, channel = np.sqrt(down**2 + across**2) / reach, int(in_stain[other])
+        ratio = responses[other] / (responses[other] + responses[row]) if in_stain[row] == in_stain[other] else 0.5
         for kind, least in enumerate(_LEAST_NEIGHBOUR_RATIOS):
-            best = nearest[own, int(in_stain[other]), kind]
-            if own != other and ratio > least and distance < best[0]:
-                best[0], best[1] = distance, ratio
+            if row != other and ratio > least and distance < distances[row, channel, kind]:
+                distances[row, channel, kind], ratios[row, channel, kind] = distance, ratio
 
 
 def select_parasites(candidates: Array, scale: ParasiteScale) -> Array:

@@ -8,8 +8,8 @@ import numpy as np
 from paracount.assays.leishmania.cell_bodies import nest_mask, nucleus_labels
 from paracount.assays.leishmania.channels import Range
 from paracount.assays.leishmania.focus import edge_widths_px, focus_reach_px
-from paracount.assays.leishmania.nuclei import mean_radii
 from paracount.assays.leishmania.setup import Channels, Setup, Staining
+from paracount.imaging.ellipses import areas
 from paracount.imaging.tiles import rows_in_core
 from paracount.tiling import Tile, UnusableFieldError
 from paracount_kernels.backend import Array
@@ -72,12 +72,12 @@ def tally_quality(setup: Setup, channels: Channels, nuclei: Array, parasites: Ar
     explained = backend.upload(nucleus_labels(nuclei, coarse.shape, step, _NUCLEUS_MARGIN) > 0)
     explained |= nest_mask(backend, parasites, coarse.shape, step, 1)
     unexplained = backend.histogram((level * ~explained)[tile.local_core(step)], _HISTOGRAM_SHIFT)
-    own = nuclei[tile.owns(nuclei["centre"] + tile.origin)]
+    in_core = nuclei[tile.owns(nuclei["centre"] + tile.origin)]
     unstained = 0
     if channels.stain and channels.stain.only_noise:
         in_dna = replace(setup, staining=Staining()).find_parasites(replace(channels, stain=None), nuclei)
         unstained = len(rows_in_core(in_dna[in_dna["score"] > _CLEAR_SCORE], tile)) - len(rows_in_core(parasites, tile))
-    return QualityTally(unexplained, edge_widths_px(channels.dna, own, setup.parasite_scale), unstained)
+    return QualityTally(unexplained, edge_widths_px(channels.dna, in_core, setup.parasite_scale), unstained)
 
 
 def is_debris(nuclei: Array) -> Array:
@@ -98,19 +98,19 @@ def assess(
         )
     field_px, pixel_um = math.prod(field_shape), setup.calibration.pixel_um
     counted = ranges[0], ranges[setup.staining.parasites or 0]
-    saturated = 100 * max(own.at_high for own in counted) / field_px
+    saturated = 100 * max(limits.at_high for limits in counted) / field_px
     if not len(nuclei):
         return Quality(math.nan, saturated, math.nan, math.nan, pixel_um)
     unexplained = np.sum([tally.unexplained for tally in tallies], axis=0) * (2 * setup.nucleus_scale.blob_step) ** 2
     typical = float(np.median(nuclei["brightness"]))
     clump_bin, debris_bin = (1 + (int(level * typical) >> _HISTOGRAM_SHIFT) for level in (_CLUMP_LEVEL, _DEBRIS_LEVEL))
-    areas = np.pi * mean_radii(nuclei) ** 2
+    nucleus_areas = areas(nuclei["axes"])
     debris = is_debris(nuclei)
     clumped = float(unexplained[clump_bin:debris_bin].sum())
     return Quality(
         edge_width_um=float(np.median(np.concatenate([tally.edge_widths_px for tally in tallies]))) * pixel_um,
         percent_saturated=saturated,
-        percent_debris=100 * float(unexplained[debris_bin:].sum() + areas[debris].sum()) / field_px,
-        percent_clumped=100 * clumped / (clumped + float(areas[~debris].sum())),
+        percent_debris=100 * float(unexplained[debris_bin:].sum() + nucleus_areas[debris].sum()) / field_px,
+        percent_clumped=100 * clumped / (clumped + float(nucleus_areas[~debris].sum())),
         pixel_um=pixel_um,
     )

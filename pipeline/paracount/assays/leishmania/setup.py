@@ -6,9 +6,10 @@ from functools import cached_property, reduce
 from operator import or_
 
 from paracount.assays.leishmania.channels import Channel, Range
-from paracount.assays.leishmania.nuclei import NucleusScale, mean_radii, nucleus_candidates, select_nuclei
+from paracount.assays.leishmania.nuclei import NucleusScale, nucleus_candidates, select_nuclei
 from paracount.assays.leishmania.parameters import USUAL_PARASITE_UM, Parameters
 from paracount.assays.leishmania.parasites import ParasiteScale, parasite_candidates, select_parasites
+from paracount.imaging.ellipses import diameters
 from paracount.learning.candidates import Candidates
 from paracount.learning.model import Model
 from paracount.tiling import Pass
@@ -94,11 +95,11 @@ def find_nuclei(
     smallest_px: float = 0.0,
 ) -> Array:
     candidates = nucleus_candidates(dna, scale).scored(model.svms[NUCLEI_SVM], dna.backend, threshold).table
-    return select_nuclei(candidates.compress(2 * mean_radii(candidates) >= smallest_px), scale)
+    return select_nuclei(candidates.compress(diameters(candidates["axes"]) >= smallest_px), scale)
 
 
 def _field_ranges(reports: list[list[Range]], prior: None) -> list[Range]:
     return [reduce(or_, channel) for channel in zip(*reports, strict=True)]
 
 
-MEASURE_RANGES = Pass(lambda images, tile, prior: list(map(Range.of, images)), _field_ranges)
+MEASURE_RANGES = Pass(lambda images, tile, prior: list(map(Range.of, images)), _field_ranges, calibrates=True)

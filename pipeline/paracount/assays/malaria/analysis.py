@@ -1,27 +1,30 @@
-"""The passes over a smear that both methods share: survey it, find cells and parasites by tile, settle the field."""
+"""The passes that both methods share: measure the red cells, find cells and parasites, join the tiles."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from paracount.assays.malaria.calibration import LARGEST_CELL_PX, RedCellMeasures, measure_thumbnail, thumbnail_step
+from paracount.assays.malaria.candidates import CANDIDATE
 from paracount.assays.malaria.cells import CELL, CELL_REACH_UM, nearest_cells, select_cells
 from paracount.assays.malaria.densities import GREEN, shrunk_colours
 from paracount.assays.malaria.findings import CROP, GAMETOCYTE, PARASITE, Findings
 from paracount.assays.malaria.gallery import chosen, gallery_crops
 from paracount.assays.malaria.masks import HOLDING_LEVEL
-from paracount.assays.malaria.quality import Quality, Tally, judge_quality, tally_quality
+from paracount.assays.malaria.quality import Quality, QualityTally, judge_quality, tally_quality
 from paracount.assays.malaria.setup import Setup, scored_cells
 from paracount.assays.malaria.stains import Scale, Stains
+from paracount.imaging.tiles import rows_in_core
+from paracount.learning.candidates import Candidates
 from paracount.tiling import Pass, Tile
 from paracount_kernels.backend import Array
 from paracount_kernels.points import in_order
 from paracount_kernels.radial import circles
 
-# A camera's picture is surveyed by itself, since zoom and exposure change between pictures. A scan is not.
+# A camera's picture is calibrated by itself, since zoom and exposure change between pictures. A scan is not.
 LARGEST_PICTURE_PX = 70_000_000
 _MOST_ZOOM, _COARSEST_GRID_CELLS = 5, 16
 
@@ -32,16 +35,39 @@ class Method(Protocol):
 
     def alignment_px(self, scale: Scale) -> int: ...
 
-    def find(self, images: list[Array], stains: Stains, scored_cells: Array, cells: Array) -> Array:
-        """`PARASITE` rows in the window's frame, not yet given to cells."""
+    def detect(self, images: list[Array], stains: Stains, scored_cells: Array, cells: Array) -> Any:
+        """The parasite candidates, not yet scored."""
+
+    def score(self, candidates: Any, stains: Stains, cells: Array) -> tuple[Array, Candidates]:
+        """`PARASITE` rows, not yet given to cells, and the candidates to keep. Both are in the window's frame."""
 
 
 @dataclass(frozen=True)
-class _TileFindings:
+class _Thumbnail:
+    """The red, green and blue of one tile's core."""
+
+    tile: Tile
+    colours: list[Array]
+
+
+@dataclass(frozen=True)
+class Detected:
+    """`tile` is trimmed to what the field's scale needs. On bare glass, `candidates` is None."""
+
+    tile: Tile
+    images: list[Array]
+    stains: Stains
+    cells: Array
+    candidates: Any
+
+
+@dataclass(frozen=True)
+class TileFindings:
     cells: Array
     parasites: Array
     gallery: Array
-    tally: Tally
+    candidates: Candidates
+    quality: QualityTally
 
 
 @dataclass(frozen=True)
@@ -62,10 +88,13 @@ class SmearAnalysis:
     def passes(self) -> Sequence[Pass]:
         largest = Scale(self._largest_px)
         if not self._is_picture:
-            return (Pass(self._look, self._settle, self._halo_px(largest) + 2 * self._grid_px(largest)),)
-        # Each tile trims this to what the field's own scale needs.
+            return (Pass(self.detect, self.resolve, self._halo_px(largest) + 2 * self._grid_px(largest), self.score),)
+        # Each tile trims this to what the field's scale needs.
         halo_px = self._halo_px(largest) + math.ceil(2 * _COARSEST_GRID_CELLS * largest.diameter_px)
-        return Pass(self._thumbnail, self._survey), Pass(self._look, self._settle, halo_px)
+        return (
+            Pass(self._thumbnail, self._measure_red_cells, calibrates=True),
+            Pass(self.detect, self.resolve, halo_px, self.score),
+        )
 
     @property
     def _largest_px(self) -> float:
@@ -78,25 +107,25 @@ class SmearAnalysis:
     def _grid_px(self, scale: Scale) -> int:
         return math.lcm(scale.alignment_px, self.method.alignment_px(scale))
 
-    def _thumbnail(self, images: list[Array], tile: Tile, known: None) -> tuple[Tile, list[Array]]:
+    def _thumbnail(self, images: list[Array], tile: Tile, prior: None) -> _Thumbnail:
         backend = self.setup.backend
         colours = shrunk_colours(backend, images, self.setup.calibration.gain, self.alignment_px)
-        return tile, list(map(backend.download, colours))
+        return _Thumbnail(tile, list(map(backend.download, colours)))
 
-    def _survey(self, parts: list[tuple[Tile, list[Array]]], known: None) -> RedCellMeasures | None:
+    def _measure_red_cells(self, parts: list[_Thumbnail], prior: None) -> RedCellMeasures | None:
         backend, step = self.setup.backend, self.alignment_px
         colours = np.empty((3, *(-(-side // step) for side in self.shape)), np.uint16)
-        for tile, own in parts:
-            top, left = (part.start // step for part in tile.core)
-            colours[:, top : top + own[GREEN].shape[0], left : left + own[GREEN].shape[1]] = own
+        for part in parts:
+            (top, left), (height, width) = (side.start // step for side in part.tile.core), part.colours[GREEN].shape
+            colours[:, top : top + height, left : left + width] = part.colours
         found = measure_thumbnail(backend, list(map(backend.upload, colours)), step, self.setup.calibration.usual_px)
         return found if found and found.diameter_px <= self._largest_px else None
 
-    def _field_survey(self, own: RedCellMeasures | None) -> RedCellMeasures | None:
-        return own if self._is_picture else self.setup.calibration.red_cells
+    def _red_cells(self, measured: RedCellMeasures | None) -> RedCellMeasures | None:
+        return measured if self._is_picture else self.setup.calibration.red_cells
 
-    def _look(self, images: list[Array], tile: Tile, known: RedCellMeasures | None) -> _TileFindings | None:
-        if (red_cells := self._field_survey(known)) is None:
+    def detect(self, images: list[Array], tile: Tile, measured: RedCellMeasures | None) -> Detected | None:
+        if (red_cells := self._red_cells(measured)) is None:
             return None
         setup, scale = self.setup, Scale(red_cells.diameter_px)
         tile, part = _trimmed(tile, self._halo_px(scale), self._grid_px(scale))
@@ -105,31 +134,45 @@ class SmearAnalysis:
         images = [image[part] for image in images]
         stains = Stains.of(setup.backend, images, setup.calibration.gain, red_cells)
         if stains.is_bare:
-            cells, parasites = np.zeros(0, CELL), np.zeros(0, PARASITE)
-        else:
-            scored = scored_cells(stains, setup.model)
-            cells = select_cells(scored, scale, setup.parameters.red_cell_threshold)
-            parasites = self.method.find(images, stains, scored, cells)
-        cells, parasites = (table[tile.owns(table["centre"] + tile.origin)] for table in (cells, parasites))
-        tally = tally_quality(stains, cells, tile)
-        cells["centre"] += tile.origin
-        parasites["centre"] += tile.origin
-        gallery = gallery_crops(images, tile.origin, parasites, setup.calibration.gain, scale.diameter_px)
-        return _TileFindings(cells, parasites[parasites["score"] > 0], gallery, tally)
+            return Detected(tile, images, stains, np.zeros(0, CELL), None)
+        scored = scored_cells(stains, setup.model)
+        cells = select_cells(scored, scale, setup.parameters.red_cell_threshold)
+        return Detected(tile, images, stains, cells, self.method.detect(images, stains, scored, cells))
 
-    def _settle(self, reports: list[_TileFindings | None], known: RedCellMeasures | None) -> Findings:
-        tiles, red_cells = [report for report in reports if report], self._field_survey(known)
-        quality = Quality()
-        if red_cells:
-            cells, parasites, gallery = (
-                in_order(np.concatenate([getattr(tile, name) for tile in tiles]))
-                for name in ("cells", "parasites", "gallery")
-            )
-            quality = judge_quality(red_cells, [tile.tally for tile in tiles], cells, self.setup.parameters)
-        if not red_cells or quality.not_a_smear:
-            return Findings(np.zeros(0, CELL), np.zeros(0, PARASITE), np.zeros(0, CROP), quality)
+    def score(self, detected: Detected | None, tile: Tile, measured: RedCellMeasures | None) -> TileFindings | None:
+        if detected is None:
+            return None
+        tile, stains, cells = detected.tile, detected.stains, detected.cells
+        if detected.candidates is None:
+            parasites, candidates = np.zeros(0, PARASITE), Candidates.empty(CANDIDATE)
+        else:
+            parasites, candidates = self.method.score(detected.candidates, stains, cells)
+        parasites, gain = rows_in_core(parasites, tile), self.setup.calibration.gain
+        return TileFindings(
+            cells=rows_in_core(cells, tile),
+            parasites=parasites[parasites["score"] > 0],
+            gallery=gallery_crops(detected.images, tile.origin, parasites, gain, stains.scale.diameter_px),
+            candidates=candidates.in_core(tile),
+            quality=tally_quality(stains, cells[tile.owns(cells["centre"] + tile.origin)], tile),
+        )
+
+    def resolve(self, reports: list[TileFindings | None], measured: RedCellMeasures | None) -> Findings:
+        if (red_cells := self._red_cells(measured)) is None:
+            return _nothing_found(Quality())
+        tiles = [report for report in reports if report]
+        cells = in_order(np.concatenate([tile.cells for tile in tiles]))
+        quality = judge_quality(red_cells, [tile.quality for tile in tiles], cells, self.setup.parameters)
+        if quality.not_a_smear:
+            return _nothing_found(quality)
+        parasites = in_order(np.concatenate([tile.parasites for tile in tiles]))
         cells = _give_to_cells(parasites, cells, Scale(red_cells.diameter_px))
-        return Findings(cells, parasites, gallery[chosen(gallery["centre"], gallery["score"])], quality)
+        gallery = in_order(np.concatenate([tile.gallery for tile in tiles]))
+        gallery = gallery[chosen(gallery["centre"], gallery["score"])]
+        return Findings(cells, parasites, gallery, quality, Candidates.joined([tile.candidates for tile in tiles]))
+
+
+def _nothing_found(quality: Quality) -> Findings:
+    return Findings(np.zeros(0, CELL), np.zeros(0, PARASITE), np.zeros(0, CROP), quality, Candidates.empty(CANDIDATE))
 
 
 def _trimmed(tile: Tile, halo_px: int, grid_px: int) -> tuple[Tile, tuple[slice, slice]]:
@@ -153,9 +196,10 @@ def _give_to_cells(parasites: Array, cells: Array, scale: Scale) -> Array:
 
     An asexual parasite in no cell that was found shows that there is one, so it is added.
     """
-    hostless = nearest_cells(parasites["centre"], cells, scale)[1] >= HOLDING_LEVEL
-    unseen = np.zeros((hostless & (parasites["stage"] != GAMETOCYTE)).sum(), CELL)
-    unseen["centre"] = parasites["centre"][hostless & (parasites["stage"] != GAMETOCYTE)]
+    _, levels = nearest_cells(parasites["centre"], cells, scale)
+    hostless = (levels >= HOLDING_LEVEL) & (parasites["stage"] != GAMETOCYTE)
+    unseen = np.zeros(hostless.sum(), CELL)
+    unseen["centre"] = parasites["centre"][hostless]
     unseen["axes"] = circles(scale.diameter_px / 2)
     cells = in_order(np.concatenate([cells, unseen]))
     rows, levels = nearest_cells(parasites["centre"], cells, scale)

@@ -1,4 +1,4 @@
-"""The size and colour of a picture's red cells, from a thumbnail. They are the yardsticks for everything else."""
+"""The size and colour of a picture's red cells, from a thumbnail. Everything else is measured against them."""
 
 import math
 from collections.abc import Sequence
@@ -8,7 +8,8 @@ import numpy as np
 
 from paracount.assays.malaria.densities import GLASS, GREEN, UNIT, Densities, darkness, shrunk_colours
 from paracount.assays.malaria.published.levels import Levels
-from paracount.assays.malaria.rims import Rims, diameters
+from paracount.assays.malaria.rims import RIM_TRACER
+from paracount.imaging.ellipses import diameters
 from paracount_kernels.backend import Array, Backend, Image
 from paracount_kernels.discs import find_discs
 from paracount_kernels.filters import gaussian
@@ -20,7 +21,7 @@ _THUMBNAIL_PX = 800
 _RADII = (4.5, 5.35, 6.36, 7.57)
 SMALLEST_CELL_PX, LARGEST_CELL_PX = 16.0, 320.0
 _ROUND_ENOUGH, _MOST_MEASURED, _AMPLE_SUPPORT = 0.5, 120, 8
-_BODY = Rings((0.55, 0.7), 8)
+_INSIDE = Rings((0.55, 0.7), 8)
 _FAINTEST_CELL = 0.02 * UNIT
 
 
@@ -36,6 +37,15 @@ class RedCellMeasures:
     levels: Levels
 
 
+@dataclass(frozen=True)
+class _Discs:
+    """The discs of one diameter in a thumbnail. `shares` say how complete their rims are."""
+
+    diameter_px: float
+    centres: Array
+    shares: Array
+
+
 def thumbnail_step(shape: Sequence[int]) -> int:
     return math.ceil(math.sqrt(shape[0] * shape[1]) / _THUMBNAIL_PX)
 
@@ -47,16 +57,17 @@ def measure_thumbnail(
 
     The usual size on the slide stands unless this picture has good evidence for another.
     """
-    green = darkness(backend, colours[GREEN])
     white, contrast = _light_and_contrast(backend, colours)
-    scans = _scan(backend, green, step, contrast, usual_px)
-    if not scans:
+    by_size = _discs_by_size(backend, darkness(backend, colours[GREEN]), step, contrast, usual_px)
+    if not by_size:
         return None
-    scores = [_cover(shares, diameter) * _preference(diameter, usual_px) for diameter, _, shares in scans]
-    best = int(np.argmax(scores))
+    best = max(
+        by_size, key=lambda discs: _cover(discs.shares, discs.diameter_px) * _preference(discs.diameter_px, usual_px)
+    )
     # Area favours pairs of cells, so the next size down wins if it has more discs.
-    near = [scan for scan in scans if 0.8 < scan[0] / scans[best][0] <= 1]
-    diameter, centres, shares = max(near, key=lambda scan: _support(scan[2]))
+    near = [discs for discs in by_size if 0.8 < discs.diameter_px / best.diameter_px <= 1]
+    best = max(near, key=lambda discs: _support(discs.shares))
+    diameter, centres, shares = best.diameter_px, best.centres, best.shares
     centres = centres[np.argsort(-shares, kind="stable")[: min(max((shares > 0.7).sum(), 5), _MOST_MEASURED)]]
 
     coarser = max(1, int(diameter / step / 20))
@@ -64,14 +75,13 @@ def measure_thumbnail(
     densities = Densities.of(backend, shrunk, step * coarser, diameter, white)
     axes = circles(np.full(len(centres), diameter / 2))
     for _ in range(2):
-        rims = Rims.trace(backend, densities.colours[GREEN], densities.step, centres, axes)
-        centres, axes = rims.centres, rims.axes
-    bodies = (_BODY.sample(backend, image, densities.step, centres, axes) for image in densities.colours)
-    red, middle, blue = (float(np.median(body.mean(axis=(1, 2)))) - GLASS for body in bodies)
-    if middle < _FAINTEST_CELL:
+        centres, axes = RIM_TRACER.trace(backend, densities.colours[GREEN], densities.step, centres, axes).fit()
+    insides = (_INSIDE.sample(backend, image, densities.step, centres, axes) for image in densities.colours)
+    red, green, blue = (float(np.median(inside.mean(axis=(1, 2)))) - GLASS for inside in insides)
+    if green < _FAINTEST_CELL:
         return None
     measured = float(np.clip(np.median(diameters(axes)), SMALLEST_CELL_PX, LARGEST_CELL_PX))
-    colour = red / UNIT, middle / UNIT, blue / UNIT
+    colour = red / UNIT, green / UNIT, blue / UNIT
     return RedCellMeasures(round(measured, 1), round(_support(shares), 2), white, colour, Levels.of(backend, shrunk))
 
 
@@ -82,9 +92,9 @@ def measure_red_cells(
     return measure_thumbnail(backend, shrunk_colours(backend, images, gain, step), step, usual_px)
 
 
-def typical(surveys: Sequence[RedCellMeasures]) -> RedCellMeasures | None:
-    """The survey with the median size, where each counts by its support."""
-    ranked = sorted(surveys, key=lambda one: one.diameter_px)
+def typical(measures: Sequence[RedCellMeasures]) -> RedCellMeasures | None:
+    """The one with the median size, where each counts by its support."""
+    ranked = sorted(measures, key=lambda one: one.diameter_px)
     totals = np.cumsum([one.support for one in ranked])
     return ranked[int(np.searchsorted(totals, totals[-1] / 2))] if ranked else None
 
@@ -101,15 +111,13 @@ def _light_and_contrast(backend: Backend, colours: Sequence[Image]) -> tuple[int
     return white, float(np.median(ranges)) if len(ranges) else 3 * _FAINTEST_CELL
 
 
-def _scan(
-    backend: Backend, green: Image, step: int, contrast: float, usual_px: float | None
-) -> list[tuple[float, Array, Array]]:
-    """Per diameter at which there are discs, smallest first: it, their centres, and how complete their rims are."""
+def _discs_by_size(backend: Backend, green: Image, step: int, contrast: float, usual_px: float | None) -> list[_Discs]:
+    """For each diameter at which there are any, the smallest first."""
     levels = []
     while min(green.shape) >= 3 * _RADII[0] and 2 * _RADII[0] * step <= LARGEST_CELL_PX:
         levels.append((green, step))
         green, step = backend.shrink(green, 2), 2 * step
-    scans, smallest_px = [], SMALLEST_CELL_PX
+    by_size, smallest_px = [], SMALLEST_CELL_PX
     for green, step in reversed(levels):
         # Finer levels cost the most. They are skipped where they could only show cells too small to read,
         # or far smaller than the many that were found at the usual size.
@@ -118,10 +126,10 @@ def _scan(
         for radius in reversed(radii):
             discs, shares = find_discs(backend, smooth, [radius], contrast / 10, _ROUND_ENOUGH)
             if len(discs):
-                scans.append((2 * radius * step, block_centres(discs[:, :2], step), shares))
+                by_size.append(_Discs(2 * radius * step, block_centres(discs[:, :-1], step), shares))
             if usual_px and _preference(2 * radius * step, usual_px) > 1 and _support(shares) >= _AMPLE_SUPPORT:
                 smallest_px = max(0.66 * usual_px, SMALLEST_CELL_PX)
-    return scans[::-1]
+    return by_size[::-1]
 
 
 def _support(shares: Array) -> float:

@@ -1,4 +1,4 @@
-"""The default method: candidates, a sieve, an SVM each for rings and mature forms, then stage and species."""
+"""The default method: candidates, a prefilter, an SVM each for rings and mature forms, then stage and species."""
 
 from dataclasses import dataclass
 
@@ -19,13 +19,13 @@ from paracount.assays.malaria.masks import (
 )
 from paracount.assays.malaria.setup import MATURE_SVM, PREFILTER_SVM, RINGS_SVM, SPECIES_PREFIX, STAGE_PREFIX, Setup
 from paracount.assays.malaria.stains import Scale, Stains
-from paracount.learning.candidates import Candidates
+from paracount.learning.candidates import NEAR_THRESHOLD, Candidates
 from paracount.learning.features import Features
 from paracount.learning.model import Model
 from paracount_kernels.backend import Array
 from paracount_kernels.points import close_pairs, in_order, suppress
 
-_DOUBTFUL_CELL, _PREFILTER_THRESHOLD, _DOUBTFUL_PARASITE = -1.5, -0.5, -0.35
+_DOUBTFUL_CELL, _PREFILTER_THRESHOLD = -1.5, -0.5
 # Finds this near to each other are one parasite.
 _SPAN_UM = {RING: 2.3, TROPHOZOITE: 4.2, SCHIZONT: 5.8, GAMETOCYTE: 6.8}
 _SUPPRESSION_ROUNDS = 2
@@ -57,12 +57,15 @@ class DefaultMethod:
     def alignment_px(self, scale: Scale) -> int:
         return 1
 
-    def find(self, images: list[Array], stains: Stains, scored_cells: Array, cells: Array) -> Array:
-        candidates = parasite_candidates(stains, scored_cells, cells, self.setup.model)
-        parasites, masks = self.with_masks(stains, self.scored(candidates))
+    def detect(self, images: list[Array], stains: Stains, scored_cells: Array, cells: Array) -> Candidates:
+        return parasite_candidates(stains, scored_cells, cells, self.setup.model)
+
+    def score(self, candidates: Candidates, stains: Stains, cells: Array) -> tuple[Array, Candidates]:
+        likely = self.scored(candidates).accepted_or_near()
+        parasites, masks = self.with_masks(stains, likely)
         self._call_species(parasites, shape_features(stains, parasites, masks, cells))
         _outline(parasites, masks, stains.scale)
-        return parasites
+        return parasites, likely
 
     def with_masks(self, stains: Stains, scored: Candidates) -> tuple[Array, Array]:
         parasites = self.select(scored, stains.scale)
@@ -79,15 +82,15 @@ class DefaultMethod:
 
     def select(self, scored: Candidates, scale: Scale) -> Array:
         """Parasites and doubtful ones, with their stages, in order of position."""
-        backend, likely = self.setup.backend, scored.accepted_or_near(-_DOUBTFUL_PARASITE)
+        backend, likely = self.setup.backend, scored.accepted_or_near()
         found, matrix = np.zeros(len(likely), PARASITE), likely.matrix
         found["centre"], found["score"] = likely.table["centre"], likely.table["score"]
         stages = self.setup.svms(STAGE_PREFIX)
-        # Every find on a parasite has a view of its stage, and the surer ones count for more.
-        own, other = close_pairs(found["centre"], found["centre"], scale.subpixels(_SPAN_UM[RING]))
-        weights = (found["score"] - _DOUBTFUL_PARASITE)[other]
-        views = (svm.score_matrix(backend, matrix).clip(-1.5, 1.5) for svm in stages.values())
-        best = np.argmax([np.bincount(own, weights * view[other], len(found)) for view in views], axis=0)
+        # Every find on a parasite has a vote on its stage, and the surer ones count for more.
+        rows, voters = close_pairs(found["centre"], found["centre"], scale.subpixels(_SPAN_UM[RING]))
+        weights = (found["score"] + NEAR_THRESHOLD)[voters]
+        votes = (svm.score_matrix(backend, matrix).clip(-1.5, 1.5) for svm in stages.values())
+        best = np.argmax([np.bincount(rows, weights * vote[voters], len(found)) for vote in votes], axis=0)
         found["stage"] = np.array(list(stages))[best]
 
         spans = np.array([scale.subpixels(_SPAN_UM[stage]) for stage in stages])[best]

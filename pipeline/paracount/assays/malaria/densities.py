@@ -80,7 +80,7 @@ class Densities:
         blocked = backend.extreme(opening(backend, least, _SMALLEST_BLOCKAGE), 1, largest=True) > white + _BLOCKED
         densities = []
         for image, blocks in zip(dark, coarse, strict=True):
-            # An opening that does not look at blocked parts, so that cells at their edge are not taken for shading.
+            # An opening that skips blocked parts, so that cells at their edge are not taken for shading.
             lightest = backend.extreme(blocks, _GLASS_SEARCH, largest=False)
             glass = backend.extreme(xp.where(blocked, np.uint16(0), lightest), _GLASS_SEARCH, largest=True)
             glass = backend.enlarge(backend.box(glass, _GLASS_SMOOTHING), block, shape)

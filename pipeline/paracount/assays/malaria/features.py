@@ -1,28 +1,32 @@
-"""The features of parasite candidates: a few for the sieve that all pass through, and many for those that it keeps."""
+"""The features of parasite candidates: a few for the prefilter, which sees them all, and many for those it keeps."""
 
 import numpy as np
 
 from paracount.assays.malaria.cells import nearest_cells
 from paracount.assays.malaria.densities import BLUE, GLASS, GREEN, RED, UNIT
-from paracount.assays.malaria.rims import diameters
 from paracount.assays.malaria.stains import NEUTRAL, Layers, Stains
+from paracount.imaging.ellipses import diameters
 from paracount.learning.features import Features, soft_ratio
 from paracount_kernels.backend import Array, Image
 from paracount_kernels.grids import SUBPIXELS
-from paracount_kernels.radial import Rings, circles, sample_pattern
+from paracount_kernels.radial import RING_STATISTICS, Rings, Statistic, circles, sample_pattern
 from paracount_kernels.scale_space import CROSS
 
 # Radii are in micrometres.
 _PREFILTER = Rings((0.15, 0.8, 1.6, 2.7), 8)
 _NEAR = Rings((0.12, 0.38, 0.65, 0.95, 1.3, 1.7, 2.2), 16)
+# Rings of `_NEAR`.
+_CENTRE, _SPOT, _SURROUNDINGS, _OFF_CENTRE, _CYTOPLASM = 0, slice(4), slice(4, 7), slice(2, 7), slice(2, 6)
 _FAR = Rings((2.8, 3.6, 4.5, 5.7, 7.2), 24)
 _GRAIN = Rings((0.5, 1.5, 2.5, 3.5, 4.7, 6.2), 12)
 _EDGES = Rings((3.3, 4.6), 64)
-# Along a candidate's own axis, and to both sides of it.
+# Along a candidate's axis, and to both sides of it.
 _ALONG, _ACROSS = (-1.2, -0.75, -0.35, 0, 0.35, 0.7, 1.05, 1.45, 1.85, 2.3), (0, 0.4, 0.8, 1.25)
 _PROFILE = np.rint([(SUBPIXELS * u, SUBPIXELS * v * side) for side in (1, -1) for u in _ALONG for v in _ACROSS]).astype(
     np.int32
 )
+_GREY_LEVELS = slice(Statistic.MEAN, Statistic.MAX + 1)
+_EDGE_STEPS, _EDGE_RANKS = len(_EDGES.radii) * (_EDGES.spokes - 1), (62, 100, 118, 124)
 FEATURE_REACH_UM = _FAR.radii[-1]
 
 
@@ -31,10 +35,10 @@ def _sample(stains: Stains, rings: Rings, image: Image, step: int, centres: Arra
 
 
 def _sample_layers(stains: Stains, rings: Rings, layers: Layers, centres: Array) -> list[Array]:
-    return [_sample(stains, rings, image, layers.step, centres) for image in (layers.green, layers.red, layers.blue)]
+    return [_sample(stains, rings, image, layers.step, centres) for image in (layers.red, layers.green, layers.blue)]
 
 
-def _begin(stains: Stains, candidates: Array) -> Features:
+def _common_features(stains: Stains, candidates: Array) -> Features:
     features, count, colour = Features(), len(candidates), stains.red_cells.colour
     features.add("size", soft_ratio(candidates["size_um"], 1))
     features.add("response", soft_ratio(candidates["response"], 0.2))
@@ -44,52 +48,61 @@ def _begin(stains: Stains, candidates: Array) -> Features:
 
 
 def prefilter_features(stains: Stains, candidates: Array) -> Features:
-    features, centres, ones = _begin(stains, candidates), candidates["centre"], np.ones(len(candidates), np.float32)
-    green, red, blue = map(_PREFILTER.statistics, _sample_layers(stains, _PREFILTER, stains.fine, centres))
+    features, centres, ones = (
+        _common_features(stains, candidates),
+        candidates["centre"],
+        np.ones(len(candidates), np.float32),
+    )
+    red, green, blue = map(_PREFILTER.statistics, _sample_layers(stains, _PREFILTER, stains.fine, centres))
     features.add_rings("green", green, GLASS * ones, (stains.cell_density + 0.1 * UNIT) * ones)
     features.add_rings("red", red, NEUTRAL * ones, 0.1 * UNIT * ones)
     features.add_rings("blue", blue, NEUTRAL * ones, 0.1 * UNIT * ones)
-    grain = _PREFILTER.statistics(_sample(stains, _PREFILTER, stains.grain, stains.coarse.step, centres))[:, :, 0]
+    grain = _PREFILTER.statistics(_sample(stains, _PREFILTER, stains.grain, stains.coarse.step, centres))[
+        ..., Statistic.MEAN
+    ]
     features.add_block((f"grain_ring{ring}" for ring in range(grain.shape[1])), soft_ratio(grain, 0.03 * UNIT))
     return features
 
 
 def parasite_features(stains: Stains, candidates: Array, cells: Array) -> Features:
-    features, ones = _begin(stains, candidates), np.ones(len(candidates), np.float32)
+    features, ones = _common_features(stains, candidates), np.ones(len(candidates), np.float32)
     centres = _centred(stains, candidates)
     near = _sample_layers(stains, _NEAR, stains.fine, centres)
-    green, red, blue = map(_NEAR.statistics, near)
+    red, green, blue = map(_NEAR.statistics, near)
 
-    # Close by, everything counts against the spot's own contrast, so that weak and strong staining look alike.
-    around = [np.sort(layer[:, 4:].reshape(len(centres), 48), axis=1)[:, 26].astype(np.float32) for layer in near]
-    rise = [rings[:, 0, 0] - base for rings, base in zip((green, red, blue), around, strict=True)]
-    contrast = np.maximum(green[:, :4, 2].max(axis=1) - around[0], 0) + np.abs(rise[1]) + np.abs(rise[2]) + 0.04 * UNIT
+    # Close by, everything counts against the spot's contrast, so that weak and strong staining look alike.
+    around = list(map(_surrounding_level, near))
+    rise = [rings[:, _CENTRE, Statistic.MEAN] - base for rings, base in zip((red, green, blue), around, strict=True)]
+    densest = green[:, _SPOT, Statistic.MAX].max(axis=1)
+    contrast = np.maximum(densest - around[GREEN], 0) + np.abs(rise[RED]) + np.abs(rise[BLUE]) + 0.04 * UNIT
     features.add("contrast", soft_ratio(contrast, 0.3 * UNIT))
     features.add("contrast_to_cells", soft_ratio(contrast, stains.cell_density))
-    features.add_rings("near_green", green, around[0], contrast)
-    features.add_rings("near_red", red, around[1], 0.4 * contrast)
-    features.add_rings("near_blue", blue, around[2], 0.4 * contrast)
-    features.add("around_green", soft_ratio(around[0] - GLASS, stains.cell_density))
-    for name, base, change, share in (("red", around[1], rise[1], RED), ("blue", around[2], rise[2], BLUE)):
-        features.add(f"around_{name}", soft_ratio(base - NEUTRAL, 0.1 * UNIT))
-        # The spot's own hue, which is neutral for dust whatever the cells' colour.
-        own = change + rise[0] * np.float32(stains.red_cells.colour[share] / stains.red_cells.colour[GREEN] - 1)
-        features.add(f"hue_{name}", soft_ratio(own, 0.6 * contrast))
+    features.add_rings("near_green", green, around[GREEN], contrast)
+    features.add_rings("near_red", red, around[RED], 0.4 * contrast)
+    features.add_rings("near_blue", blue, around[BLUE], 0.4 * contrast)
+    features.add("around_green", soft_ratio(around[GREEN] - GLASS, stains.cell_density))
+    for name, colour in (("red", RED), ("blue", BLUE)):
+        features.add(f"around_{name}", soft_ratio(around[colour] - NEUTRAL, 0.1 * UNIT))
+        # The hue of the spot itself, which is neutral for dust whatever the cells' colour.
+        hue = rise[colour] + rise[GREEN] * np.float32(
+            stains.red_cells.colour[colour] / stains.red_cells.colour[GREEN] - 1
+        )
+        features.add(f"hue_{name}", soft_ratio(hue, 0.6 * contrast))
     _add_agreement(features, near, contrast)
 
-    green, red, blue = map(_FAR.statistics, _sample_layers(stains, _FAR, stains.coarse, centres))
+    red, green, blue = map(_FAR.statistics, _sample_layers(stains, _FAR, stains.coarse, centres))
     features.add_rings("far_green", green, GLASS * ones, (stains.cell_density + 0.05 * UNIT) * ones)
     features.add_rings("far_red", red, NEUTRAL * ones, 0.12 * UNIT * ones)
     features.add_rings("far_blue", blue, NEUTRAL * ones, 0.12 * UNIT * ones)
-    grain = _GRAIN.statistics(_sample(stains, _GRAIN, stains.grain, stains.coarse.step, centres))[:, :, :3]
-    names = (f"grain_ring{ring}_{kind}" for ring in range(grain.shape[1]) for kind in ("mean", "min", "max"))
+    grain = _GRAIN.statistics(_sample(stains, _GRAIN, stains.grain, stains.coarse.step, centres))[..., _GREY_LEVELS]
+    names = (f"grain_ring{ring}_{kind}" for ring in range(grain.shape[1]) for kind in RING_STATISTICS[_GREY_LEVELS])
     features.add_block(names, soft_ratio(grain, 0.015 * UNIT + 0.03 * stains.cell_density))
 
     _add_profile(features, stains, centres, near, around, contrast)
     # The steepest edges around show how sharp the picture is, and so whether a soft spot is really small.
     rim = _sample(stains, _EDGES, stains.fine.green, stains.fine.step, centres).astype(np.int32)
-    steps = np.abs(np.diff(rim, axis=2)).reshape(len(centres), 126)
-    features.add_ranks("edge", soft_ratio(steps, 0.3 * stains.cell_density), (62, 100, 118, 124))
+    steps = np.abs(np.diff(rim, axis=2)).reshape(len(centres), _EDGE_STEPS)
+    features.add_ranks("edge", soft_ratio(steps, 0.3 * stains.cell_density), _EDGE_RANKS)
 
     rows, levels = nearest_cells(centres, cells, stains.scale)
     features.add("depth_in_cell", levels)
@@ -99,8 +112,15 @@ def parasite_features(stains: Stains, candidates: Array, cells: Array) -> Featur
     return features
 
 
+def _surrounding_level(samples: Array) -> Array:
+    """A little above the median of the outer rings of `_NEAR`."""
+    outer = samples[:, _SURROUNDINGS]
+    count = outer.shape[1] * outer.shape[2]
+    return np.asarray(np.sort(outer.reshape(len(outer), count), axis=1)[:, count // 2 + 2], np.float32)
+
+
 def _centred(stains: Stains, candidates: Array) -> Array:
-    """Between the pixels: a dot is so small that half a pixel changes how it looks."""
+    """Between the pixels: a dot is so small that half a pixel changes its features."""
     centres, step = candidates["centre"], stains.fine.step
     cross = sample_pattern(stains.backend, stains.darker, step, centres, circles(np.full(len(centres), step)), CROSS)
     middle, before, after = np.split(cross.astype(np.int64), (1, 3), axis=1)
@@ -112,16 +132,18 @@ def _add_profile(
     features: Features, stains: Stains, centres: Array, near: list[Array], around: list[Array], contrast: Array
 ) -> None:
     """The picture itself, turned so that the rest of the parasite, if there is any, lies ahead."""
-    green, red, blue = (
-        layer[:, 2:6] - base[:, None, None].astype(np.int64) for layer, base in zip(near, around, strict=True)
+    red, green, blue = (
+        layer[:, _CYTOPLASM] - base[:, None, None].astype(np.int64) for layer, base in zip(near, around, strict=True)
     )
     stain = (np.abs(red) + np.abs(blue) + np.abs(green) // 4).sum(axis=1)
     smoothed = np.sum([np.roll(stain, turn, axis=1) * (4 - abs(turn)) for turn in range(-3, 4)], axis=0)
-    ahead = _NEAR.directions[smoothed.argmax(axis=1)]
-    axes = np.column_stack([ahead[:, 0], -ahead[:, 1], ahead[:, 1], ahead[:, 0]]) * stains.scale.px_per_um
+    down, across = _NEAR.directions[smoothed.argmax(axis=1)].T
+    axes = np.column_stack([down, -across, across, down]) * stains.scale.px_per_um
     fine = stains.fine
-    for name, image, base, unit in zip(
-        ("green", "red", "blue"), (fine.green, fine.red, fine.blue), around, (1, 0.4, 0.4), strict=True
+    for name, image, base, unit in (
+        ("green", fine.green, around[GREEN], 1),
+        ("red", fine.red, around[RED], 0.4),
+        ("blue", fine.blue, around[BLUE], 0.4),
     ):
         sides = sample_pattern(stains.backend, image, fine.step, centres, axes, _PROFILE) - base[:, None]
         left, right = np.split(soft_ratio(sides, unit * contrast[:, None]), 2, axis=1)
@@ -130,7 +152,7 @@ def _add_profile(
 
 def _add_agreement(features: Features, near: list[Array], contrast: Array) -> None:
     """How colours vary together round each ring: a cell's edge changes only green, and cytoplasm all three."""
-    green, red, blue = (layer[:, 2:].astype(np.int64) for layer in near)
+    red, green, blue = (layer[:, _OFF_CENTRE].astype(np.int64) for layer in near)
     spokes = green.shape[2]
     for name, first, second in (("green_red", green, red), ("green_blue", green, blue), ("red_blue", red, blue)):
         covariance = (spokes * (first * second).sum(axis=2) - first.sum(axis=2) * second.sum(axis=2)) / spokes**2

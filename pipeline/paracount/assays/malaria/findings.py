@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from paracount.assays.malaria.quality import Quality
+from paracount.learning.candidates import Candidates
 from paracount.tiling import Window
 from paracount_kernels.backend import Array
 from paracount_kernels.grids import SUBPIXELS
@@ -33,12 +34,17 @@ CROP = np.dtype([("centre", np.int64, 2), ("score", np.float64), ("stage", "U11"
 
 @dataclass(frozen=True)
 class Findings:
-    """Rows are in order of position. Red cells are numbered by row from 1."""
+    """Rows are in order of position. Red cells are numbered by row from 1.
+
+    `candidates` are the default method's parasite candidates that were accepted or nearly so, before any were merged.
+    Their features stay float32, because each of the six SVMs that take them rounds them differently.
+    """
 
     cells: Array
     parasites: Array
     gallery: Array
     quality: Quality
+    candidates: Candidates
 
     def loads(self, *, asexual: bool = False) -> Array:
         """Parasites per red cell."""

@@ -17,8 +17,9 @@ def chosen(
     centres: Array, scores: Array, most_counted: int = _MOST_COUNTED, most_doubtful: int = _MOST_DOUBTFUL
 ) -> Array:
     """Rows to show. The counted are a fair sample, by a hash of their position; the doubtful are the nearest misses."""
-    hashes = (centres[:, 0] * 1_000_003 + centres[:, 1] * 999_331) % 1_048_573
-    order = np.lexsort((centres[:, 1], centres[:, 0], np.where(scores > 0, hashes, -scores)))
+    y, x = centres.T
+    hashes = (y * 1_000_003 + x * 999_331) % 1_048_573
+    order = np.lexsort((x, y, np.where(scores > 0, hashes, -scores)))
     counted = scores[order] > 0
     return np.sort(np.concatenate([order[counted][:most_counted], order[~counted][:most_doubtful]]))
 

@@ -9,12 +9,11 @@ import numpy as np
 from paracount.assays.malaria.cells import nearest_cells
 from paracount.assays.malaria.densities import GLASS, UNIT
 from paracount.assays.malaria.findings import RING, STAGES, TROPHOZOITE
-from paracount.assays.malaria.rims import diameters
 from paracount.assays.malaria.stains import Scale, Stains
+from paracount.imaging.ellipses import diameters, roundness
 from paracount.learning.features import Features, soft_ratio
 from paracount_kernels.backend import Array
 from paracount_kernels.grids import SUBPIXELS
-from paracount_kernels.outlines import semi_axes
 from paracount_kernels.points import close_pairs, suppress
 from paracount_kernels.radial import circles, sample_pattern
 
@@ -35,12 +34,12 @@ HOLDING_LEVEL = 1.35
 def parasite_masks(stains: Stains, parasites: Array) -> Array:
     """By parasite, the masks of its `CYTOPLASM` and its `CHROMATIN`, on a square grid about its point."""
     axes = circles(np.full(len(parasites), stains.scale.px_per_um))
-    green, foreign = (
+    green, difference = (
         sample_pattern(stains.backend, image, stains.fine.step, parasites["centre"], axes, _PATTERN).astype(np.int32)
         for image in (stains.fine.green, stains.colour_difference)
     )
     darker = np.maximum(green - (GLASS + round(stains.cell_density)), 0)
-    cytoplasm, depth = _cytoplasm(foreign + darker // 3, parasites["stage"]), foreign // 2 + darker
+    cytoplasm, depth = _cytoplasm(difference + darker // 3, parasites["stage"]), difference // 2 + darker
     insides = (np.sort(levels[mask]) for levels, mask in zip(depth, cytoplasm, strict=True))
     deep = np.array([inside[-1] + inside[len(inside) // 2] for inside in insides], np.int32)
     return np.stack([cytoplasm, cytoplasm & (2 * depth >= deep[:, None])], axis=1).reshape(-1, 2, _SIDE, _SIDE)
@@ -77,20 +76,21 @@ def _squares(column: Array) -> Array:
 
 
 def counted_once(parasites: Array, masks: Array, scale: Scale) -> Array:
-    """Which to keep. A wide ring is found at its chromatin and again at its cytoplasm, but has one body."""
+    """Which to keep. A wide ring is found at its chromatin and again at its cytoplasm, but has one mask."""
     first, second = close_pairs(parasites["centre"], parasites["centre"], scale.subpixels(_FARTHEST_UM[RING]))
     offsets = (parasites["centre"][second] - parasites["centre"][first]) / scale.subpixels(_SPACING_UM)
-    places = np.rint(offsets).astype(int) + _HALF
-    same = masks[first, CYTOPLASM, places[:, 0], places[:, 1]]
+    rows, columns = np.rint(offsets).astype(int).T + _HALF
+    same = masks[first, CYTOPLASM, rows, columns]
     return suppress(parasites["score"], first[same], second[same], 1)
 
 
 def outlines_of(masks: Array, px_per_um: float) -> list[list[Array]]:
     outlines: list[list[Array]] = [[] for _ in masks]
     for contour in cv2.findContours(_column(masks), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
-        row = contour[0, 0, 1] // _PITCH
-        points = contour[:, 0, ::-1] - (row * _PITCH + _HALF, _HALF)
-        outlines[row].append((points * (_SPACING_UM * px_per_um)).astype(np.float32))
+        points = contour[:, 0, ::-1]  # OpenCV gives (x, y).
+        row = points[0, 0] // _PITCH
+        offsets = points - (row * _PITCH + _HALF, _HALF)
+        outlines[row].append((offsets * (_SPACING_UM * px_per_um)).astype(np.float32))
     return outlines
 
 
@@ -101,11 +101,11 @@ def shape_features(stains: Stains, parasites: Array, masks: Array, cells: Array)
     names = "size", "length", "width", "slimness", "hollowness", "chromatin_size", "chromatin_dots"
     features.add_block(names, _measures(masks))
     rows, levels = nearest_cells(parasites["centre"], cells, stains.scale)
-    rows, (long, short) = np.where(levels < HOLDING_LEVEL, rows, -1), semi_axes(cells["axes"])
+    rows = np.where(levels < HOLDING_LEVEL, rows, -1)
     features.add("has_host", rows >= 0)
     features.add("depth_in_host", np.minimum(levels, HOLDING_LEVEL))
     features.add("host_size", np.append(diameters(cells["axes"]) / stains.scale.diameter_px, 1.1)[rows])
-    features.add("host_roundness", np.append(short / long, 0.85)[rows])
+    features.add("host_roundness", np.append(roundness(cells["axes"]), 0.85)[rows])
     features.add("shares_host", (np.bincount(rows + 1, parasites["score"] > 0)[rows + 1] > 1) & (rows >= 0))
     return features
 

@@ -8,8 +8,8 @@ import numpy as np
 from paracount.assays.malaria.calibration import SMALLEST_CELL_PX, RedCellMeasures
 from paracount.assays.malaria.densities import GLASS, UNIT
 from paracount.assays.malaria.parameters import Parameters
-from paracount.assays.malaria.rims import diameters
 from paracount.assays.malaria.stains import Stains
+from paracount.imaging.ellipses import areas
 from paracount.tiling import Tile
 from paracount_kernels.backend import Array
 from paracount_kernels.grids import SUBPIXELS
@@ -18,7 +18,8 @@ from paracount_kernels.radial import Rings, rim_frames, sample_pattern
 FLAGS = ("blurred", "too_thick", "not_a_smear")
 _DIRECTIONS = Rings((1.0,), 8).directions
 _SPACING_UM = 0.3
-_ACROSS_RIM = np.array([(SUBPIXELS * step, 0) for step in range(-6, 7)], np.int32)
+_HALF_LINE = 6
+_ACROSS_RIM = np.array([(SUBPIXELS * step, 0) for step in range(-_HALF_LINE, _HALF_LINE + 1)], np.int32)
 _FEWEST_CELLS, _LEAST_COLOUR = 3, 0.06
 # Limits of `share_in_cells`: next to no cells, clumps that cannot be split, and cells in several layers.
 _NO_CELLS, _CLUMPED, _LAYERED = 0.12, 0.5, 1.7
@@ -27,7 +28,7 @@ _MOSTLY_CELLS = 0.7
 
 
 @dataclass(frozen=True)
-class Tally:
+class QualityTally:
     """Of one tile's core. Areas are in px."""
 
     lit: int
@@ -48,12 +49,13 @@ class Quality:
     not_a_smear: bool = True
 
 
-def tally_quality(stains: Stains, own_cells: Array, tile: Tile) -> Tally:
+def tally_quality(stains: Stains, cells: Array, tile: Tile) -> QualityTally:
+    """`cells` are those in the core, in the window's frame."""
     coarse, densities = stains.coarse, stains.densities
     dense = coarse.green[tile.local_core(coarse.step)] > GLASS + round(0.5 * stains.cell_density)
     lit = densities.lit[tile.local_core(densities.lit_step)]
-    areas = int(lit.sum()) * densities.lit_step**2, int(dense.sum()) * coarse.step**2
-    return Tally(*areas, _edge_widths_um(stains, own_cells))
+    areas_px = int(lit.sum()) * densities.lit_step**2, int(dense.sum()) * coarse.step**2
+    return QualityTally(*areas_px, _edge_widths_um(stains, cells))
 
 
 def _edge_widths_um(stains: Stains, cells: Array) -> Array:
@@ -61,26 +63,29 @@ def _edge_widths_um(stains: Stains, cells: Array) -> Array:
     fine = stains.fine
     rims, frames = rim_frames(cells, _DIRECTIONS, _SPACING_UM * stains.scale.px_per_um)
     lines = sample_pattern(stains.backend, fine.green, fine.step, rims, frames, _ACROSS_RIM).astype(np.int64)
-    falls = (lines[:, :6].max(axis=1) - lines[:, 7:].min(axis=1)).reshape(-1, len(_DIRECTIONS))
+    inside, outside = lines[:, :_HALF_LINE], lines[:, _HALF_LINE + 1 :]
+    falls = (inside.max(axis=1) - outside.min(axis=1)).reshape(-1, len(_DIRECTIONS))
     steepest = (lines[:, :-2] - lines[:, 2:]).max(axis=1).reshape(-1, len(_DIRECTIONS))
     return np.asarray(2 * _SPACING_UM * falls.sum(axis=1) / np.maximum(steepest.sum(axis=1), UNIT // 100))
 
 
-def judge_quality(red_cells: RedCellMeasures, tallies: list[Tally], cells: Array, parameters: Parameters) -> Quality:
+def judge_quality(
+    red_cells: RedCellMeasures, tallies: list[QualityTally], cells: Array, parameters: Parameters
+) -> Quality:
     lit, covered = (max(sum(getattr(tally, name) for tally in tallies), 1) for name in ("lit", "covered"))
     if len(cells) < _FEWEST_CELLS:
         return Quality()
     edge_um = round(float(np.median(np.concatenate([tally.edge_widths_um for tally in tallies]))), 2)
-    cover, in_cells = min(covered / lit, 1), math.fsum(np.pi / 4 * diameters(cells["axes"]) ** 2) / covered
+    cover, in_cells = min(covered / lit, 1), math.fsum(areas(cells["axes"])) / covered
     colourless = max(red_cells.colour) - min(red_cells.colour) < _LEAST_COLOUR * max(red_cells.colour)
     grains = red_cells.diameter_px <= SMALLEST_CELL_PX  # Noise has discs too, at the smallest size that is sought.
-    foreign = colourless or grains or in_cells < _NO_CELLS or (in_cells < _MOSTLY_CELLS and red_cells.support < 1)
+    not_a_smear = colourless or grains or in_cells < _NO_CELLS or (in_cells < _MOSTLY_CELLS and red_cells.support < 1)
     return Quality(
         red_cells.diameter_px,
         edge_um,
         round(cover, 3),
         round(in_cells, 3),
         blurred=edge_um > parameters.widest_edge_um,
-        too_thick=not foreign and (cover > parameters.most_cover or not _CLUMPED <= in_cells <= _LAYERED),
-        not_a_smear=foreign,
+        too_thick=not not_a_smear and (cover > parameters.most_cover or not _CLUMPED <= in_cells <= _LAYERED),
+        not_a_smear=not_a_smear,
     )

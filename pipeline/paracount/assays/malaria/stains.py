@@ -1,4 +1,4 @@
-"""A window of a smear in terms of its own red cells: lengths by their size, and colours by how they differ."""
+"""A window of a smear in terms of its red cells: lengths by their size, and colours by how they differ."""
 
 import math
 from collections.abc import Sequence
@@ -19,9 +19,10 @@ from paracount.assays.malaria.densities import (
     glass_step,
     shrunk_colours,
 )
+from paracount.imaging.blobs import ShrunkGrid
 from paracount_kernels.backend import Array, Backend, Image
 from paracount_kernels.filters import gaussian, opening
-from paracount_kernels.grids import SUBPIXELS, block_centres
+from paracount_kernels.grids import SUBPIXELS
 
 # Every length in micrometres is really a share of the field's red cells, taken to be this wide.
 RED_CELL_UM = 7.5
@@ -147,6 +148,5 @@ class Stains:
     def coarsened(self, image: Image) -> Image:
         return self.backend.shrink(image, self.scale.coarse_step // self.scale.step)
 
-    def positions(self, indices: Array, step: int) -> Array:
-        """In 1/256 px, of pixels of a grid whose last blocks may overhang the window."""
-        return np.asarray(np.minimum(block_centres(indices, step), (np.array(self.shape) - 1) * SUBPIXELS))
+    def grid(self, step: int) -> ShrunkGrid:
+        return ShrunkGrid(self.backend, self.shape, step)

@@ -12,8 +12,8 @@ from paracount.assays.malaria.findings import CROP, PARASITE, Findings
 from paracount.assays.malaria.gallery_table import cap_gallery
 from paracount.assays.malaria.plan import PlannedSmear
 from paracount.assays.malaria.quality import FLAGS, Quality
-from paracount.assays.malaria.rims import diameters
 from paracount.assays.malaria.stains import RED_CELL_UM
+from paracount.imaging.ellipses import diameters
 from paracount.readouts.slides.parasitaemia import COUNTS
 from paracount.run.graph import Failure
 from paracount.run.object_tables import object_table

@@ -34,16 +34,16 @@ def members(regions: list[Region], centres: Array) -> list[Array]:
     if not regions:
         return []
     tops, lefts, steps, heights, widths = np.array([(*one.corner, one.step, *one.mask.shape) for one in regions]).T
-    own, other = close_pairs(_centres(regions), centres, int(((heights + widths) * steps).max()) * SUBPIXELS)
+    holder, points = close_pairs(_centres(regions), centres, int(((heights + widths) * steps).max()) * SUBPIXELS)
     y, x = containing_pixels(centres).T
-    rows, columns = (y[other] - tops[own]) // steps[own], (x[other] - lefts[own]) // steps[own]
-    inside = (rows >= 0) & (rows < heights[own]) & (columns >= 0) & (columns < widths[own])
+    rows, columns = (y[points] - tops[holder]) // steps[holder], (x[points] - lefts[holder]) // steps[holder]
+    inside = (rows >= 0) & (rows < heights[holder]) & (columns >= 0) & (columns < widths[holder])
     masks, starts = (
         np.concatenate([one.mask.ravel() for one in regions]),
         np.cumsum(heights * widths) - heights * widths,
     )
-    inside[inside] = masks[(starts[own] + rows * widths[own] + columns)[inside]]
-    held, ends = other[inside], np.searchsorted(own[inside], np.arange(len(regions) + 1)).tolist()
+    inside[inside] = masks[(starts[holder] + rows * widths[holder] + columns)[inside]]
+    held, ends = points[inside], np.searchsorted(holder[inside], np.arange(len(regions) + 1)).tolist()
     return [held[start:stop] for start, stop in pairwise(ends)]
 
 

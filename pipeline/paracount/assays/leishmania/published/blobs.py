@@ -10,8 +10,9 @@ from paracount.imaging.tiles import rows_in_core
 from paracount.tiling import Tile
 from paracount_kernels.backend import NOISE_BLOCK, Array
 from paracount_kernels.filters import NOISE_REACH_PX
+from paracount_kernels.grids import containing_pixels
 from paracount_kernels.points import close_pairs, in_order
-from paracount_kernels.scale_space import find_peaks, reach_px, scale_space
+from paracount_kernels.scale_space import reach_px, scale_space
 from paracount_kernels.thresholds import otsu
 
 BLOB = np.dtype([("centre", np.int64, 2), ("level", np.int64), ("response", np.int64), ("score", np.float64)])
@@ -21,6 +22,14 @@ _DEBRIS_LEVEL = 3
 _HISTOGRAM_SHIFT = 4
 # Otsu's threshold and min-max scaling find objects in pure noise, so blobs must also stand clear of it.
 _NOISE_DEVIATIONS = 16.0
+
+
+@dataclass(frozen=True)
+class TileBlobs:
+    """Of a tile's core: its blobs, each the strongest over all radii, and the histogram of its pixels."""
+
+    table: Array
+    histogram: Array
 
 
 @dataclass(frozen=True)
@@ -46,26 +55,26 @@ class BlobSearch:
     def reach_px(self) -> int:
         return self.step * (max(reach_px(self.sigmas), NOISE_REACH_PX) + 2)
 
-    def look(self, channel: Channel, tile: Tile) -> tuple[Array, Array]:
-        """The tile's blobs, each the strongest over all radii, and its share of the field's histogram."""
+    def search(self, channel: Channel, tile: Tile) -> TileBlobs:
         backend, image = channel.backend, channel.shrunk(self.step)
-        space = scale_space(backend, image, self.sigmas)
-        peaks = find_peaks(backend, space, channel.noise(self.step), _NOISE_DEVIATIONS, reach=_RADII)
-        blobs = np.zeros(len(peaks), BLOB)
-        blobs["centre"] = channel.centres(peaks, self.step)
-        blobs["level"], blobs["response"] = backend.download(image)[peaks[:, 0], peaks[:, 1]], peaks[:, 3]
-        return rows_in_core(blobs, tile), backend.histogram(image[tile.local_core(self.step)], _HISTOGRAM_SHIFT)
+        space, noise = scale_space(backend, image, self.sigmas), channel.noise(self.step)
+        blobs = channel.grid(self.step).blobs_above_noise(space, noise, _NOISE_DEVIATIONS, reach=_RADII)
+        table = np.zeros(len(blobs), BLOB)
+        table["centre"], table["response"] = blobs.centres, blobs.responses
+        table["level"] = backend.download(image)[tuple(containing_pixels(blobs.centres, self.step).T)]
+        histogram = backend.histogram(image[tile.local_core(self.step)], _HISTOGRAM_SHIFT)
+        return TileBlobs(rows_in_core(table, tile), histogram)
 
 
-def genuine_blobs(reports: list[tuple[Array, Array]], epsilon: float, known: Array, reach: int) -> Array:
+def genuine_blobs(tiles: list[TileBlobs], epsilon: float, references: Array, reach: int) -> Array:
     """Those in the foreground whose response, scaled between the field's weakest and strongest, exceeds epsilon.
 
-    What far outshines the blobs within `reach` of `known` objects is debris, and moves neither threshold.
+    What far outshines the blobs within `reach` of the points `references` is debris, and moves neither threshold.
     """
-    blobs = in_order(np.concatenate([table for table, _ in reports]))
-    levels = blobs["level"][close_pairs(blobs["centre"], known, reach)[0]]
+    blobs = in_order(np.concatenate([tile.table for tile in tiles]))
+    levels = blobs["level"][close_pairs(blobs["centre"], references, reach)[0]]
     ceiling = _DEBRIS_LEVEL * np.median(levels) if len(levels) else 65535
-    histogram = np.sum([counts for _, counts in reports], axis=0)[: 1 + (int(ceiling) >> _HISTOGRAM_SHIFT)]
+    histogram = np.sum([tile.histogram for tile in tiles], axis=0)[: 1 + (int(ceiling) >> _HISTOGRAM_SHIFT)]
     foreground = blobs["level"] >> _HISTOGRAM_SHIFT > otsu(histogram)
     blobs = blobs[foreground & (np.maximum(blobs["level"], blobs["response"]) <= ceiling)]
     if not len(blobs):

@@ -11,6 +11,8 @@ from paracount_kernels.jit import compiled
 # One harmonic is an ellipse, which has no concavity; a pair of touching cells needs three.
 _LEAST_HARMONICS = 3
 _SMALLEST_HOLE_POINTS = 8
+# The columns that `_concave_regions` gives: the apex, the direction and the angle.
+_X, _Y, _DX, _DY, _ANGLE, _COLUMNS = range(6)
 
 
 @dataclass(frozen=True)
@@ -34,8 +36,8 @@ def find_concavities(mask: Array, points_per_harmonic: float) -> Concavities:
         for contour in contours
         if len(contour) >= _SMALLEST_HOLE_POINTS
     ]
-    table = np.concatenate([np.empty((0, 5)), *rows])
-    return Concavities(table[:, :2], table[:, 2:4], table[:, 4])
+    table = np.concatenate([np.empty((0, _COLUMNS)), *rows])
+    return Concavities(table[:, _X : _Y + 1], table[:, _DX : _DY + 1], table[:, _ANGLE])
 
 
 @compiled
@@ -71,7 +73,7 @@ def _concave_regions(points: Array) -> Array:
     # A round hole is concave all the way. Its corners are then its regions, parted where it is flatter than its mean.
     least = max(curvature.mean(), 0.0) if curvature.min() > 0 else 0.0
     start = np.argmin(curvature)
-    rows, count, first, apex = np.empty((length, 5)), 0, -1, 0
+    rows, count, first, apex = np.empty((length, _COLUMNS)), 0, -1, 0
     for k in range(start + 1, start + length + 1):
         here = k % length
         if curvature[here] > least + 1e-9:
@@ -82,13 +84,9 @@ def _concave_regions(points: Array) -> Array:
         elif first >= 0:
             ux, uy = points[apex, 0] - points[first, 0], points[apex, 1] - points[first, 1]
             wx, wy = points[apex, 0] - points[here, 0], points[apex, 1] - points[here, 1]
-            rows[count, 0], rows[count, 1], rows[count, 2], rows[count, 3] = (
-                points[apex, 0],
-                points[apex, 1],
-                ux + wx,
-                uy + wy,
-            )
-            rows[count, 4] = np.arctan2(abs(ux * wy - uy * wx), ux * wx + uy * wy)
+            rows[count, _X], rows[count, _Y] = points[apex, 0], points[apex, 1]
+            rows[count, _DX], rows[count, _DY] = ux + wx, uy + wy
+            rows[count, _ANGLE] = np.arctan2(abs(ux * wy - uy * wx), ux * wx + uy * wy)
             count, first = count + 1, -1
     return rows[:count]
 
@@ -100,6 +98,7 @@ def matching_costs(regions: Concavities, weights: tuple[float, float, float]) ->
 
 @compiled
 def _matching_costs(apexes: Array, directions: Array, angles: Array, weights: tuple[float, float, float]) -> Array:
+    alignment_weight, sharpness_weight, distance_weight = weights
     count, farthest = len(angles), 1e-9
     costs, distances = np.zeros((count, count)), np.empty((count, count))
     for a, b in np.ndindex(count, count):
@@ -108,7 +107,8 @@ def _matching_costs(apexes: Array, directions: Array, angles: Array, weights: tu
     for a, b in np.ndindex(count, count):
         vx, vy, dx, dy = directions[a, 0], directions[a, 1], apexes[b, 0] - apexes[a, 0], apexes[b, 1] - apexes[a, 1]
         alignment = np.arctan2(abs(vx * dy - vy * dx), vx * dx + vy * dy)
-        cost = (weights[0] * alignment + weights[1] * angles[a]) / np.pi + weights[2] * distances[a, b] / farthest
+        cost = (alignment_weight * alignment + sharpness_weight * angles[a]) / np.pi
+        cost += distance_weight * distances[a, b] / farthest
         costs[a, b] += cost / 2
         costs[b, a] += cost / 2
     return costs

@@ -2,26 +2,28 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from paracount.assays.leishmania.channels import Range
 from paracount.assays.leishmania.exposure import exposure_pass
 from paracount.assays.leishmania.findings import Findings
+from paracount.assays.leishmania.parasites import PARASITE
 from paracount.assays.leishmania.published.association import (
+    Region,
     holders,
     host_table,
     one_per_cell,
     refine_by_nuclei,
 )
-from paracount.assays.leishmania.published.blobs import BlobSearch, genuine_blobs
+from paracount.assays.leishmania.published.blobs import BlobSearch, TileBlobs, genuine_blobs
 from paracount.assays.leishmania.published.regions import Separation
 from paracount.assays.leishmania.published.segmentation import Segmentation
-from paracount.assays.leishmania.quality import Quality, assess, quality_reach_px, tally_quality
+from paracount.assays.leishmania.quality import Quality, QualityTally, assess, quality_reach_px, tally_quality
 from paracount.assays.leishmania.setup import Setup
 from paracount.imaging.tiles import rows_in_core
+from paracount.learning.candidates import Candidates
 from paracount.tiling import Pass, Tile
 from paracount_kernels.backend import Array
 from paracount_kernels.grids import SUBPIXELS
@@ -36,7 +38,29 @@ _NUCLEUS_RIM = 1.05
 
 
 @dataclass(frozen=True)
-class _Blobs:
+class _TileSearch:
+    """The blobs of a tile, then what the default method finds there."""
+
+    hosts: TileBlobs
+    parasites: TileBlobs
+    spots: TileBlobs
+    default_nuclei: Array
+    default_parasites: Array
+    quality: QualityTally
+    field_shape: tuple[int, int]
+
+
+@dataclass(frozen=True)
+class _TileRegions:
+    hosts: list[Region]
+    parasites: list[Region]
+    field_shape: tuple[int, int]
+
+
+@dataclass(frozen=True)
+class _FieldBlobs:
+    """`spots` are parasite nuclei."""
+
     ranges: list[Range]
     hosts: Array
     parasites: Array
@@ -50,10 +74,10 @@ class PublishedMethod:
 
     @property
     def _searches(self) -> list[BlobSearch]:
-        """For host nuclei, parasite bodies and parasite nuclei."""
+        """For host nuclei, whole parasites and parasite nuclei."""
         diameter, pixel_um = self.setup.nucleus_scale.diameter_px, self.setup.parasite_scale.pixel_um
-        bodies = _SPOT_RADII_UM if self.setup.staining.parasites is None else _PARASITE_RADII_UM
-        sizes = (_NUCLEUS_RADII, diameter), (bodies, 1 / pixel_um), (_SPOT_RADII_UM, 1 / pixel_um)
+        parasites = _SPOT_RADII_UM if self.setup.staining.parasites is None else _PARASITE_RADII_UM
+        sizes = (_NUCLEUS_RADII, diameter), (parasites, 1 / pixel_um), (_SPOT_RADII_UM, 1 / pixel_um)
         return [BlobSearch(low * unit, high * unit) for (low, high), unit in sizes]
 
     @property
@@ -65,8 +89,10 @@ class PublishedMethod:
         parasite_rules = Separation(table.parasite_points_per_harmonic, table.psi_rad, table.parasite_gamma, weights)
         host_px, parasite_px = _HOST_REGION * nuclei.diameter_px, _PARASITE_REGION_UM / parasites.pixel_um
         return (
-            Segmentation(nuclei.outline_step, host_px, _HOST_SMOOTHING, table.clusters, False, host_rules),
-            Segmentation(parasites.step, parasite_px, _PARASITE_SMOOTHING, table.clusters, True, parasite_rules),
+            Segmentation(nuclei.outline_step, host_px, _HOST_SMOOTHING, table.clusters, host_rules),
+            Segmentation(
+                parasites.step, parasite_px, _PARASITE_SMOOTHING, table.clusters, parasite_rules, only_brightest=True
+            ),
         )
 
     @property
@@ -79,65 +105,66 @@ class PublishedMethod:
         region_halo = max(segmentation.reach_px for segmentation in self._segmentations)
         return (
             exposure_pass(self.setup.staining),
-            Pass(self._find_blobs, self._pool_blobs, blob_halo),
+            Pass(self._find_blobs, self._select_blobs, blob_halo),
             Pass(self._find_regions, self._associate, region_halo),
         )
 
-    def _find_blobs(self, images: list[Array], tile: Tile, ranges: list[Range]) -> tuple[Any, ...]:
-        channels = self.setup.upload(images, ranges)
-        sources = channels.dna, channels.stain or channels.dna, channels.dna
-        blobs = [search.look(channel, tile) for search, channel in zip(self._searches, sources, strict=True)]
+    def _find_blobs(self, images: list[Array], tile: Tile, ranges: list[Range]) -> _TileSearch:
+        channels, (host_search, parasite_search, spot_search) = self.setup.upload(images, ranges), self._searches
         # Quality flags and debris mean the same under either method, so they rest on what the default finds.
         nuclei = self.setup.find_nuclei(channels.dna)
         parasites = self.setup.find_parasites(channels, nuclei)
-        quality = tally_quality(self.setup, channels, nuclei, parasites, tile)
-        return *blobs, rows_in_core(nuclei, tile), rows_in_core(parasites, tile)["centre"], quality, tile.field_shape
-
-    def _pool_blobs(self, reports: list[tuple[Any, ...]], ranges: list[Range]) -> _Blobs:
-        hosts, bodies, spots, tables, references, tallies, shapes = map(list, zip(*reports, strict=True))
-        table, nuclei = self.setup.parameters.published, in_order(np.concatenate(tables))
-        if self.setup.staining.parasites is None:
-            bodies = [(_outside(found, nuclei, self.setup), counts) for found, counts in bodies]
-        return _Blobs(
-            ranges,
-            genuine_blobs(
-                hosts, table.host_epsilon, nuclei["centre"], round(self.setup.nucleus_scale.radius_px * SUBPIXELS)
-            ),
-            genuine_blobs(
-                bodies,
-                table.parasite_epsilon,
-                np.concatenate(references),
-                self.setup.parasite_scale.subpixels(_SPOT_SPACING_UM),
-            ),
-            _outside(in_order(np.concatenate([found for found, _ in spots])), nuclei, self.setup),
-            assess(self.setup, ranges, tallies, nuclei, shapes[0]),
+        return _TileSearch(
+            hosts=host_search.search(channels.dna, tile),
+            parasites=parasite_search.search(channels.stain or channels.dna, tile),
+            spots=spot_search.search(channels.dna, tile),
+            default_nuclei=rows_in_core(nuclei, tile),
+            default_parasites=rows_in_core(parasites, tile),
+            quality=tally_quality(self.setup, channels, nuclei, parasites, tile),
+            field_shape=tile.field_shape,
         )
 
-    def _find_regions(self, images: list[Array], tile: Tile, blobs: _Blobs) -> tuple[Any, ...]:
+    def _select_blobs(self, tiles: list[_TileSearch], ranges: list[Range]) -> _FieldBlobs:
+        setup, parameters = self.setup, self.setup.parameters.published
+        nuclei = in_order(np.concatenate([tile.default_nuclei for tile in tiles]))
+        references = np.concatenate([tile.default_parasites["centre"] for tile in tiles])
+        hosts, parasites = [tile.hosts for tile in tiles], [tile.parasites for tile in tiles]
+        if setup.staining.parasites is None:
+            parasites = [replace(blobs, table=_outside(blobs.table, nuclei, setup)) for blobs in parasites]
+        host_reach = round(setup.nucleus_scale.radius_px * SUBPIXELS)
+        parasite_reach = setup.parasite_scale.subpixels(_SPOT_SPACING_UM)
+        return _FieldBlobs(
+            ranges=ranges,
+            hosts=genuine_blobs(hosts, parameters.host_epsilon, nuclei["centre"], host_reach),
+            parasites=genuine_blobs(parasites, parameters.parasite_epsilon, references, parasite_reach),
+            spots=_outside(in_order(np.concatenate([tile.spots.table for tile in tiles])), nuclei, setup),
+            quality=assess(setup, ranges, [tile.quality for tile in tiles], nuclei, tiles[0].field_shape),
+        )
+
+    def _find_regions(self, images: list[Array], tile: Tile, blobs: _FieldBlobs) -> _TileRegions:
         channels, (hosts, parasites) = self.setup.upload(images, blobs.ranges), self._segmentations
-        return (
+        return _TileRegions(
             hosts.regions(channels.cytoplasm or channels.dna, blobs.hosts, tile),
             parasites.regions(channels.stain or channels.dna, blobs.parasites, tile),
             tile.field_shape,
         )
 
-    def _associate(self, reports: list[tuple[Any, ...]], blobs: _Blobs) -> Findings:
-        host_regions, parasite_regions, shapes = zip(*reports, strict=True)
-        cells, nuclei = one_per_cell([region for regions in host_regions for region in regions])
-        bodies, _ = one_per_cell([region for regions in parasite_regions for region in regions])
-        parasites = refine_by_nuclei(bodies, blobs.spots, self.setup.parasite_scale.subpixels(_SPOT_SPACING_UM))
+    def _associate(self, tiles: list[_TileRegions], blobs: _FieldBlobs) -> Findings:
+        cells, nuclei = one_per_cell([region for tile in tiles for region in tile.hosts])
+        regions, _ = one_per_cell([region for tile in tiles for region in tile.parasites])
+        parasites = refine_by_nuclei(regions, blobs.spots, self.setup.parasite_scale.subpixels(_SPOT_SPACING_UM))
         unstained = self.setup.staining.cytoplasm is None
         parasites["host"] = holders(
             cells, parasites["centre"], unstained * _UNSTAINED_REACH * self.setup.nucleus_scale.diameter_px
         )
-        hosts, host_masks = host_table(cells, nuclei, shapes[0])
-        return Findings(hosts, parasites, host_masks, blobs.quality)
+        hosts, host_masks = host_table(cells, nuclei, tiles[0].field_shape)
+        return Findings(hosts, parasites, host_masks, blobs.quality, Candidates.empty(PARASITE))
 
 
 def _outside(blobs: Array, nuclei: Array, setup: Setup) -> Array:
     """The blobs that are no part of a host nucleus."""
-    own, other = close_pairs(
+    rows, hosts = close_pairs(
         blobs["centre"], nuclei["centre"], math.ceil(_NUCLEUS_RIM * SUBPIXELS * setup.nucleus_scale.longest_px)
     )
-    inside = pair_levels(blobs["centre"], own, nuclei, other)[0] < _NUCLEUS_RIM
-    return np.delete(blobs, own[inside])
+    inside = pair_levels(blobs["centre"], rows, nuclei, hosts)[0] < _NUCLEUS_RIM
+    return np.delete(blobs, rows[inside])

@@ -33,7 +33,7 @@ class Separation:
 def cluster_bounds(pixels: Array, clusters: int, seed: int) -> Array:
     """The levels that part the clusters of k-means on 16-bit pixels.
 
-    Lloyd's algorithm starts from the extremes and from `seed`, a level that should have a cluster of its own.
+    Lloyd's algorithm starts from the extremes and from `seed`, a level that should have a separate cluster.
     """
     low, high = np.int64(pixels.min()), np.int64(pixels.max())
     width = (high - low) // 1024 + 1

@@ -22,8 +22,8 @@ class Segmentation:
     half_width_px: float
     sigma: float
     clusters: int
-    only_brightest: bool
     rules: Separation
+    only_brightest: bool = False
 
     @property
     def _half_width(self) -> int:
@@ -34,7 +34,7 @@ class Segmentation:
         return self.step * (self._half_width + gaussian_radius(self.sigma) + 2)
 
     def regions(self, channel: Channel, blobs: Array, tile: Tile) -> list[Region]:
-        """Of the blobs that the tile owns."""
+        """Of the blobs in the tile's core."""
         step, half, regions = self.step, self._half_width, []
         image = channel.backend.download(gaussian(channel.backend, channel.shrunk(step), self.sigma))
         blobs = blobs[tile.owns(blobs["centre"])]

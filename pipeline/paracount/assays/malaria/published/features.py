@@ -26,6 +26,7 @@ NAMES = {
 }
 _SIZE_PLACES = [REGION.index(name) for name in _SIZES]
 _MEANS = np.array([COLOUR.index("chroma_mean"), COLOUR.index("hue_mean")])
+_DEVIATIONS = np.array([COLOUR.index("chroma_deviation"), COLOUR.index("hue_deviation")])
 _COLOURS = slice(len(GEOMETRY), len(GEOMETRY) + len(COLOUR))
 TURNS = 8
 
@@ -47,19 +48,21 @@ def _row(stage: str, candidate: Candidate, picture: Array, circle_px: float, tur
     def measured(pixels: Array, frame: Frame) -> Array:
         return np.concatenate([geometry(frame, circle_px), colour(pixels, frame), texture(pixels, frame.mask)])
 
-    own, dots = measured(*view(candidate.cytoplasm)), list(map(view, candidate.chromatin))
+    whole, dots = measured(*view(candidate.cytoplasm)), list(map(view, candidate.chromatin))
     if stage == GAMETOCYTE:
-        return own
+        return whole
     if stage == SCHIZONT:
         mean = np.mean([colour(*dot) for dot in dots], axis=0)
-        return np.concatenate([own, mean, _contrasts(own[_COLOURS], mean)])
-    # The paper wants the roundest dot. By its own definition that has the highest elongation, not the lowest.
+        return np.concatenate([whole, mean, _contrasts(whole[_COLOURS], mean)])
+    # The paper wants the roundest dot. By its definition that has the highest elongation, not the lowest.
     roundness = [geometry(frame, circle_px)[GEOMETRY.index("elongation")] for _, frame in dots] if dots[1:] else [1.0]
     dot = measured(*dots[int(np.argmax(roundness))])
-    return np.concatenate([own, dot, dot[_SIZE_PLACES] / own[_SIZE_PLACES], _contrasts(own[_COLOURS], dot[_COLOURS])])
+    return np.concatenate(
+        [whole, dot, dot[_SIZE_PLACES] / whole[_SIZE_PLACES], _contrasts(whole[_COLOURS], dot[_COLOURS])]
+    )
 
 
 def _contrasts(cytoplasm: Array, chromatin: Array) -> Array:
     outer, inner = (np.maximum(features[_MEANS], 1e-3) for features in (cytoplasm, chromatin))
-    variations = cytoplasm[_MEANS + 1] / outer - chromatin[_MEANS + 1] / inner
+    variations = cytoplasm[_DEVIATIONS] / outer - chromatin[_DEVIATIONS] / inner
     return np.concatenate([(outer - inner) / (outer + inner), variations])

@@ -65,7 +65,7 @@ def geometry(frame: Frame, circle_px: float) -> list[float]:
         *(length / circle_px for length in (longest, shortest, perimeter)),
         *(size / circle_px**2 for size in (hull_area, area, height * width)),
         equivalent / circle_px,
-        math.sqrt(1 - frame.variances[1] / frame.variances[0]),
+        math.sqrt(1 - frame.variances.min() / frame.variances.max()),
         radii.min() / radii.max(),
         area / hull_area,
         area / (height * width),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from paracount.assays.malaria.densities import BLUE
 from paracount_kernels.backend import Backend, Image
 from paracount_kernels.thresholds import otsu
 
@@ -27,7 +28,7 @@ class Levels:
         small = [backend.shrink(colour, 4) for colour in colours]
         totals = np.cumsum(sum(backend.histogram(colour, 4) for colour in small))
         darkest, brightest = np.searchsorted(totals, np.array([_TAIL, 1 - _TAIL]) * totals[-1]).tolist()
-        counts = backend.histogram(backend.median(backend.shrink(small[2], 2) >> 8, 2), 0)[:256]
+        counts = backend.histogram(backend.median(backend.shrink(small[BLUE], 2) >> 8, 2), 0)[:256]
         level, masses = otsu(counts), counts * np.arange(256)
         dark, light = (
             masses[part].sum() / max(counts[part].sum(), 1) for part in (slice(level + 1), slice(level + 1, None))

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from paracount.assays.malaria.calibration import RedCellMeasures
+from paracount.assays.malaria.candidates import CANDIDATE
 from paracount.assays.malaria.findings import GAMETOCYTE, PARASITE, SCHIZONT, TROPHOZOITE, UNDETERMINED
 from paracount.assays.malaria.published.features import describe
 from paracount.assays.malaria.published.preparation import Grid, Prepared
@@ -18,18 +19,20 @@ from paracount.assays.malaria.published.segmentation import (
 )
 from paracount.assays.malaria.setup import PUBLISHED_PREFIX, Setup
 from paracount.assays.malaria.stains import Scale, Stains
+from paracount.learning.candidates import Candidates
 from paracount_kernels.backend import Array, Backend
 from paracount_kernels.grids import SUBPIXELS, block_centres
 from paracount_kernels.points import in_order
+from paracount_storage.errors import InputError
 
 CASCADE = (GAMETOCYTE, SCHIZONT, TROPHOZOITE)
 SAME_OBJECT = 0.75
 
+# Candidates by stage, the 8-bit picture from which they are described, and its grid.
+Segmented = tuple[dict[str, list[Candidate]], Array, Grid]
 
-def segmented(
-    backend: Backend, images: list[Array], gain: float, red_cells: RedCellMeasures
-) -> tuple[dict[str, list[Candidate]], Array, Grid]:
-    """Candidates by stage, the 8-bit picture from which they are described, and its grid."""
+
+def segmented(backend: Backend, images: list[Array], gain: float, red_cells: RedCellMeasures) -> Segmented:
     grid = Grid(Scale(red_cells.diameter_px))
     prepared = Prepared.of(backend, images, gain, red_cells.levels, grid)
     picture = np.dstack([backend.download(colour).astype(np.uint8) for colour in prepared.adjusted])
@@ -37,8 +40,24 @@ def segmented(
 
 
 @dataclass(frozen=True)
+class _Accepted:
+    """`distance` is from the separating plane of the SVM for that species."""
+
+    candidate: Candidate
+    species: str
+    distance: float
+
+
+@dataclass(frozen=True)
 class PublishedMethod:
     setup: Setup
+
+    def __post_init__(self) -> None:
+        if not any(self.setup.svms(f"{PUBLISHED_PREFIX}{stage}_") for stage in CASCADE):
+            raise InputError(
+                "the model has no SVM for the published method. Leave out --model, "
+                "or use a model from `paracount train malaria --method published`"
+            )
 
     def reach_px(self, scale: Scale) -> float:
         grid = Grid(scale)
@@ -47,44 +66,39 @@ class PublishedMethod:
     def alignment_px(self, scale: Scale) -> int:
         return Grid(scale).alignment_px
 
-    def find(self, images: list[Array], stains: Stains, scored_cells: Array, cells: Array) -> Array:
-        backend = self.setup.backend
-        candidates, picture, grid = segmented(backend, images, self.setup.calibration.gain, stains.red_cells)
-        found: list[tuple[Candidate, str, float]] = []
+    def detect(self, images: list[Array], stains: Stains, scored_cells: Array, cells: Array) -> Segmented:
+        return segmented(self.setup.backend, images, self.setup.calibration.gain, stains.red_cells)
+
+    def score(self, detected: Segmented, stains: Stains, cells: Array) -> tuple[Array, Candidates]:
+        backend, (candidates, picture, grid) = self.setup.backend, detected
+        found: list[_Accepted] = []
         for stage in CASCADE:
             if not (svms := self.setup.svms(f"{PUBLISHED_PREFIX}{stage}_")):
                 continue
             free = [
                 candidate
                 for candidate in candidates[stage]
-                if all(candidate.cytoplasm.overlap(earlier.cytoplasm) <= SAME_OBJECT for earlier, _, _ in found)
+                if all(candidate.cytoplasm.overlap(earlier.candidate.cytoplasm) <= SAME_OBJECT for earlier in found)
             ]
             features = describe(stage, free, picture, grid.circle_px)
             distances = np.array([svm.score(backend, features) for svm in svms.values()])
             # Where several species accept a candidate, the one whose plane it lies farthest from has it.
-            calls = zip(free, np.array(list(svms))[distances.argmax(axis=0)], distances.max(axis=0), strict=True)
-            found += [call for call in calls if call[2] > 0]
-        return in_order(_table(found, grid, stains.shape))
+            calls = map(_Accepted, free, np.array(list(svms))[distances.argmax(axis=0)], distances.max(axis=0))
+            found += [call for call in calls if call.distance > 0]
+        return in_order(_table(found, grid, stains.shape)), Candidates.empty(CANDIDATE)
 
 
-def _table(found: list[tuple[Candidate, str, float]], grid: Grid, shape: tuple[int, ...]) -> Array:
+def _table(found: list[_Accepted], grid: Grid, shape: tuple[int, ...]) -> Array:
     table = np.zeros(len(found), PARASITE)
-    for row, (candidate, species, distance) in enumerate(found):
-        body = candidate.cytoplasm
-        corner, middle = np.array([part.start for part in body.window]), np.argwhere(body.mask).mean(axis=0)
+    for row, call in zip(table, found, strict=True):
+        cytoplasm, chromatin = call.candidate.cytoplasm, call.candidate.chromatin
+        corner, middle = np.array([part.start for part in cytoplasm.window]), np.argwhere(cytoplasm.mask).mean(axis=0)
         centre = block_centres(corner, grid.step) + np.rint(middle * grid.step * SUBPIXELS).astype(np.int64)
-        dots = [outline for dot in candidate.chromatin for outline in _outlines(dot, corner, middle, grid)]
-        centre, evidence = np.minimum(centre, (np.array(shape) - 1) * SUBPIXELS), float(species != UNDETERMINED)
-        table[row] = (
-            centre,
-            distance,
-            candidate.stage,
-            species,
-            evidence,
-            0,
-            _outlines(body, corner, middle, grid),
-            dots,
-        )
+        row["centre"], row["score"] = np.minimum(centre, (np.array(shape) - 1) * SUBPIXELS), call.distance
+        row["stage"], row["species"] = call.candidate.stage, call.species
+        row["species_evidence"] = call.species != UNDETERMINED
+        row["cytoplasm"] = _outlines(cytoplasm, corner, middle, grid)
+        row["chromatin"] = [outline for dot in chromatin for outline in _outlines(dot, corner, middle, grid)]
     return table
 
 

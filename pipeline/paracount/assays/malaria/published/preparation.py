@@ -77,7 +77,7 @@ def sharpen(backend: Backend, image: Image, sigma: float) -> Image:
 
 def _optical_circle(backend: Backend, blue: Image, levels: Levels) -> Image:
     smooth = backend.median(backend.shrink(blue, _CIRCLE_BLOCK) >> 8, _CIRCLE_MEDIAN)
-    # Closing fills what a flood fill would, but looks only so far.
+    # Closing fills what a flood fill would, but has a bounded reach.
     inner = slice(_CIRCLE_HOLES + 1, -_CIRCLE_HOLES - 1)
     closed = closing(backend, backend.xp.pad(smooth, inner.start), _CIRCLE_HOLES)[inner, inner]
     lit = closed.astype(np.int32) > levels.surround >> 8

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from paracount.assays.malaria.densities import BLUE, GREEN
+from paracount.assays.malaria.densities import BLUE, GREEN, RED
 from paracount.assays.malaria.findings import GAMETOCYTE, RING, SCHIZONT, TROPHOZOITE
 from paracount.assays.malaria.published.preparation import Prepared
 from paracount.tiling import Window
@@ -79,7 +79,7 @@ def find_candidates(prepared: Prepared) -> dict[str, list[Candidate]]:
     gametocytes = map(_filled, regions(brighter(in_mature, _CYTOPLASM_WINDOW, 20), 0.4, 4))
 
     details = [backend.mix((backend.median(one, grid.radius(_DOT_WINDOW)), one), (256, -256), 0) for one in sharpened]
-    detail = backend.xp.maximum(backend.xp.maximum(details[0], details[1]), details[2])
+    detail = backend.xp.maximum(backend.xp.maximum(details[RED], details[GREEN]), details[BLUE])
     dots = _Dots(regions(brighter(detail, _DOT_WINDOW, 14), 0.009, 0.08))
     merozoites = _Dots(regions(brighter(detail, _DOT_WINDOW, 5), 0.009, 0.13))
 
@@ -124,7 +124,7 @@ def _filled(region: Region) -> Region:
 def _regions(prepared: Prepared, mask: Image, least: float, most: float) -> list[Region]:
     backend = prepared.backend
     labels, count = backend.label(mask)
-    areas = backend.object_sums(labels, count, prepared.sharpened[GREEN])[:, 0]
+    areas, *_ = backend.object_sums(labels, count, prepared.sharpened[GREEN]).T
     labels, found = backend.download(labels), []
     boxes = ndimage.find_objects(labels, count) if count else []
     longest_px = LONGEST_SHARE * prepared.grid.circle_px

@@ -9,8 +9,11 @@ from paracount_kernels.jit import compiled
 
 _STATISTICS = ("mean", "deviation", "l1", "l2", "entropy", "energy", "skewness", "kurtosis")
 _SUMMARY = ("mean", "deviation", "max", "min")
+# The usual abbreviations: short or long runs, low or high grey levels, emphasis; run percentage; non-uniformity.
 _RUNS = ("sre", "lre", "rp", "lrhge", "lgre", "hgre", "srlge", "srhge", "gln", "lrlge")
+_SRE, _LRE, _RP, _LRHGE, _LGRE, _HGRE, _SRLGE, _SRHGE, _GLN, _LRLGE = range(len(_RUNS))
 _PAIRS = ("energy", "entropy", "contrast", "correlation", "max_probability", "dissimilarity", "homogeneity")
+_ENERGY, _ENTROPY, _CONTRAST, _CORRELATION, _MAX_PROBABILITY, _DISSIMILARITY, _HOMOGENEITY = range(len(_PAIRS))
 _ANGLES = (0, 45, 90, 135)
 _STEPS = np.array([(0, 1), (-1, 1), (-1, 0), (-1, -1)])
 LEVELS, _BINS = 16, 32
@@ -35,8 +38,8 @@ def colour(picture: Array, frame: Frame) -> Array:
     folds = [tuple(frame.folded(axis)[0].T) for axis in (0, 1)]
     out = np.empty((2, 3, len(_STATISTICS)))
     for number, (channel, span) in enumerate(((np.hypot(a, b), 128), (np.degrees(np.arctan2(b, a)) % 360, 360))):
-        own = channel[frame.mask].astype(float)
-        for place, values in enumerate((own, *(np.abs(own - channel[fold]) for fold in folds))):
+        inside = channel[frame.mask].astype(float)
+        for place, values in enumerate((inside, *(np.abs(inside - channel[fold]) for fold in folds))):
             _statistics(values, span, out[number, place])
     return out.ravel()
 
@@ -45,9 +48,10 @@ def texture(picture: Array, mask: Array) -> Array:
     grey = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
     spectrum, curvature = np.abs(np.fft.fft2(grey * mask)) / mask.sum(), cv2.Laplacian(grey, cv2.CV_64F)[mask]
     runs, pairs = np.zeros((len(_STEPS), len(_RUNS))), np.zeros((3, len(_STEPS), len(_PAIRS)))
-    levels = [np.where(mask, image.astype(int) * LEVELS // 256, -1) for image in (grey, *picture.transpose(2, 0, 1))]
-    _run_lengths(levels[0], _STEPS, runs)
-    for channel, out in zip(levels[1:], pairs, strict=True):
+    images = grey, *picture.transpose(2, 0, 1)
+    grey_levels, *colour_levels = (np.where(mask, image.astype(int) * LEVELS // 256, -1) for image in images)
+    _run_lengths(grey_levels, _STEPS, runs)
+    for channel, out in zip(colour_levels, pairs, strict=True):
         _co_occurrences(channel, _STEPS, out)
     return np.concatenate([_summary(spectrum), runs.ravel(), pairs.mean(axis=0).ravel(), _summary(curvature)])
 
@@ -63,9 +67,11 @@ def _statistics(values: Array, span: int, out: Array) -> None:
         shares[min(int(value * _BINS / span), _BINS - 1)] += 1 / len(values)
     shares, mean, deviation = shares[shares > 0], values.mean(), values.std()
     standard = (values - mean) / max(deviation, 1e-6)
-    out[0], out[1], out[2], out[3] = mean, deviation, np.abs(values).sum(), np.sqrt((values**2).sum())
-    out[4], out[5] = -(shares * np.log2(shares)).sum(), (shares**2).sum()
-    out[6], out[7] = (standard**3).mean(), (standard**4).mean()
+    l1, l2 = np.abs(values).sum(), np.sqrt((values**2).sum())
+    entropy, energy = -(shares * np.log2(shares)).sum(), (shares**2).sum()
+    skewness, kurtosis = (standard**3).mean(), (standard**4).mean()
+    for column, statistic in enumerate((mean, deviation, l1, l2, entropy, energy, skewness, kurtosis)):
+        out[column] = statistic
 
 
 @compiled
@@ -89,23 +95,17 @@ def _run_lengths(levels: Array, steps: Array, out: Array) -> None:
                     length += 1
                 per_level[level] += 1
                 long, high = float(length * length), float((level + 1) ** 2)
-                terms = (
-                    1 / long,
-                    long,
-                    0.0,
-                    long * high,
-                    1 / high,
-                    high,
-                    1 / (long * high),
-                    high / long,
-                    0.0,
-                    long / high,
-                )
-                for feature in range(len(terms)):
-                    row[feature] += terms[feature]
-        row[8] = (per_level**2).sum()
+                row[_SRE] += 1 / long
+                row[_LRE] += long
+                row[_LRHGE] += long * high
+                row[_LGRE] += 1 / high
+                row[_HGRE] += high
+                row[_SRLGE] += 1 / (long * high)
+                row[_SRHGE] += high / long
+                row[_LRLGE] += long / high
+        row[_GLN] = (per_level**2).sum()
         row /= per_level.sum()
-        row[2] = per_level.sum() / (levels >= 0).sum()
+        row[_RP] = per_level.sum() / (levels >= 0).sum()
 
 
 @compiled
@@ -123,11 +123,11 @@ def _co_occurrences(levels: Array, steps: Array, out: Array) -> None:
             for j in range(LEVELS):
                 if counts[i, j] > 0:
                     share = counts[i, j] / total
-                    row[0] += share * share
-                    row[1] -= share * np.log(share)
-                    row[2] += share * (i - j) ** 2
-                    row[4] = max(row[4], share)
-                    row[5] += share * abs(i - j)
-                    row[6] += share / (1 + (i - j) ** 2)
+                    row[_ENERGY] += share * share
+                    row[_ENTROPY] -= share * np.log(share)
+                    row[_CONTRAST] += share * (i - j) ** 2
+                    row[_MAX_PROBABILITY] = max(row[_MAX_PROBABILITY], share)
+                    row[_DISSIMILARITY] += share * abs(i - j)
+                    row[_HOMOGENEITY] += share / (1 + (i - j) ** 2)
                     mean, square, product = mean + share * i, square + share * i * i, product + share * i * j
-        row[3] = (product - mean**2) / (square - mean**2) if square - mean**2 > 1e-9 else 1.0
+        row[_CORRELATION] = (product - mean**2) / (square - mean**2) if square - mean**2 > 1e-9 else 1.0
