@@ -77,7 +77,14 @@ def fields(*names, kind="d"):
     return {name: "ABCDEFGHIJKL"[place] + kind for place, name in enumerate(names)}
 
 
-TWO = "Ad+Ac Bd+Bc"
+def stacks(template, depths):
+    return {
+        template.format(site, depth): f"{' AB'[site]}z{number}"
+        for site, (number, depth) in product((1, 2), enumerate(depths, 1))
+    }
+
+
+TWO, TWO_STACKS = "Ad+Ac Bd+Bc", "Az1/Az2/Az3 Bz1/Bz2/Bz3"
 CASES = {
     "IN Cell 7.2": (grid("B_02_f{}_{}_z1_t1.tif", "12", ["c1_xUV_mDAPI", "c2_xBlue_mFITC"]), {". B02": TWO}),
     "ZEN": (grid("Snap-{}_c{}_ORG.tif", [41], "12"), {". -": "Ad+Ac"}),
@@ -138,6 +145,22 @@ CASES = {
     "dates": (fields("x_2024-03-01.tif", "x_2024-03-04.tif"), {"x_2024-03-01 -": "Ad", "x_2024-03-04 -": "Bd"}),
     "a strain named for its dye": (grid("{}_f1_ch{}.tif", ["GFP", "WT"], "12"), {"GFP -": "Ad+Ac", "WT -": "Bd+Bc"}),
     "a remark": (fields("field1.tif", "field2 nice.tif", "field3.tif"), {". -": "Ad Bd Cd"}),
+    "a word for each picture": (
+        fields("img1_infected.tif", "img2_uninfected.tif"),
+        {"infected -": "Ad", "uninfected -": "Bd"},
+    ),
+    "a code for each picture": (fields("img1_ab3f.tif", "img2_k9xq.tif"), {". -": "Ad Bd"}),
+    "sides of a sample": (fields("WT_left.tif", "WT_right.tif"), {". -": "Ad Bd"}),
+    "samples named by a side": (
+        fields("left ear_1.tif", "left ear_2.tif", "right ear_1.tif", "right ear_2.tif"),
+        {"left ear -": "Ad Bd", "right ear -": "Cd Dd"},
+    ),
+    "depths in micrometres": (stacks("f{}_{}um.tif", ["0.5", "2", "10"]), {". -": TWO_STACKS}),
+    "depths about the focus": (stacks("pos{}_z{}.tif", ["-1", "0", "+1"]), {". -": TWO_STACKS}),
+    "depths after a hyphen": (stacks("pos{}_z-{}.tif", "123"), {". -": TWO_STACKS}),
+    "depths of the stage": (stacks("f{0}_z{0}0{1}.tif", ["0.5", "1.0", "1.5"]), {". -": TWO_STACKS}),
+    "doses in lower case": (fields("f1_1um.tif", "f1_10um.tif"), {"1um -": "Ad", "10um -": "Bd"}),
+    "a compound called Z": (fields("cpd_Z_1.tif", "cpd_Z_2.tif"), {". -": "Ad Bd"}),
     "what a well holds": (fields("P_A01_DMSO_s1.tif", "P_A02_drug_s1.tif"), {"P A01": "Ad", "P A02": "Bd"}),
     "two samples in a well": (fields("P_A01_s1_KO.tif", "P_A01_s1_WT.tif"), {"P_KO A01": "Ad", "P_WT A01": "Bd"}),
     "wells of row C": (fields("P_C01.tif", "P_C02.tif"), {"P C01": "Ad", "P C02": "Bd"}),
@@ -225,6 +248,12 @@ def test_what_stays_unclear_is_refused_with_a_pattern_that_works(tmp_path, files
     with pytest.raises(InputError, match=re.escape(min(files))) as error:
         reading(tmp_path, files)
     assert reading(tmp_path, files, pattern=suggested(error.value)) == expected
+
+
+def test_a_stack_that_lacks_a_focus_position_fails(tmp_path):
+    files = stacks("f{}_{}um.tif", "024")
+    del files["f2_2um.tif"]
+    assert paracount.inspect(write(tmp_path, files)).fields["problems"].map(len).tolist() == [0, 1]
 
 
 def test_channels_under_one_running_number_are_refused(tmp_path):

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import lru_cache
+from itertools import pairwise
 
 from paracount_storage.images.files.opening import ImageFile
 from paracount_storage.images.names import find_well
@@ -37,6 +38,8 @@ class Part:
     start: int
     role: Role
     slot: str = ""
+    # Its place in a stack, from 1, if the text gives a position rather than counting planes.
+    rank: int | None = None
 
     @property
     def stop(self) -> int:
@@ -48,7 +51,7 @@ class Part:
 
     @property
     def number(self) -> int:
-        return int(re.findall("[0-9]+", self.text)[-1])
+        return self.rank or int(re.findall("[0-9]+", self.text)[-1])
 
 
 @dataclass(eq=False, slots=True)
@@ -151,6 +154,7 @@ def split_name(text: str, named: Collection[str] = (), not_in_rows: str = "") ->
         parts += [*_parts_between(text, end, part.start), part]
         end = part.stop
     parts += _parts_between(text, end, len(text))
+    _demote_sides(parts)
     _number_slots(parts)
     return parts
 
@@ -173,6 +177,15 @@ def _parts_between(text: str, start: int, stop: int) -> Iterator[Part]:
         yield Part(
             match[0], match.start(), role, "dye" if is_dye else role.value if is_plain else keyword or role.value
         )
+
+
+def _demote_sides(parts: list[Part]) -> None:
+    """In `left ear_1` or `top dose_1`, the side describes the sample, whose pictures are then numbered."""
+    for place, (side, following) in enumerate(pairwise(parts)):
+        if side.role is Role.SITE and side.text.isalpha() and following.role in (Role.WORD, Role.CONDITION):
+            later = (part for part in parts[place + 1 :] if part.role not in (Role.CHANNEL, Role.DEPTH, Role.TIME))
+            if any(part.text[-1].isdigit() for part in later):
+                side.role, side.slot = Role.WORD, Role.WORD.value
 
 
 def _number_slots(parts: list[Part]) -> None:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Sized
 from itertools import pairwise
 
 from paracount_storage.images.layouts.assembly import Site
@@ -188,6 +188,9 @@ def _conditions(names: Sequence[Name], smears: bool) -> dict[Name, str]:
         for name in placed
     }
     are_remarks = len(bare) == len({name.without(*WITHIN_FIELD) for name in placed})
+    # A remark is the exception. If every picture has a different word, and no code, the words name the samples.
+    if not smears and all(_has_unique_word(parts, fields) for parts in remarks.values()):
+        are_remarks = False
     labels = {
         name: [
             part
@@ -204,6 +207,10 @@ def _conditions(names: Sequence[Name], smears: bool) -> dict[Name, str]:
     for name, parts in labels.items():
         spellings.setdefault(keys[name], "_".join(filter(None, (_as_condition(name, parts), days.get(name)))))
     return {name: spellings[key] for name, key in keys.items()}
+
+
+def _has_unique_word(parts: Sequence[Part], fields: Mapping[str, Sized]) -> bool:
+    return all(part.text.isalpha() for part in parts) and any(len(fields[part.value]) == 1 for part in parts)
 
 
 def _after_site(name: Name) -> list[Part]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 
 from paracount_storage.images.fields import COLOURS
+from paracount_storage.images.naming.focus_positions import assign_focus_positions
 from paracount_storage.images.naming.likeness import Thumbnails, has_channels
 from paracount_storage.images.naming.parts import Name, Part, Role
 from paracount_storage.images.naming.refusal import unclear_naming
@@ -48,6 +49,7 @@ def assign_channels_and_depths(names: Sequence[Name], thumbnails: Thumbnails, *,
         if name.file is None or name.file.is_container:
             for part in name.having(Role.CHANNEL, Role.DEPTH, Role.TIME):
                 part.role = Role.WORD
+    assign_focus_positions(names, thumbnails)
     _assign_colours(names) if smears else _assign_channels(names, thumbnails)
     _assign_depths(names)
     _assign_serial_numbers(names, thumbnails)
