@@ -41,6 +41,7 @@ def test_a_spread_sample_misses_no_part_of_a_plate():
     assert {number // 96 for number in order[:6]} == {0, 1, 2, 3}
 
 
+@pytest.mark.slow
 @settings(max_examples=14, phases=[Phase.generate])
 @given(
     st.integers(0, 3),
@@ -63,6 +64,7 @@ def test_any_tile_size_and_worker_count(seed, scale, staining, method, tile_size
     assert_same_tables(whole, tiled)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tile_size", [None, 260])
 def test_processes_give_the_same_tables_as_threads(tmp_path, monkeypatch, tile_size):
     options = {"nuclei": "ch1", "cytoplasm": "ch2", "parasites": "ch3", "workers": 2, "tile_size": tile_size}

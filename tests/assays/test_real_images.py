@@ -12,8 +12,8 @@ import paracount
 def host_f1(results, masks):
     hits = true = 0
     for mask_file in masks.iterdir():
-        mask, own = np.array(Image.open(mask_file)), results.hosts[results.hosts["field"] == mask_file.stem]
-        hits += len(set(mask[own["y"].round().astype(int), own["x"].round().astype(int)]) - {0})
+        mask, hosts = np.array(Image.open(mask_file)), results.hosts[results.hosts["field"] == mask_file.stem]
+        hits += len(set(mask[hosts["y"].round().astype(int), hosts["x"].round().astype(int)]) - {0})
         true += len(np.unique(mask)) - 1
     return 2 * hits / (true + len(results.hosts))
 
@@ -28,6 +28,7 @@ def test_confocal_fields_agree_with_manual_counts(real_data, stains):
     assert errors["percent_infected"] < 7.5
 
 
+@pytest.mark.slow
 def test_hoechst_fields_agree_with_columbus_at_any_tile_size(real_data):
     options = {"pixel_size": 0.5, "min_parasites": 4, "border": "keep"}
     folder = real_data / "fluorescence/tcruzi-hoechst/images"
@@ -44,6 +45,7 @@ def test_touching_uninfected_cells(real_data):
     assert results.hosts["infected"].mean() <= 0.02
 
 
+@pytest.mark.slow
 def test_species_of_smears_from_a_source_that_the_model_never_saw(real_data):
     folder = real_data / "smears/species"
     truth = pd.read_csv(folder / "annotations.csv").groupby("image")["species"].first()

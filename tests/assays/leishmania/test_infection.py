@@ -74,6 +74,7 @@ def test_an_uninfected_well_has_no_parasites(staining):
     assert pd.isna(results.fields.loc[0, "parasites_per_infected"])
 
 
+@pytest.mark.slow
 @dna_or_all
 def test_one_cell_alone_and_among_200(staining):
     alone, crowd = Drawing((900, 900)).cell(450, 450, 3), Drawing((900, 900))
@@ -214,7 +215,7 @@ def test_the_fringe_of_a_nest_goes_to_the_cell_that_holds_the_nest():
     for y, x in [*product((104, 120, 136), (112, 126, 140)), (120, 156)]:
         drawing.parasite(y, x)
     off = {"cluster_gap_um": 0}
-    apart, united = (count(drawing.images(), settings=own).hosts.sort_values("x") for own in (off, {}))
+    apart, united = (count(drawing.images(), settings=changes).hosts.sort_values("x") for changes in (off, {}))
     assert apart["parasites"].min() > 0
     assert united["parasites"].tolist() == [10, 0]
 

@@ -193,6 +193,7 @@ def strip():
     return simulate_smear(replace(SCENE, height_px=260, width_px=3300, pixel_um=0.26, blur_um=0.1), [4]).image
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["default", "published"])
 @pytest.mark.parametrize("as_scan", [False, True])
 @settings(max_examples=2)
@@ -238,6 +239,7 @@ def test_the_species_call_says_no_more_than_the_evidence(finds, call):
     assert call_species(pd.DataFrame(finds, columns=["species", "species_evidence"])) == call
 
 
+@pytest.mark.slow
 def test_the_demo_is_right_and_can_be_reported_again(tmp_path):
     slides = paracount.demo(tmp_path, assay="malaria").slides.set_index("slide")
     truth = pd.read_csv(tmp_path / "images/counts.csv").groupby("slide").sum(numeric_only=True)
