@@ -15,7 +15,7 @@ from pathlib import Path
 import pandas as pd
 
 import paracount
-from paracount.cli import app
+from paracount.cli import application
 from paracount.readouts.slides.parasitaemia import pool_slides
 from paracount.readouts.wells.infection import pool_wells
 from paracount_storage.images.names import split_last_token
@@ -35,7 +35,7 @@ def main(folds, assay, images, _, output, *options):
         # Whole folders, so that each is calibrated as it would be in one run.
         inputs = sorted({folder for field, own in fold_of.items() if own == fold for folder in folders[field]})
         model = [] if fold is None else ["--model", f"{folds}/{fold}.npz"]
-        app([assay, *inputs, "-o", output, *options, *model, "--overwrite"], standalone_mode=False)
+        application()([assay, *inputs, "-o", output, *options, *model, "--overwrite"], standalone_mode=False)
         run = paracount.load(output)
         for name in ("fields", "hosts" if assay == "leishmania" else "cells", "parasites"):
             table = getattr(run, name)

@@ -12,7 +12,7 @@ from sklearn.svm import SVC
 
 from paracount.assays.leishmania.simulation.field import simulate_field
 from paracount.assays.leishmania.simulation.scene import Scene
-from paracount.run.workers import start_engine
+from paracount.run.workers import local_workers
 from paracount_kernels import filters, scale_space, thresholds
 from paracount_kernels.devices import select_backend
 from paracount_kernels.radial import Rings, circles
@@ -142,7 +142,7 @@ def ratios(device):
     peers = cuda_peers(load) if device == "cuda" else cpu_peers(load)
     synchronise = backend.xp.cuda.runtime.deviceSynchronize if device == "cuda" else lambda: None
     print(f"\n{'2048 x 2048 on ' + device:28}{'ms':>7}   peer: ms (its time over ours)")
-    with start_engine(1):  # The conditions of a real run, for the peers too.
+    with local_workers(1):  # The conditions of a real run, for the peers too.
         for name, work in ours(backend, load).items():
             elapsed = milliseconds(work, synchronise)
             others = {peer: milliseconds(theirs, synchronise) for peer, theirs in peers.get(name, {}).items()}

@@ -33,7 +33,7 @@ from paracount.assays.leishmania.training.simulated import (
 )
 from paracount.learning.fitting import Examples, Schedule, fit_svm
 from paracount.learning.model import Model
-from paracount.run.workers import start_engine
+from paracount.run.workers import local_workers
 from paracount_kernels.devices import select_backend
 from paracount_kernels.grids import SUBPIXELS, containing_pixels
 
@@ -164,7 +164,7 @@ def confocal(teacher, field, calibration, seed):
     return {stained: Examples.joined(found) for stained, found in parts.items()}
 
 
-def build(data, folds, engine):
+def build(data, folds, mapper):
     """A model for each of `folds`, trained without that fold. Fold None is trained on everything."""
     nuclei_fields, confocal_fields = read_nuclei(data), read_confocal(data)
     blank = np.zeros((64, 64), np.uint8)
@@ -177,9 +177,9 @@ def build(data, folds, engine):
         return fit_svm(names, Examples.joined(parts), SCHEDULE)
 
     names = nucleus_candidates(Channel.whole(BACKEND, blank), NucleusScale(20)).feature_names
-    simulated = Examples.joined(engine.map(partial(simulated_nuclei, BACKEND), range(SIMULATED_FIELDS)))
-    real = engine.map(lambda entry: real_nuclei(entry[1], entry[0]), enumerate(nuclei_fields))
-    fitted = engine.map(partial(fit, names, simulated, [(nuclei_fields, real, REAL_NUCLEI_WEIGHT)]), folds)
+    simulated = Examples.joined(mapper(partial(simulated_nuclei, BACKEND), range(SIMULATED_FIELDS)))
+    real = mapper(lambda entry: real_nuclei(entry[1], entry[0]), enumerate(nuclei_fields))
+    fitted = mapper(partial(fit, names, simulated, [(nuclei_fields, real, REAL_NUCLEI_WEIGHT)]), folds)
     svms = {fold: {NUCLEI_SVM: svm} for fold, svm in zip(folds, fitted, strict=True)}
 
     # The teacher has seen no confocal field, so a field's labels owe nothing to the others' counts.
@@ -188,14 +188,14 @@ def build(data, folds, engine):
     for stained, key in PARASITE_SVMS.items():
         names[stained] = candidates_of(BACKEND, teacher, blank, blank if stained else None, 0.5, 20).names
         examples = partial(simulated_parasites, BACKEND, teacher, stained=stained)
-        simulated[stained] = Examples.joined(engine.map(examples, range(SIMULATED_FIELDS)))
+        simulated[stained] = Examples.joined(mapper(examples, range(SIMULATED_FIELDS)))
         teacher.svms[key] = fit(names[stained], simulated[stained], [], None)
 
     diameters = {field.group: [] for field in confocal_fields}
     for field in confocal_fields:
         diameters[field.group].append(measure_nuclei(field.images[0], CONFOCAL_PIXEL_UM, BACKEND, teacher))
     calibrations = {group: calibrate(found, CONFOCAL_PIXEL_UM, Parameters()) for group, found in diameters.items()}
-    counted = engine.map(
+    counted = mapper(
         lambda entry: confocal(teacher, entry[1], calibrations[entry[1].group], entry[0]), enumerate(confocal_fields)
     )
     # Parasites could not be seen at the scale of the smallest nuclei.
@@ -203,9 +203,9 @@ def build(data, folds, engine):
     for stained, key in PARASITE_SVMS.items():
         sources = [(confocal_fields, [examples[stained] for examples in counted], CONFOCAL_WEIGHTS[stained])]
         if not stained:
-            sources.append((resolved, engine.map(partial(uninfected, teacher), resolved), UNINFECTED_WEIGHT))
+            sources.append((resolved, mapper(partial(uninfected, teacher), resolved), UNINFECTED_WEIGHT))
         for fold, svm in zip(
-            folds, engine.map(partial(fit, names[stained], simulated[stained], sources), folds), strict=True
+            folds, mapper(partial(fit, names[stained], simulated[stained], sources), folds), strict=True
         ):
             svms[fold][key] = svm
     card = {
@@ -227,8 +227,9 @@ def main():
     parser.add_argument("--folds", type=Path, help="write the folds' models here, for benchmarks/accuracy.py")
     parser.add_argument("-o", "--output", type=Path, default=BUNDLED)
     options = parser.parse_args()
-    with start_engine() as engine:
-        models, held_out = build(options.data, [None, *range(FOLDS if options.folds else 0)], engine)
+    with local_workers() as workers:
+        mapper = workers.mapper("train")
+        models, held_out = build(options.data, [None, *range(FOLDS if options.folds else 0)], mapper)
     if options.folds:
         options.folds.mkdir(parents=True, exist_ok=True)
         (options.folds / "held_out.json").write_text(json.dumps(held_out))

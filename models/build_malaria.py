@@ -14,10 +14,10 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from paracount.assays.malaria.cells import cell_candidates
+from paracount.assays.malaria.counter import SmearCounter
 from paracount.assays.malaria.default_method import propose_candidates
 from paracount.assays.malaria.features import prefilter_features
 from paracount.assays.malaria.parameters import Parameters
-from paracount.assays.malaria.plan import plan_smears
 from paracount.assays.malaria.published.method import CASCADE
 from paracount.assays.malaria.setup import CELLS_SVM, PREFILTER_SVM, PUBLISHED_PREFIX, Calibration, Setup, scored_cells
 from paracount.assays.malaria.training.boxes import marks_of
@@ -29,7 +29,7 @@ from paracount.assays.malaria.training.teaching import DETECTOR, Source, judge_o
 from paracount.learning.fitting import Examples, Schedule, fit_svm
 from paracount.learning.model import Model
 from paracount.learning.search import SCHEDULES
-from paracount.run.workers import start_engine
+from paracount.run.workers import local_workers
 from paracount_kernels.devices import select_backend
 from paracount_kernels.grids import SUBPIXELS
 from paracount_storage.annotations.boxes import read_boxes
@@ -145,9 +145,9 @@ def study(smear, plan, number):
     return real_lessons(marked, LABORATORIES[smear.laboratory][1]), published_lesson(marked)
 
 
-def gather(data, engine):
+def gather(data, mapper):
     setup, smears = simulated_model(), read_smears(data)
-    plans = plan_smears([smear.field for smear in smears], setup.parameters, setup.model, BACKEND, engine)
+    plans = SmearCounter(setup.parameters).calibrate([smear.field for smear in smears], setup.model, BACKEND, mapper)
     studied = in_parallel(lambda number: study(smears[number], plans[number], number), range(len(smears)))
     simulated = in_parallel(partial(simulated_lessons, setup), range(FIRST_SIMULATED, FIRST_SIMULATED + SIMULATED))
     return setup.model, Source(list(chain(*simulated)), SIMULATED_WEIGHT), list(zip(smears, studied, strict=True))
@@ -187,8 +187,9 @@ def main():
     parser.add_argument("--folds", type=Path, help="write the folds' models here, for benchmarks/accuracy.py")
     parser.add_argument("-o", "--output", type=Path, default=BUNDLED)
     options = parser.parse_args()
-    with start_engine() as engine:
-        start, simulated, real = gather(options.data, engine)
+    with local_workers() as workers:
+        mapper = workers.mapper("train")
+        start, simulated, real = gather(options.data, mapper)
         paths = {None: options.output}
         if options.folds:
             for kind, folds in (("patients", range(FOLDS)), ("laboratories", LABORATORIES)):

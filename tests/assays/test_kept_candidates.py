@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from helpers import field
 
+from paracount.assays import ASSAYS
 from paracount.assays.leishmania import default_method as infection_method
 from paracount.assays.leishmania import parameters as infection_parameters
 from paracount.assays.leishmania import setup as infection_setup
@@ -20,7 +21,6 @@ from paracount.assays.malaria.simulation.scene import Smear
 from paracount.assays.malaria.stains import Scale
 from paracount.learning.candidates import NEAR_THRESHOLD
 from paracount.run.packing import pack, unpack
-from paracount.run.resources import open_model
 from paracount.tiling import split
 
 
@@ -39,7 +39,7 @@ def infection(backend, *, stained):
     simulated = field(0, height_px=301, width_px=1903, pixel_um=0.7, nucleus_um=8.0, hosts=300, infected_share=0.6)
     setup = infection_setup.Setup(
         backend,
-        open_model(None, "leishmania"),
+        ASSAYS["leishmania"].open_model(),
         infection_parameters.Parameters(infection_evidence=0),
         infection_setup.Staining(1 if stained else None),
         infection_setup.Calibration(0.7, "option", 11.3),
@@ -58,7 +58,7 @@ def strip():
 
 def smear(backend):
     calibration = smear_setup.Calibration(0.26, "option", 256, measure_red_cells(backend, strip(), 256))
-    setup = smear_setup.Setup(backend, open_model(None, "malaria"), smear_parameters.Parameters(), calibration)
+    setup = smear_setup.Setup(backend, ASSAYS["malaria"].open_model(), smear_parameters.Parameters(), calibration)
     return SmearAnalysis(setup, smear_method.DefaultMethod(setup), strip()[0].shape), strip()
 
 

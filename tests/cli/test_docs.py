@@ -17,13 +17,13 @@ import paracount
 from paracount.assays.leishmania.training import course as infection_training
 from paracount.assays.malaria.training import course as smear_training
 from paracount.assays.malaria.training import courses, teaching
-from paracount.cli import app
+from paracount.cli import application
 from paracount.learning.fitting import Schedule
 from paracount_storage.plate_maps.reader import read_plate_map
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("models/*.md"))]
-COMMANDS = typer.main.get_command(app).commands
+COMMANDS = typer.main.get_command(application()).commands
 # These are only parsed. They need a server or hours, or other tests run them.
 ELSEWHERE = re.compile(r"s3://|--scheduler|--cluster|--schedule full|^paracount demo|INPUT\.\.\.")
 WELLS = ("A01", "B01", "A02", "B03")

@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 from scipy.optimize import linear_sum_assignment
 
 import paracount
+from paracount.assays import ASSAYS
 from paracount.assays.leishmania.training import course as training
 from paracount.learning.figures import evaluation_text, training_text
 from paracount.learning.fitting import Examples, Schedule, fit_svm
 from paracount.learning.metrics import match_points, measures_with_intervals
 from paracount.learning.model import Model
-from paracount.run.resources import open_model
 from paracount_storage.annotations.points import read_annotations
 
 SMALL = {"height_px": 500, "width_px": 600, "hosts": 55, "debris": 0}
@@ -44,7 +44,7 @@ def test_a_pickle_is_never_loaded():
 
 
 def changed_model(path, about=None, **arrays):
-    open_model(None, "leishmania").save(file := io.BytesIO())
+    ASSAYS["leishmania"].open_model().save(file := io.BytesIO())
     file.seek(0)
     saved = dict(np.load(file))
     saved["about"] = np.array(json.dumps(json.loads(str(saved["about"])) | (about or {})))
@@ -206,7 +206,7 @@ def test_training_finds_parasites_too_faint_for_the_bundled_model(tmp_path, quic
     ]
     before, after = (figures.loc["parasites", "f_measure"] for figures in scores)
     assert after > max(before + 5, 85)
-    card = open_model(tmp_path / "m.npz", "leishmania").card["retrained"][0]
+    card = ASSAYS["leishmania"].open_model(tmp_path / "m.npz").card["retrained"][0]
     assert card["figures"]["new model, cross-validated"]["f_measure"] > 80
     assert "taught_fields" not in scores[1]
     if source == "points":

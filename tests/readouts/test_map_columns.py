@@ -17,7 +17,7 @@ from paracount.assays.leishmania.simulation.drugs import drug_plate
 from paracount.readouts.wells.criteria import Criteria
 from paracount.readouts.wells.infection import pool_wells
 from paracount.readouts.wells.screening import screen_tables
-from paracount.report.summary import run_summary
+from paracount.reporting.summary import run_summary
 from paracount_storage.plate_maps.reader import read_plate_map
 
 RIGHT = {"Active": "hit", "Toxic": "toxic", "Inactive": "inactive"}

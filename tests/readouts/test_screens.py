@@ -13,7 +13,7 @@ from screens import DOSES, POTENCIES, dose_plate, drawn_counts, save_map, save_r
 import paracount
 from paracount.readouts.wells.controls import separation
 from paracount.readouts.wells.verdict import plate_verdict
-from paracount.report.summary import run_summary
+from paracount.reporting.summary import run_summary
 
 
 @pytest.fixture
@@ -329,7 +329,7 @@ def count_plate(tmp_path):
 
 
 def test_the_map_is_checked_before_any_image_is_read(count_plate, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("paracount.assays.leishmania.counter.plan_fields", None)
+    monkeypatch.setattr("paracount.assays.leishmania.counter.InfectionCounter.calibrate", None)
     with pytest.raises(TypeError):
         count_plate("--plate-map", tmp_path / "map.csv")
     printed = capsys.readouterr().err

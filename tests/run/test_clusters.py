@@ -12,9 +12,7 @@ import ssl
 import subprocess
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -23,14 +21,14 @@ import dask_jobqueue  # Its defaults must be in place before a test changes the 
 import psutil
 import pytest
 from campaigns import TRIALS
-from distributed import Client, LocalCluster, Security, WorkerPlugin
+from dask.utils import key_split
+from distributed import Client, LocalCluster, WorkerPlugin, get_task_stream
 from helpers import count, field, images, run_command
 from slurm import running_slurm
 
 import paracount
-from paracount.run import clusters, devices, placement
-from paracount.run.tls import separate_connections
-from paracount.run.windows import Failure, Task, Workers, WorkersDiedError, feed
+from paracount.run import cluster_scheduler, clusters, devices, placement
+from paracount.run.tls import SeparateConnections
 from paracount_storage.images.fields import Field
 
 LOOPBACK = {"host": "127.0.0.1"}
@@ -76,7 +74,7 @@ def test_arrays_stay_in_their_process(cluster):
 
 
 def test_workers_with_another_version_are_refused(plates, cluster, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(clusters, "__version__", "0.0.1")
+    monkeypatch.setattr(cluster_scheduler, "__version__", "0.0.1")
     assert plates.run(tmp_path, "--scheduler", cluster.scheduler_address) == 2
     assert "Install one version everywhere" in capsys.readouterr().err
 
@@ -115,7 +113,7 @@ def test_auto_takes_a_gpu_unless_the_cores_are_quicker(monkeypatch, gpus, worker
 
 def test_a_lost_tls_connection_leaves_the_others_alone():
     """Only a Python with OpenSSL 3.6 has the fault."""
-    security = Security.temporary()
+    security = SeparateConnections.temporary()
 
     def connected():
         contexts = security.get_listen_args("scheduler"), security.get_connection_args("client")
@@ -129,13 +127,14 @@ def test_a_lost_tls_connection_leaves_the_others_alone():
                 end.do_handshake()
         return map(stack.enter_context, ends)
 
-    with separate_connections(), ExitStack() as stack:
+    with ExitStack() as stack:
         (healthy, _), (lost, peer) = connected(), connected()
         peer.close()
         with pytest.raises((BrokenPipeError, ssl.SSLEOFError)):
             lost.send(b"x")
         with pytest.raises(ssl.SSLWantReadError):
             healthy.recv(1)
+    assert ssl.SSLContext.sslsocket_class is ssl.SSLSocket
 
 
 class DiesOnce(WorkerPlugin):
@@ -167,27 +166,28 @@ def test_a_worker_dies_in_mid_task(campaign, client, tmp_path, seed):
 def test_a_task_that_kills_every_worker_gets_a_message(client, cluster, monkeypatch):
     monkeypatch.setattr(cluster.scheduler, "allowed_failures", 0)
     with pytest.raises(paracount.InputError, match="every worker that tried it died"):
-        clusters.cluster_engine(client, 512).map(os._exit, [1])
+        cluster_scheduler.cluster_workers(client, 512).map("exit", os._exit, [1])
 
 
-def test_it_fails_alone_though_it_travelled_with_others():
-    results, sizes = {}, []
+def test_a_field_that_kills_its_worker_fails_alone(plates, client, cluster, tmp_path, monkeypatch):
+    def save_labels(path, plan, findings):
+        if (plan.field.plate, plan.field.well) == ("a/P1", "A02"):
+            os._exit(1)
 
-    def result(future):
-        sizes.append(len(future.result()))
-        if 40 in future.result():
-            raise WorkersDiedError("died")
-        return future.result()
+    monkeypatch.setattr(cluster.scheduler, "allowed_failures", 1)
+    monkeypatch.setattr("paracount.run.exports.save_labels", save_labels)
+    assert plates.run(tmp_path, "--scheduler", client.scheduler.address, "--labels") == 3
+    failed = paracount.load(tmp_path).fields.query("status == 'failed'")
+    assert failed[["plate", "well"]].to_numpy().tolist() == [["a/P1", "A02"]]
+    assert "every worker that tried it died" in failed["error"].iloc[0]
 
-    def note(number, own):
-        results[number] = own
-        return []
 
-    with ThreadPoolExecutor(1) as thread:
-        tasks = (Task(partial(int, number), partial(note, number), pixels=1) for number in range(50))
-        feed(Workers(thread.submit, lambda: 1, remote=True, result=result), tasks)
-    assert max(sizes) > 3
-    assert results == {number: number for number in range(50)} | {40: Failure("died")}
+def test_the_dashboard_shows_the_stages(plates, client, tmp_path):
+    with get_task_stream(client) as stream:
+        assert plates.run(tmp_path, "--scheduler", client.scheduler.address) == 0
+    names = {key_split(record["key"]) for record in stream.data}
+    assert {"calibrate", "read-calibrate-checkpoint", "resolve", "resolve-tabulate"} <= names
+    assert any(name.startswith("read-calibrate-detect-") and name.endswith("-resolve-tabulate") for name in names)
 
 
 @pytest.mark.parametrize(
@@ -234,7 +234,7 @@ def slurm(tmp_path_factory):
 
 
 def test_slurm_runs_the_workers_and_lets_no_stranger_in(plates, slurm, on_loopback, monkeypatch, only_workers_read):
-    engine_of, listening = clusters.cluster_engine, set()
+    workers_of, listening = cluster_scheduler.cluster_workers, set()
 
     def inspected(client, tile_px):
         client.wait_for_workers(2, timeout=120)
@@ -244,9 +244,9 @@ def test_slurm_runs_the_workers_and_lets_no_stranger_in(plates, slurm, on_loopba
         workers = [psutil.Process(number) for number in client.run(os.getpid).values()]
         for process in (psutil.Process(), *workers, *(worker.parent() for worker in workers), *slurm.processes):
             listening.update(own.laddr.ip for own in process.net_connections() if own.status == "LISTEN")
-        return engine_of(client, tile_px)
+        return workers_of(client, tile_px)
 
-    monkeypatch.setattr(clusters, "cluster_engine", inspected)
+    monkeypatch.setattr(cluster_scheduler, "cluster_workers", inspected)
     assert plates.run("out", "--cluster", "slurm", "--workers", 2) == 0
     plates.assert_clean(Path("out"))
     assert {ipaddress.ip_address(address).is_loopback for address in listening} == {True}

@@ -27,7 +27,7 @@ WRITERS = ("journal.py", "claims.py", "results.py", "table_streams.py", "shards.
 
 def in_a_process(function, *arguments):
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["paracount.run.driver", "paracount.report.page", "paracount.cli", "pytest"])
+    context.set_forkserver_preload(["paracount.run.driver", "paracount.reporting.page", "paracount.cli", "pytest"])
     with ProcessPoolExecutor(1, context) as pool:
         return pool.submit(function, *arguments).result()
 

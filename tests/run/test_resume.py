@@ -18,7 +18,7 @@ import paracount
 from paracount.assays.leishmania.setup import Setup
 from paracount.run import counting, results
 from paracount.run.packing import pack, unpack
-from paracount.run.workers import start_engine
+from paracount.run.workers import local_workers
 from paracount.tiling import split
 from paracount_storage.images.fields import Field
 from paracount_storage.results import table_streams
@@ -174,13 +174,13 @@ def test_a_large_table_is_read_on_demand_and_never_from_a_later_run(tmp_path, mo
         first.tables["parasites"]
 
 
-def test_work_is_taken_a_window_at_a_time():
+def test_work_is_taken_a_batch_at_a_time():
     finished, ahead = [], []
-    items = (ahead.append(number - len(finished)) for number in range(500))
-    with start_engine(2) as engine:
-        engine.map(finished.append, items)
-    assert len(finished) == 500
-    assert max(ahead) <= 4
+    items = (ahead.append(number - len(finished)) for number in range(1000))
+    with local_workers(2) as workers:
+        workers.map("note", finished.append, items)
+    assert len(finished) == 1000
+    assert max(ahead) < workers.scheduler.batch_tasks < 200
 
 
 def test_running_out_of_memory_retries_with_smaller_tiles(monkeypatch):

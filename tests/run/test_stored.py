@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import paracount
-from paracount.run.resources import open_model
+from paracount.assays import ASSAYS
 
 STORED = Path(__file__).parents[1] / "stored"
 
@@ -26,7 +26,7 @@ def test_results_open_whole_and_can_be_reported_again(tmp_path, name, summary):
 
 
 def test_a_model_scores_as_it_did(cpu):
-    svms = open_model(STORED / "version1/model.npz", "leishmania").svms
+    svms = ASSAYS["leishmania"].open_model(STORED / "version1/model.npz").svms
     # At the first of two support vectors, of weights 1 and -1, with a bias of 0.25.
     gap = 1 - np.exp(-(1 + 0.25**2))
     scores = {name: svm.score_matrix(cpu, np.float32([[0.5, 0]]))[0] for name, svm in svms.items()}

@@ -11,16 +11,19 @@ from typing import Annotated
 import typer
 
 import paracount
-from paracount.cli import images, learning, plates, smears
-from paracount.cli.options import BAD_INPUT
+from paracount.cli.commands import BAD_INPUT, commands
+from paracount.cli.declaring import with_options
 from paracount_storage.errors import InputError
 
 _STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for group in (plates, smears, images, learning):
-    for command in group.COMMANDS:
-        app.command()(command)
+
+def application() -> typer.Typer:
+    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback()(root)
+    for name, command, options in commands():
+        app.command(name)(with_options(command, options))
+    return app
 
 
 def _show_version(asked: bool) -> None:
@@ -29,7 +32,6 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def root(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
@@ -60,7 +62,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     handlers = {number: signal.signal(number, _stop) for number in _STOP_SIGNALS}
     try:
-        app()
+        application()()
     except InputError as error:
         _explain(error, error)
         sys.exit(BAD_INPUT)

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from paracount.run.workers import start_engine
+from paracount.counter import Mapper
 from paracount_storage.errors import InputError
 from paracount_storage.results.folder import replacing, write_csv
 
@@ -34,16 +34,25 @@ def write_fields(
     files: Sequence[str],
     draw: Callable[[Any], tuple[pd.DataFrame, dict[str, Any]]],
     jobs: Sequence[Any],
+    mapper: Mapper,
     *,
     overwrite: bool,
 ) -> Truth:
     """`draw` writes one job's share of `files`, and returns its objects and its counts."""
     if not overwrite and (taken := [name for name in ("truth.csv", "counts.csv", *files) if (folder / name).exists()]):
         raise InputError(f"{folder} already holds {taken[0]}. Choose another folder, or pass --overwrite")
-    with start_engine() as engine:
-        points, counts = zip(*engine.map(draw, jobs), strict=True)
+    points, counts = zip(*mapper(draw, jobs), strict=True)
     truth = Truth(pd.concat(points, ignore_index=True), pd.DataFrame(counts))
     for name, table in (("truth.csv", truth.points), ("counts.csv", truth.counts)):
         with replacing(folder / name) as temporary:
             write_csv(table, temporary)
     return truth
+
+
+def begin_demo(folder: Path, tables: dict[str, pd.DataFrame]) -> None:
+    """Save the tables, by file name. The first also marks the folder as this demo's."""
+    if any(folder.glob("*")) and not (folder / next(iter(tables))).exists():
+        raise InputError(f"{folder} holds other files than this demo's. Choose another folder, or delete that one")
+    for name, table in tables.items():
+        with replacing(folder / name) as temporary:
+            write_csv(table, temporary)

@@ -6,80 +6,27 @@
 import asyncio
 import logging
 import math
-import pickle
+import os
 import shlex
 import shutil
 import socket
 import sys
-import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, Future
-from contextlib import ExitStack, contextmanager, nullcontext
-from functools import lru_cache
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
-import cloudpickle
 import dask
-from distributed import Client, KilledWorker
+from distributed import Client
 
-from paracount import __version__
-from paracount.run.processes import prepare_process
-from paracount.run.windows import Workers, WorkersDiedError
-from paracount.run.workers import Engine
+from paracount.run.tls import SeparateConnections
 from paracount_storage.errors import InputError
 
 _LOOPBACK = "127.0.0.1"
 _GIGABYTES_A_WORKER = 4
 # Dask serves web pages whether or not it has a dashboard, and TLS does not guard them.
 _UNSEEN_PAGES = {"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"}
-_LOST = "the connection to the scheduler was lost"
-
-
-def cluster_engine(client: Any, tile_px: int) -> Engine:
-    executor = client.get_executor(pure=False)
-
-    @lru_cache(maxsize=1)
-    def threads(second: int) -> int:
-        with _reaching_scheduler():
-            return max(sum(client.nthreads().values()), 1)
-
-    def count() -> int:
-        return threads(int(time.monotonic()))
-
-    def submit(call: Callable[[], Any]) -> Future[Any]:
-        with _reaching_scheduler():
-            # As bytes, so that the scheduler neither searches the call for keys nor opens its device.
-            future: Future[Any] = executor.submit(paracount_task, __version__, cloudpickle.dumps(call))
-        return future
-
-    @contextmanager
-    def _reaching_scheduler() -> Iterator[None]:
-        if client.status != "running":
-            raise InputError(_LOST)
-        try:
-            yield
-        except OSError as error:
-            raise InputError(_LOST) from error
-
-    return Engine(Workers(submit, count, remote=True, result=_result), count(), tile_px)
-
-
-def paracount_task(version: str, pickled: bytes) -> Any:
-    """Dask's dashboard shows tasks under this name."""
-    if version != __version__:  # Dask compares only the versions of its own packages.
-        raise InputError(f"a worker has paracount {__version__}, not {version}. Install one version everywhere")
-    prepare_process()
-    return pickle.loads(pickled)()
-
-
-def _result(future: Future[Any]) -> Any:
-    try:
-        return future.result()
-    except KilledWorker as error:
-        raise WorkersDiedError("every worker that tried it died. If memory ran out, lower --tile-size") from error
-    except CancelledError as error:
-        raise InputError(_LOST) from error
 
 
 def current_client() -> Any | None:
@@ -96,7 +43,10 @@ def joined_cluster(scheduler: str) -> Iterator[Any]:
     if not is_file and ":" not in scheduler:
         raise InputError(f"{scheduler} is neither a scheduler file nor an address such as tls://host:8786")
     try:
-        client = Client(**{"scheduler_file" if is_file else "address": scheduler}, set_as_default=False)
+        security = None if dask.config.get("distributed.client.security-loader", None) else SeparateConnections()
+        client = Client(
+            **{"scheduler_file" if is_file else "address": scheduler}, security=security, set_as_default=False
+        )
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise InputError(f"the scheduler {scheduler} cannot be joined: {error}") from error
     with client:
@@ -124,9 +74,6 @@ def queue_options(queue: str) -> dict[str, Any]:
         "python": configured("python") or shlex.quote(sys.executable),
         "scheduler_options": scheduler,
         "worker_extra_args": [*arguments, *(configured("worker-extra-args") or [])],
-        # A key for this run alone, which both ends must show. Job scripts find it in the home folder.
-        "security": True,
-        "shared_temp_directory": configured("shared-temp-directory") or "~",
     }
 
 
@@ -142,12 +89,10 @@ def queued_cluster(queue: str, workers: int) -> Iterator[Any]:
     jobs = math.ceil(workers / options["processes"])
     with ExitStack() as stack:
         try:
-            cluster = stack.enter_context(kind(silence_logs=logging.CRITICAL, **options))
-            # dask-jobqueue would leave the key's files for the garbage collector to delete.
-            for part in ("ca_file", "cert", "key"):
-                stack.enter_context(vars(cluster).get(f"_job_{part}", nullcontext()))
+            security = stack.enter_context(_key_on_disk(queue))
+            cluster = stack.enter_context(kind(silence_logs=logging.CRITICAL, security=security, **options))
             cluster.sync(_submit, cluster, jobs)
-        except (OSError, RuntimeError, ValueError) as error:
+        except (OSError, RuntimeError, ValueError, ImportError) as error:
             raise InputError(f"the {queue} jobs cannot be started: {error}") from error
         client = stack.enter_context(Client(cluster, set_as_default=False))
         # Jobs that die or run out of time are submitted again.
@@ -155,11 +100,28 @@ def queued_cluster(queue: str, workers: int) -> Iterator[Any]:
         yield client
 
 
+@contextmanager
+def _key_on_disk(queue: str) -> Iterator[SeparateConnections]:
+    """A key for this run alone, which both ends must show. dask-jobqueue would leave its files behind."""
+    shared = os.path.expandvars(dask.config.get(f"jobqueue.{queue}.shared-temp-directory", None) or "~")
+    made = SeparateConnections.temporary()
+    with TemporaryDirectory(prefix=".dask-jobqueue.", dir=Path(shared).expanduser()) as folder:
+        certificate, key = Path(folder, "certificate.pem"), Path(folder, "key.pem")
+        certificate.write_text(made.tls_ca_file)
+        key.write_text(made.tls_worker_key)
+        files = {
+            f"tls_{role}_{part}": str(path)
+            for role in ("client", "scheduler", "worker")
+            for part, path in (("cert", certificate), ("key", key))
+        }
+        yield SeparateConnections(require_encryption=True, tls_ca_file=str(certificate), **files)
+
+
 async def _submit(cluster: Any, jobs: int) -> None:
     """`scale` alone submits in the background, where a job that the queue refuses would go unnoticed."""
     try:
         await cluster.scale(jobs=jobs)
-        await cluster._correct_state()
+        await cluster
     except RuntimeError:
         await asyncio.gather(*(job.close() for job in cluster.workers.values()))
         raise
@@ -173,7 +135,12 @@ def gpu_cluster(threads_each: int) -> Iterator[Any]:
     except ModuleNotFoundError as error:
         raise InputError("several GPUs need dask-cuda: install paracount with its cuda12 or cuda13 extra") from error
 
-    options = {"host": _LOOPBACK, "protocol": "tls", "security": True, "dashboard_address": None}
+    options = {
+        "host": _LOOPBACK,
+        "protocol": "tls",
+        "security": SeparateConnections.temporary(),
+        "dashboard_address": None,
+    }
     with (
         LocalCUDACluster(threads_per_worker=threads_each, scheduler_kwargs=_UNSEEN_PAGES, **options) as cluster,
         Client(cluster, set_as_default=False) as client,

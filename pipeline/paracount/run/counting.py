@@ -10,13 +10,14 @@ from typing import Any
 
 import pandas as pd
 
+from paracount.counter import Counter, Failure, FieldTables, Plan, WrongImage
 from paracount.readouts.time_points import with_times
 from paracount.run.exports import Saver
-from paracount.run.graph import Failure, FieldRun, WrongImage
+from paracount.run.graph import FieldRun
 from paracount.run.packing import pack, unpack
-from paracount.run.plans import Assay, Plan
 from paracount.run.previews import preview_side_px, preview_table, preview_windows, previewing_job
 from paracount.run.progress import Advance
+from paracount.run.tables import data_frames
 from paracount.tiling import Window
 from paracount_storage.errors import InputError
 from paracount_storage.images.fields import Field
@@ -36,7 +37,7 @@ class Counting:
     Fields of up to `whole_px` pixels are one tile, whatever their shape.
     """
 
-    assay: Assay
+    counter: Counter
     found: Sequence[Field]
     share: range
     method: str
@@ -45,7 +46,6 @@ class Counting:
     savers: Mapping[str, Saver]
     tile_px: int
     whole_px: int
-    _plans: dict[int, Plan | Failure] = field(default_factory=dict)
     _failures: dict[int, Failure] = field(default_factory=dict)
     _calibrations: list[dict[str, Any]] = field(default_factory=list)
     _plate_stamps: dict[str, str] = field(default_factory=dict)
@@ -64,22 +64,23 @@ class Counting:
         """What must be equal in shards that are to be merged."""
         return {"fields": digest([self.method, *map(_key, self.found)]), "plates": self._plate_stamps}
 
-    def unfinished(self, plan: Callable[[list[Field]], Sequence[Any]], advance: Advance) -> Iterator[FieldRun]:
-        """A plate is planned whole even if it is shared, so that every shard calibrates it alike."""
-        side_px = preview_side_px(self.found) if self.output else None
+    def unfinished(
+        self, calibrate: Callable[[list[Field]], Sequence[Plan | Failure]], advance: Advance
+    ) -> Iterator[FieldRun]:
+        """A plate is calibrated whole even if it is shared, so that every shard calibrates it alike."""
+        side_px = preview_side_px(self.found) if self.output and self.counter.previews else None
         for plate, group in groupby(range(len(self.found)), lambda number: self.found[number].plate):
             numbers = list(group)
             if not any(number in self.share for number in numbers):
                 continue
-            plans = plan([self.found[number] for number in numbers])
+            plans = calibrate([self.found[number] for number in numbers])
             windows = preview_windows(plans, side_px)
-            calibrations = dict.fromkeys(own.calibration for own in plans if not isinstance(own, Failure))
+            calibrations = dict.fromkeys(plan.calibration for plan in plans if not isinstance(plan, Failure))
             self._calibrations += [{"plate": plate, **asdict(calibration)} for calibration in calibrations]
             self._plate_stamps[plate] = digest([list(map(_decisive, calibrations)), repr(windows)])
-            for number, own, window in zip(numbers, plans, windows, strict=True):
+            for number, plan, window in zip(numbers, plans, windows, strict=True):
                 if number in self.share:
-                    self._plans[number] = own
-                    yield from self._run(number, own, window, advance)
+                    yield from self._run(number, plan, window, advance)
 
     def _run(self, number: int, plan: Plan | Failure, window: Window | None, advance: Advance) -> Iterator[FieldRun]:
         stamp = plan if isinstance(plan, Failure) else self._stamp(plan, window)
@@ -91,7 +92,7 @@ class Counting:
         key, output = _key(plan.field), self.output or Path()
         pictures = {kind: output / picture_name(kind, plan.field.plate, plan.field.name) for kind in self.savers}
         savers = [partial(save, pictures[kind]) for kind, save in self.savers.items()]
-        job = previewing_job(plan, window, partial(_finish, plan, savers))
+        job = previewing_job(plan, window, partial(_tabulate, plan, savers, bool(self.output)))
         tile_px = max(job.shape) if math.prod(job.shape) <= self.whole_px else self.tile_px
         self._tiles += len(job.tiles(tile_px))
         drawn = self.journal.pictures_of(key, stamp)
@@ -101,11 +102,11 @@ class Counting:
             advance(1, reused=True)
             return
 
-        def done(result: bytes | Failure) -> None:
+        def done(result: tuple[bytes, bytes | None] | Failure) -> None:
             if isinstance(result, Failure):
                 self._failures[number] = result
             else:
-                self.journal.add(key, stamp, self._pictures[number], result)
+                self.journal.add(key, stamp, self._pictures[number], *result)
 
         yield FieldRun(job, tile_px, done, advance, SavedTiles(self.journal, key, stamp) if self.output else None)
 
@@ -126,16 +127,16 @@ class Counting:
         """Those of the files that show a field as it was before, or one that has failed or gone."""
         stale = {file for file in files if file.partition("/")[0] in PICTURE_SUFFIXES}
         for kind in {file.partition("/")[0] for file in stale}:
-            for number, own in enumerate(self.found):
+            for number, each in enumerate(self.found):
                 current = number not in self._failures and kind in self._pictures.get(number, ())
                 if current or number not in self.share:
-                    stale.discard(picture_name(kind, own.plate, own.name))
+                    stale.discard(picture_name(kind, each.plate, each.name))
         return sorted(stale)
 
     def batches(self) -> Iterator[dict[str, pd.DataFrame]]:
         """The tables of the share, in order, a few fields at a time."""
-        results: dict[int, tuple[Any, bytes | None]] = {}
-        size_bytes, timed = 0, any(own.time is not None for own in self.found)
+        results: dict[int, tuple[FieldTables | Failure, bytes | None]] = {}
+        size_bytes, timed = 0, any(each.time is not None for each in self.found)
         for number in self.share:
             if size_bytes > _BATCH_BYTES or len(results) == _BATCH_FIELDS:
                 yield self._tables(results, timed)
@@ -147,11 +148,13 @@ class Counting:
                 results[number], size_bytes = unpack(packed), size_bytes + len(packed)
         yield self._tables(results, timed)
 
-    def _tables(self, results: Mapping[int, tuple[Any, bytes | None]], timed: bool) -> dict[str, pd.DataFrame]:
-        found, plans = [self.found[number] for number in results], [self._plans[number] for number in results]
-        tables = self.assay.tables(found, plans, [outcome for outcome, _ in results.values()])
+    def _tables(
+        self, results: Mapping[int, tuple[FieldTables | Failure, bytes | None]], timed: bool
+    ) -> dict[str, pd.DataFrame]:
+        found = [self.found[number] for number in results]
+        tables = data_frames(self.counter, found, [result for result, _ in results.values()])
         if timed:
-            tables["fields"] = with_times(tables["fields"], [own.time for own in found])
+            tables["fields"] = with_times(tables["fields"], [each.time for each in found])
         return tables | preview_table(found, [jpeg for _, jpeg in results.values()])
 
 
@@ -164,8 +167,11 @@ def _decisive(calibration: Any) -> str:
     return repr([getattr(calibration, item.name) for item in fields(calibration) if item.compare])
 
 
-def _finish(plan: Plan, savers: Sequence[Callable[[Plan, Any], None]], findings: Any, preview: bytes | None) -> bytes:
+def _tabulate(
+    plan: Plan, savers: Sequence[Callable[[Plan, Any], None]], saved: bool, findings: Any, preview: bytes | None
+) -> tuple[bytes, bytes | None]:
+    """The field's checkpoint: its tables with its preview and, if the run is `saved`, its candidates."""
     findings = plan.counted(findings)
     for save in savers:
         save(plan, findings)
-    return pack((plan.outcome(findings), preview))
+    return pack((plan.tabulate(findings), preview)), pack(plan.candidates(findings)) if saved else None

@@ -1,51 +1,42 @@
 """One run of any assay: find fields, plan, count, make tables and the report."""
 
+import os
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from paracount import __version__
-from paracount.learning.taught import TAUGHT
+from paracount.assay import Assay
+from paracount.counter import Counter
+from paracount.learning.model import TAUGHT
+from paracount.options import PathLike, RunOptions, as_list
 from paracount.run.counting import Counting
-from paracount.run.exports import ExportOptions
+from paracount.run.exports import savers_for
 from paracount.run.gathering import gathered
-from paracount.run.inputs import InputOptions
-from paracount.run.overlays import save_overlay
-from paracount.run.placement import PlacementOptions
-from paracount.run.plans import Assay
+from paracount.run.placement import place
 from paracount.run.progress import progress_bar
-from paracount.run.resources import PathLike, as_list, describe_inputs, open_model
 from paracount.run.results import Results
 from paracount.run.shards import save_shard
 from paracount.run.summaries import SCREEN_FILES, Review
 from paracount.run.workers import tile_size
 from paracount_storage.errors import InputError
+from paracount_storage.ome_zarr.locations import is_url
 from paracount_storage.ome_zarr.manifest import digest
 from paracount_storage.results.claims import Shard, Workspace
-from paracount_storage.results.folder import OVERLAYS, REPORT, SHARDS, ResultsFolder, picture_name
-from paracount_storage.results.journal import open_journal
+from paracount_storage.results.folder import REPORT, SHARDS, ResultsFolder, picture_name
+from paracount_storage.results.journal import CHECKPOINT_FORMAT, open_journal
 
 
-@dataclass(frozen=True, kw_only=True)
-class RunOptions(InputOptions, ExportOptions, PlacementOptions):
-    model: PathLike | None = None
-    overlays: bool = False
-    shard: str | None = None
-    overwrite: bool = False
-    progress: bool = False
-
-
-def run_assay(
-    assay: Assay, inputs: Any, output: PathLike | None, options: RunOptions, review: Review | None = None
-) -> Results:
-    review = review or Review()
+def run_assay(assay: Assay, inputs: Any, output: PathLike | None, options: RunOptions) -> Results:
+    review, counter = Review.of(options), assay.counter(options)
     with ExitStack() as stack:
         # Apart, so that the fields and their plans are freed before the report is made.
-        counted, workspace = _counted(assay, inputs, output, options, review, stack)
+        counted, workspace = _counted(assay, counter, inputs, output, options, review, stack)
         if workspace and workspace.shard:
             save_shard(counted, workspace)
             return counted
@@ -53,36 +44,49 @@ def run_assay(
 
 
 def _counted(
-    assay: Assay, inputs: Any, output: PathLike | None, options: RunOptions, review: Review, stack: ExitStack
+    assay: Assay,
+    counter: Counter,
+    inputs: Any,
+    output: PathLike | None,
+    options: RunOptions,
+    review: Review,
+    stack: ExitStack,
 ) -> tuple[Results, Workspace | None]:
     """The output folder stays claimed until `stack` closes."""
     started, sources = time.perf_counter(), as_list(inputs)
     shard = None if options.shard is None else Shard.parse(options.shard)
-    savers = options.exporters | ({OVERLAYS: save_overlay} if options.overlays else {})
+    savers = savers_for(options)
     if output is None and (needs := [*savers, *(["shards"] if shard else [])]):
         raise InputError(f"{' and '.join(needs)} need an output folder")
-    surveyed = assay.find_fields(sources, options)
-    found = surveyed.fields
+    images = counter.find_fields(sources, options)
+    found = images.fields
     physical = {field.plate: field.physical_plate for field in found}
     layout = review.layout_for([(field.plate, field.well) for field in found], physical, announce=options.progress)
-    placement, model = options.place(found), open_model(options.model, assay.name)
+    placement, model = place(found, options), assay.open_model(options.model)
     pictures = [picture_name(kind, field.plate, field.name) for kind in savers for field in found]
     settings = {
         "assay": assay.name,
-        "inputs": describe_inputs(sources),
-        **{item.name: getattr(options, item.name) for item in fields(InputOptions)},
-        **assay.settings,
+        "inputs": list(map(_described, sources)),
+        **options.for_reading,
+        **counter.settings,
         "model_sha256": model.digest,
     }
     record: dict[str, Any] = {
         "paracount_version": __version__,
         "settings": settings,
-        "gaps": surveyed.gaps,
-        "left_out": surveyed.left_out_files,
-        "formulas": assay.formulas,
+        "gaps": images.gaps,
+        "left_out": images.left_out_files,
+        "formulas": counter.formulas,
         "device": placement.backend.name,
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
-        "files": [*assay.table_files, *(SCREEN_FILES if layout else ()), REPORT, *pictures],
+        "files": [
+            "fields.csv",
+            *counter.summary_files,
+            *(f"{name}.parquet" for name in counter.object_tables),
+            *(SCREEN_FILES if layout else ()),
+            REPORT,
+            *pictures,
+        ],
         **({SHARDS: shard.count} if shard else {}),
         **({TAUGHT: model.card[TAUGHT]} if TAUGHT in model.card else {}),
     }
@@ -91,31 +95,39 @@ def _counted(
     share = (shard or Shard(1, 1)).share(len(found))
     if workspace:
         record["files"] = stack.enter_context(_resumable(workspace, record, overwrite=options.overwrite))
-    with placement.start() as engine, progress_bar(len(share), shown=options.progress) as advance:
+    with placement.start() as workers, progress_bar(len(share), shown=options.progress) as advance:
         counting = Counting(
-            assay,
+            counter,
             found,
             share,
-            method=digest([__version__, settings]),
+            method=digest([__version__, CHECKPOINT_FORMAT, settings]),
             journal=stack.enter_context(open_journal(workspace.journal if workspace else None)),
             output=workspace.folder.path if workspace else None,
             savers=savers,
             tile_px=tile_size(options.tile_size),
-            whole_px=0 if options.tile_size else assay.whole_field_px,
+            whole_px=0 if options.tile_size else counter.whole_field_px,
         )
-        runs = counting.unfinished(lambda own: assay.plan(own, model, placement.backend, engine), advance)
-        engine.complete(runs, found[share.start : share.stop])
-        record["workers"] = engine.pool.count() if engine.pool.remote else engine.workers
+        mapper = workers.mapper("calibrate")
+        runs = counting.unfinished(lambda plate: counter.calibrate(plate, model, placement.backend, mapper), advance)
+        workers.complete(runs, found[share.start : share.stop])
+        record["workers"] = workers.scheduler.threads if workers.scheduler.remote else workers.count
     if not shard:
         counting.refuse_wrong_images()
     if workspace:
         workspace.remove(counting.stale_pictures(record["files"]))
         record["files"] = workspace.folder.without_removed_pictures(record["files"])
-    tables = gathered(counting.batches(), workspace.path if workspace else None) | layout
+    tables = gathered(counter, counting.batches(), workspace.path if workspace else None) | layout
     record |= counting.facts | {"seconds": round(time.perf_counter() - started, 2), "complete": True}
     if shard:
         record |= review.decided | {"shard": asdict(shard), "agreement": counting.agreement}
     return Results(tables, record), workspace
+
+
+def _described(source: Any) -> str:
+    """An array has no name by which to know it again, so it never counts as the same input."""
+    if is_url(source):
+        return str(source).rstrip("/")
+    return str(Path(source).resolve()) if isinstance(source, str | os.PathLike) else f"array {uuid4()}"
 
 
 @contextmanager

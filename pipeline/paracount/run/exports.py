@@ -1,25 +1,43 @@
-"""Files for other programs, written per field."""
+"""The files that are written for each field: overlays, label images and outlines."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from paracount.run.plans import Plan
-from paracount_storage.results.folder import GEOJSON, LABELS
+from PIL import Image
+
+from paracount.counter import Plan
+from paracount.options import RunOptions
+from paracount.tiling import Window
+from paracount_storage.results.folder import GEOJSON, LABELS, OVERLAYS, replacing
 
 Saver = Callable[[Path, Plan, Any], None]
+# Of a larger field, the overlay shows the middle.
+_LARGEST_OVERLAY_PX = 5400
 
 
-@dataclass(frozen=True, kw_only=True)
-class ExportOptions:
-    labels: bool = False
-    geojson: bool = False
+def savers_for(options: RunOptions) -> dict[str, Saver]:
+    """By the subfolder that each writes in."""
+    asked = (
+        (LABELS, options.labels, save_labels),
+        (GEOJSON, options.geojson, save_geojson),
+        (OVERLAYS, options.overlays, save_overlay),
+    )
+    return {folder: save for folder, wanted, save in asked if wanted}
 
-    @property
-    def exporters(self) -> dict[str, Saver]:
-        """By the subfolder that each writes in."""
-        return ({LABELS: save_labels} if self.labels else {}) | ({GEOJSON: save_geojson} if self.geojson else {})
+
+def middle_window(plan: Plan, side_px: int) -> Window:
+    rows, columns = (
+        slice(max(side - side_px, 0) // 2, min((side + side_px) // 2, side)) for side in plan.field.shape(plan.channels)
+    )
+    return rows, columns
+
+
+def save_overlay(path: Path, plan: Plan, findings: Any) -> None:
+    window = middle_window(plan, _LARGEST_OVERLAY_PX)
+    picture = plan.draw(plan.field.read(plan.channels, window), findings, window)
+    with replacing(path) as temporary:
+        Image.fromarray(picture).save(temporary, quality=90, subsampling=0)
 
 
 def save_labels(path: Path, plan: Plan, findings: Any) -> None:

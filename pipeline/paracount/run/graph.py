@@ -1,44 +1,61 @@
-"""The tasks that analyse one field: one per tile and pass, or just one if the field is a single tile."""
+"""A field's Dask graph: read, calibrate, detect, score, resolve and tabulate.
+
+Stages that pass pixels to each other are fused into one task, whose name lists them, so pixels never leave a worker.
+A field that is one tile is thus one task. A `Failure` takes the place of a result, and flows on to the last stage.
+"""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
+from uuid import uuid4
 
+from dask.task_spec import DataNode, List, Task
+
+from paracount.counter import Failure
 from paracount.run.packing import pack, unpack
-from paracount.run.windows import Failure, Task
-from paracount.tiling import Analysis, Pass, Tile, UnusableFieldError, Window, WrongImageError, split
+from paracount.tiling import Analysis, Tile, UnusableFieldError, split
+from paracount_kernels.backend import Array
 from paracount_storage.errors import InputError
 from paracount_storage.images.fields import Field
 from paracount_storage.results.journal import SavedTiles
 
-__all__ = ["Failure", "FieldRun", "Job", "WrongImage", "failure_from"]
-
-# Below this a window is mostly halo, and halving the tile frees little.
-_SMALLEST_RETRY_PX = 256
+Key = tuple[Any, ...]
 
 
-class _OutOfMemory(Failure):
-    pass
+class OutOfMemory(Failure):
+    """Smaller tiles may still do."""
 
 
-class WrongImage(Failure):
-    """The field is no image of this assay."""
+@dataclass
+class Graph:
+    """Each of `listeners` is called, in the submitting process, with the result of its task as soon as there is one."""
 
+    tasks: dict[Hashable, Any] = field(default_factory=dict)
+    listeners: dict[Hashable, Callable[[Any], None]] = field(default_factory=dict)
+    # Whether to keep the stages apart, as a drawing does.
+    fused: bool = True
 
-def failure_from(error: Exception) -> Failure:
-    return (WrongImage if isinstance(error, WrongImageError) else Failure)(str(error))
+    def add(self, stages: Sequence[Any], listener: Callable[[Any], None] | None = None) -> Any:
+        """Add tasks that lead to the last, and return a reference to its result."""
+        names, (last, *place) = [task.key[0].partition("-")[0] for task in stages], stages[-1].key
+        if self.fused and len(stages) > 1:
+            name = "-".join([*dict.fromkeys(reversed(names))][::-1]) + last.removeprefix(names[-1])
+            stages = [Task.fuse(*stages, key=(name, *place))]
+        self.tasks |= {task.key: task for task in stages}
+        self.listeners |= {stages[-1].key: listener} if listener else {}
+        return stages[-1].ref()
 
 
 @dataclass(frozen=True)
 class Job:
-    """`finish` turns the last pass's findings into the result, in the worker; it may write files."""
+    """What the workers need to know of a field. `tabulate` turns its findings into the result, and may write files."""
 
     field: Field
     channels: tuple[str, ...]
     analysis: Analysis
-    finish: Callable[[Any], Any] = lambda findings: findings
+    tabulate: Callable[[Any], Any] = lambda findings: findings
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -50,7 +67,7 @@ class Job:
 
 @dataclass
 class FieldRun:
-    """A job on its way. `done` gets its result or `Failure`, and `advance` hears of progress, in fields.
+    """`done` gets the job's result or `Failure`, and `advance` hears of progress, in fields.
 
     With `saved`, each tile's report is kept there as it arrives, and none that is there already is made again.
     """
@@ -60,101 +77,115 @@ class FieldRun:
     done: Callable[[Any], None]
     advance: Callable[[float], None]
     saved: SavedTiles | None = None
-    _progress: float = 0.0
-    _reports: dict[int, Any] = field(default_factory=dict)
+    progress: float = 0.0
 
-    def start(self) -> list[Task]:
-        tiles = self.job.tiles(self.tile_px)
-        if len(tiles) == 1:
-            return [Task(partial(_guarded, _analyse_whole, self.job, tiles[0]), self._end, _pixels(tiles[0].window))]
-        return self._begin_pass(0, None)
+    @property
+    def pixels_a_task(self) -> int:
+        return min(math.prod(self.job.shape), self.tile_px**2)
 
-    def _begin_pass(self, stage: int, known: Any) -> list[Task]:
-        if isinstance(known, Failure) or stage == len(self.job.analysis.passes):
-            return self._end(known)
-        step = self.job.analysis.passes[stage]
-        tiles = self.job.tiles(self.tile_px, step.halo_px)
-        self._reports = self.saved.reports(self.tile_px, stage) if self.saved else {}
-        share = 1 / len(tiles) / len(self.job.analysis.passes)
-        self._advance(share * len(self._reports))
-
-        def pooling() -> list[Task]:
-            if len(self._reports) < len(tiles):
-                return []
-            reports = [self._reports.pop(number) for number in range(len(tiles))]
-            if failures := [report for report in reports if isinstance(report, Failure)]:
-                return self._end(failures[0])
-            finish = self.job.finish if stage == len(self.job.analysis.passes) - 1 else None
-            call = partial(_guarded, _pool, step, reports, known, finish, bool(self.saved))
-            return [Task(call, partial(self._begin_pass, stage + 1))]
-
-        def note(number: int, report: Any) -> list[Task]:
-            if self.saved and not isinstance(report, Failure):
-                self.saved.add(self.tile_px, stage, number, report)
-            self._reports[number] = report
-            self._advance(share)
-            return pooling()
-
-        look = partial(_guarded, _look, self.job.field, self.job.channels, step, known, bool(self.saved))
-        return [
-            Task(partial(look, tile), partial(note, number), _pixels(tile.window))
-            for number, tile in enumerate(tiles)
-            if number not in self._reports
-        ] or pooling()
-
-    def _end(self, result: Any) -> list[Task]:
-        if isinstance(result, _OutOfMemory):
-            self.tile_px = min(self.tile_px, max(self.job.shape)) // 2
-            if self.tile_px >= _SMALLEST_RETRY_PX:
-                self._advance(-self._progress)
-                return self.start()
-        self.done(result)
-        self._advance(1 - self._progress)
-        return []
-
-    def _advance(self, amount: float) -> None:
-        self._progress += amount
-        self.advance(amount)
+    def move(self, fields: float) -> None:
+        self.progress += fields
+        self.advance(fields)
 
 
-def _pixels(window: Window) -> int:
-    return math.prod(part.stop - part.start for part in window)
+def new_token() -> str:
+    """It keeps apart the keys of runs that share a cluster. The dashboard leaves it out of a task's name."""
+    return f"0{uuid4().hex[:11]}"
 
 
-def _guarded(function: Callable[..., Any], *arguments: Any) -> Any:
+def add_field(graph: Graph, run: FieldRun, token: str, number: int, done: Callable[[Any], None]) -> None:
+    """`number` orders the fields, and `done` gets the result."""
+
+    def task(stage: str, place: tuple[int, ...], function: Callable[..., Any], *inputs: Any) -> Any:
+        return Task((f"{stage}-{token}", number, *place), _unless_failed, function, *inputs)
+
+    def judging(job: Any, step: int, tile: Tile, images: Any, prior: Any, place: tuple[int, ...]) -> list[Any]:
+        chosen = passes[step]
+        detect = task("calibrate" if chosen.calibrates else "detect", place, _detect, job, step, images, tile, prior)
+        return (
+            [detect, task("score", place, _score, job, step, detect.ref(), tile, prior)] if chosen.score else [detect]
+        )
+
+    passes, tiles = run.job.analysis.passes, run.job.tiles(run.tile_px)
+    prior = None
+    if len(tiles) == 1:
+        stages = [read := task("read", (), _read, run.job, tiles[0], prior)]
+        for step in range(len(passes)):
+            stages += judging(run.job, step, tiles[0], read.ref(), prior, (step,))
+            stages.append(task("resolve", (step,), _resolve, run.job, step, List(stages[-1].ref()), prior))
+            prior = stages[-1].ref()
+        graph.add([*stages, task("tabulate", (), _tabulate, run.job, prior)], done)
+        return
+    # A task of its own, so that a cluster sends the model to each worker once and not with every tile.
+    job = graph.add([Task((f"plan-{token}", number), _same, run.job)])
+    for step in range(len(passes)):
+        tiles = run.job.tiles(run.tile_px, passes[step].halo_px)
+        saved, share = run.saved.reports(run.tile_px, step) if run.saved else {}, 1 / len(tiles) / len(passes)
+        run.move(share * len(saved))
+        reports = []
+        for place, tile in enumerate(tiles):
+            if place in saved:
+                reports.append(graph.add([DataNode((f"checkpoint-{token}", number, step, place), saved[place])]))
+                continue
+            stages = [read := task("read", (step, place), _read, job, tile, prior)]
+            stages += judging(job, step, tile, read.ref(), prior, (step, place))
+            stages += [task("checkpoint", (step, place), pack, stages[-1].ref())] if run.saved else []
+            reports.append(graph.add(stages, partial(_tile_done, run, step, place, share)))
+        stages = [task("resolve", (step,), _resolve_saved if run.saved else _resolve, job, step, List(*reports), prior)]
+        if step == len(passes) - 1:
+            graph.add([*stages, task("tabulate", (), _tabulate, job, stages[0].ref())], done)
+        else:
+            prior = graph.add(stages)
+
+
+def _tile_done(run: FieldRun, step: int, place: int, share: float, report: Any) -> None:
+    if run.saved and not isinstance(report, Failure):
+        run.saved.add(run.tile_px, step, place, report)
+    run.move(share)
+
+
+def _unless_failed(function: Callable[..., Any], *inputs: Any) -> Any:
+    for value in inputs:
+        for part in value if isinstance(value, list) else [value]:
+            if isinstance(part, Failure):
+                return part
     try:
-        return function(*arguments)
-    except UnusableFieldError as error:
-        return failure_from(error)
+        return function(*inputs)
     except MemoryError as error:  # CuPy's OutOfMemoryError is one.
-        return _OutOfMemory(f"out of memory, even in small tiles: {error}")
+        return OutOfMemory(f"out of memory, even in small tiles: {error}")
+    except UnusableFieldError as error:
+        return Failure.of(error)
 
 
-def _analyse_whole(job: Job, tile: Tile) -> Any:
+def _same(job: Job) -> Job:
+    return job
+
+
+def _read(job: Job, tile: Tile, prior: Any) -> list[Array] | Failure:
+    """It is given `prior` only so that it waits for it, and no pixels wait in memory."""
     try:
-        images = job.field.read(job.channels, tile.window)
+        return job.field.read(job.channels, tile.window)
     except InputError as error:
-        return Failure(str(error))
-    known = None
-    for step in job.analysis.passes:
-        known = step.resolve([_report(step, images, tile, known)], known)
-    return job.finish(known)
+        return Failure.of(error)
 
 
-def _report(step: Pass, images: Any, tile: Tile, known: Any) -> Any:
-    detected = step.detect(images, tile, known)
-    return step.score(detected, tile, known) if step.score else detected
+def _detect(job: Job, step: int, images: list[Array], tile: Tile, prior: Any) -> Any:
+    return job.analysis.passes[step].detect(images, tile, prior)
 
 
-def _look(source: Field, channels: tuple[str, ...], step: Pass, known: Any, packed: bool, tile: Tile) -> Any:
-    try:
-        images = source.read(channels, tile.window)
-    except InputError as error:
-        return Failure(str(error))
-    report = _report(step, images, tile, known)
-    return pack(report) if packed else report
+def _score(job: Job, step: int, detected: Any, tile: Tile, prior: Any) -> Any:
+    score = job.analysis.passes[step].score
+    assert score
+    return score(detected, tile, prior)
 
 
-def _pool(step: Pass, reports: list[Any], known: Any, finish: Callable[[Any], Any] | None, packed: bool) -> Any:
-    known = step.resolve(list(map(unpack, reports)) if packed else reports, known)
-    return finish(known) if finish else known
+def _resolve(job: Job, step: int, reports: list[Any], prior: Any) -> Any:
+    return job.analysis.passes[step].resolve(reports, prior)
+
+
+def _resolve_saved(job: Job, step: int, reports: list[bytes], prior: Any) -> Any:
+    return _resolve(job, step, list(map(unpack, reports)), prior)
+
+
+def _tabulate(job: Job, findings: Any) -> Any:
+    return job.tabulate(findings)

@@ -9,11 +9,11 @@ from typing import Any
 
 import pandas as pd
 
-from paracount.run.inputs import InputOptions
+from paracount.options import IngestOptions, PathLike, as_list
 from paracount.run.progress import progress_bar
-from paracount.run.resources import PathLike, as_list
-from paracount.run.workers import Engine, start_engine
+from paracount.run.workers import Workers, local_workers
 from paracount_storage.errors import InputError
+from paracount_storage.images.discovery import find_images
 from paracount_storage.images.layouts.folders import is_store
 from paracount_storage.images.sources import Window
 from paracount_storage.ome_zarr.copies import Copy, UnreadableError
@@ -29,29 +29,22 @@ class Ingested:
     gaps: list[str]
 
 
-def ingest(
-    inputs: Any,
-    output: PathLike,
-    *,
-    pixel_size: float | None = None,
-    workers: int | None = None,
-    overwrite: bool = False,
-    progress: bool = False,
-    **options: Any,
-) -> Ingested:
+def ingest(inputs: Any, output: PathLike, **given: Any) -> Ingested:
     """Copy plates or slides into an OME-Zarr 0.5 store, without loss. The same call resumes.
 
-    `options` are those of `InputOptions`. A channel that cannot be read is left out, and the store records why.
+    A channel that cannot be read is left out, and the store records why.
     """
+    options = IngestOptions(**given)
+    pixel_size = options.pixel_size
     sources, store = as_list(inputs), _store_path(output, as_list(inputs))
     if pixel_size is not None and not 0 < pixel_size < math.inf:
         raise InputError(f"the pixel size must be above 0, not {pixel_size}")
-    found = InputOptions(**options).survey(sources, ignored=store.resolve())
+    found = find_images(sources, ignored=store.resolve(), **options.for_reading)
     copies = [Copy.of(field, pixel_size) for field in found.fields]
     if not any(copy.stored for copy in copies):
         raise InputError(f"no field can be read. Of {copies[0].field.name}: {copies[0].problems[0]}")
-    with start_engine(workers) as engine, progress_bar(len(copies), shown=progress) as advance:
-        copies = _write(begin_store(store, copies, overwrite=overwrite), engine, advance)
+    with local_workers(options.workers) as workers, progress_bar(len(copies), shown=options.progress) as advance:
+        copies = _write(begin_store(store, copies, overwrite=options.overwrite), workers, advance)
     finish_store(store, copies)
     return Ingested(pd.DataFrame([_row(copy, store) for copy in copies]), found.gaps)
 
@@ -66,7 +59,7 @@ def _store_path(output: PathLike, sources: list[Any]) -> Path:
     return store
 
 
-def _write(copies: list[Copy], engine: Engine, advance: Callable[[float], None]) -> list[Copy]:
+def _write(copies: list[Copy], workers: Workers, advance: Callable[[float], None]) -> list[Copy]:
     """The copies as they were written. An image is begun again without a layer that proves to be damaged."""
     failures: dict[Copy, UnreadableError] = {}
 
@@ -84,10 +77,10 @@ def _write(copies: list[Copy], engine: Engine, advance: Callable[[float], None])
     advance(len(copies) - len(pending))
     for stage in range(max((len(copy.pyramid.stages) for copy in pending), default=0)):
         stages = [(copy, windows) for copy in pending for windows in copy.pyramid.stages[stage : stage + 1]]
-        engine.map(write_block, [(copy, stage, window) for copy, windows in stages for window in windows])
+        workers.map("copy", write_block, [(copy, stage, window) for copy, windows in stages for window in windows])
     if not failures:
         return copies
-    retried = _write([copy.without(failure) for copy, failure in failures.items()], engine, lambda fields: None)
+    retried = _write([copy.without(failure) for copy, failure in failures.items()], workers, lambda fields: None)
     mended = dict(zip(failures, retried, strict=True))
     return [mended.get(copy, copy) for copy in copies]
 

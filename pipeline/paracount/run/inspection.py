@@ -8,10 +8,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from paracount.run.inputs import InputOptions
-from paracount.run.resources import as_list
+from paracount.options import InputOptions, as_list
 from paracount_storage.errors import InputError
 from paracount_storage.images.axes import unnamed_axes
+from paracount_storage.images.discovery import find_images
 from paracount_storage.images.fields import COLOURS, Field
 from paracount_storage.images.layouts.stacks import FileStack
 from paracount_storage.images.names import natural_order
@@ -51,7 +51,7 @@ class Inspection:
 def inspect(inputs: Any, **options: Any) -> Inspection:
     """What the inputs hold and what they lack, mostly from metadata alone. `options` are those of `InputOptions`."""
     sources, reading = as_list(inputs), InputOptions(**options)
-    found = reading.find_fields(sources, smears=None)
+    found = find_images(sources, smears=None, **reading.for_reading)
     channels: dict[str, dict[str, str]] = defaultdict(dict)
     for field in found.fields:
         if tuple(field.channels) != COLOURS:
@@ -104,7 +104,9 @@ def _command(sources: list[Any], reading: InputOptions, fields: list[Field], hea
         return None
     paths = [f"./{path}" if path.startswith("-") else path for path in map(os.fspath, sources)]
     names = list(dict.fromkeys(name for field in fields if tuple(field.channels) != COLOURS for name in field.channels))
-    options = {f"--{name.replace('_', '-')}": str(value) for name, value in reading.given.items()}
+    options = {
+        f"--{name.replace('_', '-')}": str(value) for name, value in reading.for_reading.items() if value is not None
+    }
     if any(unnamed_axes(header.sizes) for header in headers):
         options["--axes"] = "LETTERS"
     if len(names) > 1:

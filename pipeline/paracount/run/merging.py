@@ -9,8 +9,8 @@ from typing import Any
 
 import pandas as pd
 
+from paracount.options import InputOptions
 from paracount.readouts.exclusions import specimen_column
-from paracount.run.inputs import InputOptions
 from paracount.run.results import Results, Tables
 from paracount_storage.errors import InputError
 from paracount_storage.plate_maps.doses import comparable

@@ -1,14 +1,15 @@
 """`paracount.report`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
+from paracount.assay import Assay
+from paracount.options import PathLike, ReportOptions, as_list
 from paracount.readouts.time_points import physical_plates
 from paracount.readouts.wells.infection import squared_loads
 from paracount.run.merging import merged
-from paracount.run.resources import PathLike, as_list
 from paracount.run.results import Results, read_results
 from paracount.run.shards import joined_shards
 from paracount.run.summaries import SCREEN_FILES, Review
@@ -19,29 +20,13 @@ from paracount_storage.results.folder import COUNTED, REPORT, SHARDS, ResultsFol
 _SUMMARIES = ("wells", "plates", "compounds", "slides")
 
 
-def report(
+def report_again(
     results: PathLike | Sequence[PathLike],
-    output: PathLike | None = None,
-    *,
-    plate_map: PathLike | None = None,
-    map_column: str | Sequence[str] | Mapping[str, str] | None = None,
-    exclude: str | Sequence[str] | None = None,
-    include_all: bool = False,
-    measure: str | None = None,
-    min_inhibition: float | None = None,
-    min_viability: float | None = None,
-    min_selectivity: float | None = None,
-    min_z_prime: float | None = None,
-    overwrite: bool = False,
+    output: PathLike | None,
+    options: ReportOptions,
+    assay_named: Callable[[str], Assay],
 ) -> Results:
-    """Make the summaries and report.html again from the tables in one or more folders of results.
-
-    One folder is updated in place, and its large tables of objects are neither read nor returned. Several are
-    merged into `output`, which is ./merged by default. The map, the criteria and the exclusions stay with the
-    results until they are given again; `exclude` adds to the exclusions, and `include_all` clears them first.
-    The shards of an array job are joined first, in their own folder.
-    """
-    review = replace(Review.of(plate_map, locals()), exclude=as_list(exclude or []), include_all=include_all)
+    review = replace(Review.of(options), exclude=as_list(options.exclude or []), include_all=options.include_all)
     paths, folder = _distinct(results), ResultsFolder(destination(results, output))
     in_place = paths == [folder.path.resolve()]
     if not in_place and folder.path.resolve() in paths:
@@ -50,12 +35,22 @@ def report(
         for source in map(ResultsFolder, paths):
             if source.record().get(SHARDS) or in_place:
                 stack.enter_context(Workspace(source).held())
-        return _redone(folder, review) if in_place else _merged_into(folder, paths, review, overwrite)
+        assay = assay_named(ResultsFolder(paths[0]).record()["settings"]["assay"])
+        return (
+            _redone(assay, folder, review)
+            if in_place
+            else _merged_into(assay, folder, paths, review, options.overwrite)
+        )
 
 
-def _redone(folder: ResultsFolder, review: Review) -> Results:
+def _redone(assay: Assay, folder: ResultsFolder, review: Review) -> Results:
     sharded = folder.record().get(SHARDS)
-    counted = _mapped(joined_shards(folder) if sharded else _counts(folder.path, objects=False), review)
+    counted = _mapped(
+        joined_shards(assay.counter(assay.counting_options()), folder)
+        if sharded
+        else _counts(folder.path, objects=False),
+        review,
+    )
     folder.check_room_for([*(SCREEN_FILES if "layout" in counted.tables else ()), REPORT])
     if sharded:
         return review.published(counted, folder)
@@ -65,10 +60,10 @@ def _redone(folder: ResultsFolder, review: Review) -> Results:
     return summarised
 
 
-def _merged_into(folder: ResultsFolder, paths: list[Path], review: Review, overwrite: bool) -> Results:
+def _merged_into(assay: Assay, folder: ResultsFolder, paths: list[Path], review: Review, overwrite: bool) -> Results:
     for source in map(ResultsFolder, paths):
         if source.record().get(SHARDS):
-            _redone(source, Review())
+            _redone(assay, source, Review())
     runs = {path: _counts(path, objects=True) for path in paths}
     counted = _mapped(merged(runs, new_map=review.plate_map is not None), review)
     summarised = review.summarised(counted)  # What it refuses is refused before the folder is touched.

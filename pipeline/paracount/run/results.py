@@ -79,7 +79,7 @@ class Results:
 
         The folder looks complete only once all its tables agree. Until then, it says what would finish it.
         """
-        from paracount.report.page import report_page
+        from paracount.reporting.page import report_page
 
         folder.write_record({**self.run, "complete": False, COUNTED: counts_stay, SHARDS: folder.record().get(SHARDS)})
         files = table_files(self.run)

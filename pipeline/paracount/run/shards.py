@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from paracount.counter import Counter
 from paracount.run.gathering import gathered
 from paracount.run.results import Results, SavedTable
 from paracount_storage.errors import InputError
@@ -26,7 +27,7 @@ def save_shard(counted: Results, workspace: Workspace) -> None:
     folder.write_record(counted.run | {"files": [], "tables": list(counted.tables)})
 
 
-def joined_shards(folder: ResultsFolder) -> Results:
+def joined_shards(counter: Counter, folder: ResultsFolder) -> Results:
     """The tables as a run without shards would have counted them."""
     begun = folder.record()
     count = begun[SHARDS]
@@ -59,7 +60,7 @@ def joined_shards(folder: ResultsFolder) -> Results:
         **{name: round(sum(record[name] for record in records.values()), 2) for name in _SUMMED},
     }
     folder.remove_leftovers(begun["files"])
-    return Results(gathered(batches(), Workspace(folder).path), run)
+    return Results(gathered(counter, batches(), Workspace(folder).path), run)
 
 
 def _check_agreement(records: Mapping[int, Mapping[str, Any]]) -> None:

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from paracount.options import Options, ScreenOptions
 from paracount.readouts.exclusions import named_fields, rows_among, specimen_column
 from paracount.readouts.slides.parasitaemia import counted_smears, pool_slides
 from paracount.readouts.wells.criteria import Criteria
 from paracount.readouts.wells.infection import counted_fields, pool_wells
 from paracount.readouts.wells.map_notices import map_notices
-from paracount.run.resources import PathLike
 from paracount.run.results import Results, Tables
 from paracount.settings import updated
 from paracount_storage.errors import InputError
@@ -38,16 +38,18 @@ class Review:
     map_columns: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, plate_map: PathLike | None, arguments: Mapping[str, Any]) -> "Review":
-        """Read and check the map, and those of a function's `arguments` that are criteria or `map_column`."""
-        criteria = {item.name: arguments[item.name] for item in fields(Criteria) if arguments[item.name] is not None}
+    def of(cls, options: Options) -> "Review":
+        """Read and check the map and the criteria."""
+        if not isinstance(options, ScreenOptions):
+            return cls()
+        criteria = {item.name: value for item in fields(Criteria) if (value := getattr(options, item.name)) is not None}
         updated(Criteria(), criteria)
-        stated = parse_meanings(arguments.get("map_column"))
-        if plate_map is None:
+        stated = parse_meanings(options.map_column)
+        if options.plate_map is None:
             return cls(None, criteria, map_columns=stated)
         from paracount_storage.plate_maps.reader import read_plate_map
 
-        return cls(read_plate_map(plate_map, stated), criteria)
+        return cls(read_plate_map(options.plate_map, stated), criteria)
 
     @property
     def decided(self) -> dict[str, Any]:

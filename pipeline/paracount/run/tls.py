@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from distributed import Security
+
 
 @contextmanager
 def _forgetting_errors() -> Iterator[None]:
@@ -36,11 +38,17 @@ class _Socket(ssl.SSLSocket):
             super().do_handshake(block)
 
 
-@contextmanager
-def separate_connections() -> Iterator[None]:
-    """For those that are opened meanwhile."""
-    usual, ssl.SSLContext.sslsocket_class = ssl.SSLContext.sslsocket_class, _Socket
-    try:
-        yield
-    finally:
-        ssl.SSLContext.sslsocket_class = usual
+class SeparateConnections(Security):  # type: ignore[misc]
+    """Only the connections that Dask makes with this object change."""
+
+    def get_connection_args(self, role: str) -> dict[str, Any]:
+        return _with_our_sockets(super().get_connection_args(role))
+
+    def get_listen_args(self, role: str) -> dict[str, Any]:
+        return _with_our_sockets(super().get_listen_args(role))
+
+
+def _with_our_sockets(arguments: dict[str, Any]) -> dict[str, Any]:
+    if context := arguments["ssl_context"]:
+        context.sslsocket_class = _Socket
+    return arguments

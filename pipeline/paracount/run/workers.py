@@ -1,19 +1,21 @@
-"""Run jobs on this machine's cores, or on the workers of a cluster."""
+"""Give Dask the graphs of a run, a bounded batch at a time, on this machine's threads or processes or on a cluster."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
+from dask.callbacks import Callback
+from dask.local import get_async
 from dask.system import CPU_COUNT
+from dask.task_spec import Task
 
-from paracount.run.graph import FieldRun, Job
+from paracount.counter import Failure, Mapper
+from paracount.run.graph import FieldRun, Graph, Job, OutOfMemory, add_field, new_token
 from paracount.run.processes import as_worker, prepare_process
-from paracount.run.windows import Failure, Task, Workers, feed
 from paracount_storage.errors import InputError
 from paracount_storage.images.fields import Field
 
@@ -23,6 +25,8 @@ Result = TypeVar("Result")
 # An ordinary camera field fits in one tile.
 DEFAULT_TILE_PX = 2560
 _SMALLEST_TILE_PX = 32
+# Below this a window is mostly halo, and halving the tile frees little.
+_SMALLEST_RETRY_PX = 256
 # The Python between kernels holds the GIL, so more threads than this only slow each other down.
 _MOST_THREADS = 5
 # Processes have no such limit, but take seconds to start. This much work repays that.
@@ -31,28 +35,87 @@ _PIXELS_WORTH_PROCESSES = 250_000_000
 _FIELDS_WORTH_PROCESSES = 500
 # Idle processes end by themselves, in case the one that started them was killed.
 _IDLE_PROCESS_SECONDS = 120
+# A few tenths of a second of work, beside which the cost of sending it to a process is small.
+_PIXELS_A_MESSAGE, _MOST_TASKS_A_MESSAGE = 12_000_000, 32
+# Workers idle while a batch's last tasks end, which is then a hundredth of its time.
+_MESSAGES_A_WORKER = 64
+
+
+class Scheduler(Protocol):
+    @property
+    def remote(self) -> bool: ...
+
+    @property
+    def threads(self) -> int:
+        """It is asked often, because a cluster's workers come and go."""
+
+    @property
+    def batch_tasks(self) -> int:
+        """How many tasks to put in one graph. A field is never divided, so a slide's graph can have more."""
+
+    def compute(self, graphs: Iterable[Graph]) -> None:
+        """A listener gets a `Failure` if every worker that tried its task died."""
 
 
 @dataclass(frozen=True)
-class Engine:
-    pool: Workers
-    workers: int
+class _LocalScheduler:
+    """Dask's scheduler for one machine."""
+
+    pool: Executor
+    threads: int
+    tasks_a_message: int = 1
+    remote: bool = False
+
+    @property
+    def batch_tasks(self) -> int:
+        return self.threads * max(_MESSAGES_A_WORKER, 16 * self.tasks_a_message)
+
+    def compute(self, graphs: Iterable[Graph]) -> None:
+        for graph in graphs:
+            needed = set().union(*(task.dependencies for task in graph.tasks.values()))
+            listening = None, None, None, partial(_tell, graph), None
+            get_async(
+                self.pool.submit,
+                # A second task waits behind each, so that no worker waits while a checkpoint is written.
+                2 * self.threads,
+                graph.tasks,
+                [key for key in graph.tasks if key not in needed],
+                callbacks=[*Callback.active, listening],
+                chunksize=min(self.tasks_a_message, len(graph.tasks) // (8 * self.threads) + 1),
+            )
+
+
+def _tell(graph: Graph, key: Any, result: Any, *state: Any) -> None:
+    if listener := graph.listeners.pop(key, None):
+        listener(result)
+
+
+@dataclass(frozen=True)
+class Workers:
+    scheduler: Scheduler
+    count: int
     tile_px: int
 
-    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    def map(self, stage: str, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """`stage` names the tasks."""
         results: dict[int, Result] = {}
+        name = f"{stage}-{new_token()}"
 
-        def note(number: int, result: tuple[Result] | Failure) -> list[Task]:
+        def done(number: int, result: tuple[Result] | Failure) -> None:
             if isinstance(result, Failure):
                 raise InputError(result.cause)
             results[number] = result[0]
-            return []
 
-        calls = (partial(_boxed, function, item) for item in items)
-        feed(self.pool, (Task(call, partial(note, number)) for number, call in enumerate(calls)))
+        def add(graph: Graph, number: int, item: Item) -> None:
+            graph.add([Task((name, number), partial(_boxed, function, item))], partial(done, number))
+
+        self.scheduler.compute(self._batches(items, add))
         return [results[number] for number in range(len(results))]
 
-    def run(self, jobs: Sequence[Job], advance: Callable[[float], None] = lambda fields: None) -> list[Any]:
+    def mapper(self, stage: str) -> Mapper:
+        return partial(self.map, stage)
+
+    def analyse(self, jobs: Sequence[Job], advance: Callable[[float], None] = lambda fields: None) -> list[Any]:
         """Each job's result or `Failure`, in order. `advance` hears of progress, in fields."""
         results: list[Any] = [None] * len(jobs)
         runs = (
@@ -63,22 +126,52 @@ class Engine:
         return results
 
     def complete(self, runs: Iterable[FieldRun], fields: Sequence[Field]) -> None:
-        """Each is taken from `runs` only when a worker is about to need it. They are of `fields`, or of some."""
+        """Each is taken from `runs` only for the batch that it is in. They are of `fields`, or of some."""
         rest = iter(runs)
         first = list(islice(rest, 1))
-        tasks = (task for run in chain(first, rest) for task in run.start())
-        if first and self._processes_repay(fields, math.prod(first[0].job.shape)):
-            if len(first[0].job.tiles(first[0].tile_px)) == 1:
-                feed(self.pool, islice(tasks, 1))  # What it compiles, the processes then find on disk.
-            with _processes(self.workers) as processes:
-                feed(processes, tasks)
-        else:
-            feed(self.pool, tasks)
+        if not first or not self._processes_repay(fields, first[0].job.shape):
+            return self._complete(chain(first, rest))
+        tasks_a_message = min(_PIXELS_A_MESSAGE // first[0].pixels_a_task or 1, _MOST_TASKS_A_MESSAGE)
+        if len(first[0].job.tiles(first[0].tile_px)) == 1:
+            self._complete([first.pop()])  # What it compiles, the processes then find on disk.
+        with _processes(self.count) as pool:
+            return replace(self, scheduler=_LocalScheduler(pool, self.count, tasks_a_message))._complete(
+                chain(first, rest)
+            )
 
-    def _processes_repay(self, fields: Sequence[Field], pixels_each: int) -> bool:
-        if self.pool.remote or self.workers == 1 or any(field.in_memory for field in fields):
+    def _complete(self, runs: Iterable[FieldRun]) -> None:
+        token, again = new_token(), []
+
+        def done(run: FieldRun, result: Any) -> None:
+            smaller_px = min(run.tile_px, max(run.job.shape)) // 2 if isinstance(result, OutOfMemory) else 0
+            if smaller_px >= _SMALLEST_RETRY_PX:
+                run.move(-run.progress)
+                again.append(replace(run, tile_px=smaller_px))
+            else:
+                run.done(result)
+                run.move(1 - run.progress)
+
+        def add(graph: Graph, number: int, run: FieldRun) -> None:
+            add_field(graph, run, token, number, partial(done, run))
+
+        self.scheduler.compute(self._batches(runs, add))
+        if again:
+            self._complete(again)
+
+    def _batches(self, items: Iterable[Item], add: Callable[[Graph, int, Item], None]) -> Iterator[Graph]:
+        graph = Graph()
+        for number, item in enumerate(items):
+            add(graph, number, item)
+            if len(graph.tasks) >= self.scheduler.batch_tasks:
+                yield graph
+                graph = Graph()
+        if graph.tasks:
+            yield graph
+
+    def _processes_repay(self, fields: Sequence[Field], shape: tuple[int, int]) -> bool:
+        if self.scheduler.remote or self.count == 1 or any(field.in_memory for field in fields):
             return False
-        beyond_threads = self.workers > _MOST_THREADS and len(fields) * pixels_each > _PIXELS_WORTH_PROCESSES
+        beyond_threads = self.count > _MOST_THREADS and len(fields) * shape[0] * shape[1] > _PIXELS_WORTH_PROCESSES
         return beyond_threads or len(fields) >= _FIELDS_WORTH_PROCESSES
 
 
@@ -88,7 +181,7 @@ def _boxed(function: Callable[[Item], Result], item: Item) -> tuple[Result]:
 
 
 @contextmanager
-def _processes(count: int) -> Iterator[Workers]:
+def _processes(count: int) -> Iterator[Executor]:
     # Unlike multiprocessing, loky does not run the user's script again in each worker.
     from loky import ProcessPoolExecutor
 
@@ -96,7 +189,7 @@ def _processes(count: int) -> Iterator[Workers]:
         count, timeout=_IDLE_PROCESS_SECONDS, initializer=prepare_process, env={"OMP_NUM_THREADS": "1"}
     )
     try:
-        yield Workers(pool.submit, lambda: count, remote=True)
+        yield pool
     except BrokenExecutor as error:
         raise InputError("a worker process was killed. If memory ran out, use fewer --workers") from error
     finally:
@@ -116,17 +209,17 @@ def tile_size(asked: int | None) -> int:
 
 
 @contextmanager
-def start_engine(workers: int | None = None, tile_px: int | None = None) -> Iterator[Engine]:
+def local_workers(count: int | None = None, tile_px: int | None = None) -> Iterator[Workers]:
     """On this machine. `map` then runs in threads, so its function may share state."""
-    workers, tile_px = worker_count(workers), tile_size(tile_px)
-    count = min(workers, _MOST_THREADS)
-    threads = ThreadPoolExecutor(count, "paracount")
+    count, tile_px = worker_count(count), tile_size(tile_px)
+    threads = min(count, _MOST_THREADS)
+    pool = ThreadPoolExecutor(threads, "paracount")
     try:
         with as_worker():
-            yield Engine(Workers(threads.submit, lambda: count), workers, tile_px)
+            yield Workers(_LocalScheduler(pool, threads), count, tile_px)
     except Exception:
-        threads.shutdown(cancel_futures=True)
+        pool.shutdown(cancel_futures=True)
         raise
     finally:
         # An interrupt does not wait for tasks, which can take minutes to write a slide's labels.
-        threads.shutdown(wait=False, cancel_futures=True)
+        pool.shutdown(wait=False, cancel_futures=True)

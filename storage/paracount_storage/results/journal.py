@@ -9,6 +9,8 @@ from typing import Any
 
 from paracount_storage.errors import InputError
 
+# It is part of every stamp, so that work saved in another form is done again.
+CHECKPOINT_FORMAT = 2
 # With an exclusive lock, the write-ahead log needs no shared memory, which network file systems lack. NORMAL makes a
 # commit one plain write: it outlives a killed process, and a power cut loses only the last few.
 _SETUP = """
@@ -18,6 +20,7 @@ PRAGMA auto_vacuum = FULL;
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 CREATE TABLE IF NOT EXISTS fields (field TEXT PRIMARY KEY, stamp TEXT, pictures TEXT, result BLOB);
+CREATE TABLE IF NOT EXISTS candidates (field TEXT PRIMARY KEY, packed BLOB);
 CREATE TABLE IF NOT EXISTS tiles (
     field TEXT, stamp TEXT, tile_px INT, stage INT, number INT, report BLOB, PRIMARY KEY (field, tile_px, stage, number)
 );
@@ -39,12 +42,18 @@ class Journal:
         rows = self.query("SELECT pictures FROM fields WHERE field = ? AND stamp = ?", field, stamp)
         return set(rows[0][0].split()) if rows else None
 
-    def add(self, field: str, stamp: str, pictures: set[str], result: bytes) -> None:
+    def add(self, field: str, stamp: str, pictures: set[str], result: bytes, candidates: bytes | None) -> None:
+        # The field counts as finished with its row, so that comes last, and the old one goes first.
+        self.query("DELETE FROM fields WHERE field = ?", field)
+        self.query("REPLACE INTO candidates VALUES (?, ?)", field, candidates)
         self.query("REPLACE INTO fields VALUES (?, ?, ?, ?)", field, stamp, " ".join(sorted(pictures)), result)
         self.query("DELETE FROM tiles WHERE field = ?", field)
 
     def is_empty(self) -> bool:
         return not self.query("SELECT 1 FROM fields UNION ALL SELECT 1 FROM tiles LIMIT 1")
+
+    def candidates(self, field: str) -> bytes:
+        return bytes(self.query("SELECT packed FROM candidates WHERE field = ?", field)[0][0])
 
     def result(self, field: str) -> bytes:
         return bytes(self.query("SELECT result FROM fields WHERE field = ?", field)[0][0])

@@ -9,8 +9,8 @@ import pytest
 from helpers import STAININGS, Drawing, count, counts, f_measure, field, images
 
 import paracount
+from paracount.assays import ASSAYS
 from paracount.assays.leishmania.calibration import measure_nuclei
-from paracount.run.resources import open_model
 
 stainings = pytest.mark.parametrize("staining", STAININGS.values(), ids=STAININGS)
 dna_or_all = pytest.mark.parametrize("staining", [STAININGS["dna"], STAININGS["all"]], ids=["dna", "all"])
@@ -154,7 +154,7 @@ def test_the_pixel_size_is_estimated_and_said_to_be(pixel_um):
 @pytest.mark.parametrize("seed", range(3))
 def test_calibration_measures_the_nuclei_whatever_the_parasites(cpu, seed, pixel_um):
     wells = field(seed, infected_share=0), field(seed, infected_share=1, parasites_per_infected=30)
-    clean, infected = (measure_nuclei(well.dna, pixel_um, cpu, open_model(None, "leishmania")) for well in wells)
+    clean, infected = (measure_nuclei(well.dna, pixel_um, cpu, ASSAYS["leishmania"].open_model()) for well in wells)
     assert np.median(infected) == pytest.approx(np.median(clean), rel=0.05)
 
 

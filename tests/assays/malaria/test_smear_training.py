@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import paracount
+from paracount.assays import ASSAYS
 from paracount.assays.malaria.training import course as smear_training
 from paracount.assays.malaria.training import courses, teaching
 from paracount.assays.malaria.training.boxes import read_marks
 from paracount.learning.figures import evaluation_text
-from paracount.run.resources import open_model
 
 KEYS, SHAPE = [("ward/p1", "a"), ("ward/p1", "b"), ("ward/p2", "a")], (400, 500)
 
@@ -106,7 +106,7 @@ def test_the_default_method_learns_the_species_that_the_boxes_hold(quick_trainin
 
 def test_the_published_method_learns_one_svm_per_species_and_stage(slides, tmp_path):
     figures = paracount.train("malaria", slides, tmp_path / "model.npz", boxes=slides / "boxes.csv", method="published")
-    names = {name for name in open_model(tmp_path / "model.npz", "malaria").svms if name.startswith("published")}
+    names = {name for name in ASSAYS["malaria"].open_model(tmp_path / "model.npz").svms if name.startswith("published")}
     assert {"published_trophozoite_falciparum", "published_trophozoite_ovale"} <= names
     assert len(names) == len(figures.columns)
     assert figures["falciparum trophozoite"]["informedness"] > 40

@@ -12,6 +12,7 @@ from skimage import color, feature, measure
 from sklearn.svm import SVC
 
 import paracount
+from paracount.assays import ASSAYS
 from paracount.assays.malaria.calibration import measure_red_cells
 from paracount.assays.malaria.published import features, method, texture
 from paracount.assays.malaria.published.geometry import GEOMETRY, Frame, geometry
@@ -27,7 +28,6 @@ from paracount.learning.fitting import fit_support_vectors
 from paracount.learning.metrics import five_metrics
 from paracount.learning.search import SearchSchedule, hold_outs, improves, search
 from paracount.learning.svm import PlainSvm
-from paracount.run.resources import open_model
 from paracount_storage.errors import InputError
 
 SCENE = Smear(height_px=700, width_px=900, pixel_um=0.115, parasitaemia=20, mature_share=0.5, gametocyte_share=0.15)
@@ -166,7 +166,7 @@ def test_the_cascade_keeps_the_larger_stage_and_the_farther_species(tmp_path):
         return replace(svm, weight_unit=np.array(0.0), bias=np.array(distance))
 
     def stages(**distances):
-        bundled = open_model(None, "malaria")
+        bundled = ASSAYS["malaria"].open_model()
         svms = {f"published_{key}": always(key.partition("_")[0], value) for key, value in distances.items()}
         with (tmp_path / "model.npz").open("wb") as file:
             replace(bundled, svms={"red_cells": bundled.svms["red_cells"], **svms}).save(file)
@@ -243,7 +243,7 @@ def test_the_rounded_svm_scores_like_scikit_learn(backend, gamma, cost):
 
 
 def test_a_model_without_published_svms_is_refused(tmp_path):
-    bundled = open_model(None, "malaria")
+    bundled = ASSAYS["malaria"].open_model()
     svms = {name: svm for name, svm in bundled.svms.items() if not name.startswith("published_")}
     with (tmp_path / "model.npz").open("wb") as file:
         replace(bundled, svms=svms).save(file)

@@ -1,1 +1,60 @@
-"""Host cells and their amastigotes in fluorescence images."""
+"""The infection assay: host cells and their amastigotes, in fluorescence."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from paracount.assay import Assay
+from paracount.assays.leishmania.options import (
+    InfectionCounting,
+    InfectionEvaluation,
+    InfectionSimulation,
+    InfectionTraining,
+)
+from paracount.options import PathLike
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from paracount.counter import Counter, Mapper
+    from paracount.imaging.truth import Truth
+    from paracount.learning.model import Model
+    from paracount.run.results import Results
+
+
+class Leishmania(Assay):
+    """Count hosts and amastigotes, and give the infection index.
+
+    Given a plate map, it also judges the plates and compounds.
+    """
+
+    name = "leishmania"
+    bundled_model = Path(__file__).parents[2] / "models" / "leishmania.npz"
+    counting_options = InfectionCounting
+    training_options = InfectionTraining
+    evaluation_options = InfectionEvaluation
+    simulation_options = InfectionSimulation
+
+    def counter(self, options: InfectionCounting) -> "Counter":
+        from paracount.assays.leishmania.counter import InfectionCounter
+
+        return InfectionCounter.of(options)
+
+    def train(self, inputs: list[Any], options: InfectionTraining) -> "tuple[Model, pd.DataFrame]":
+        from paracount.assays.leishmania.training.course import train
+
+        return train(inputs, options)
+
+    def evaluate(self, results: "Results", truth: PathLike, options: InfectionEvaluation) -> "pd.DataFrame":
+        from paracount.assays.leishmania.training.evaluation import evaluate
+
+        return evaluate(results, truth, **vars(options))
+
+    def simulate(self, folder: Path, options: InfectionSimulation, mapper: "Mapper") -> "Truth":
+        from paracount.assays.leishmania.simulation.plate import simulate
+
+        return simulate(folder, options, mapper)
+
+    def write_demo(self, folder: Path, seed: int, mapper: "Mapper") -> dict[str, Any]:
+        from paracount.assays.leishmania.simulation.demo import write_demo
+
+        return write_demo(folder, seed, mapper)

@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from paracount.readouts.slides.parasitaemia import FEW_CELLS, uneven_slides
-from paracount.report.notices import Notice, Run, Tables, Verdict, by_gravity, field_notices, figure, places
+from paracount.reporting.notices import Notice, Run, Tables, Verdict, by_gravity, field_notices, figure, places
 from paracount_storage.phrases import counted, some
 
 RESEARCH_ONLY = "For research use only, not for diagnosis."

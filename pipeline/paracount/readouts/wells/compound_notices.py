@@ -7,7 +7,7 @@ import pandas as pd
 
 from paracount.readouts.time_points import TIME
 from paracount.readouts.wells.qualities import Remark
-from paracount.report.notices import Level, Notice, figure
+from paracount.reporting.notices import Level, Notice, figure
 from paracount_storage.phrases import counted, some
 from paracount_storage.plate_maps.words import SAMPLE
 

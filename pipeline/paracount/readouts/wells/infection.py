@@ -1,5 +1,7 @@
 """The infection figures of fields and wells."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -23,17 +25,19 @@ def _values(column: pd.Series) -> Array:
     return np.asarray(column.to_numpy(float, na_value=np.nan))
 
 
-def with_figures(counts: pd.DataFrame) -> pd.DataFrame:
-    """With no hosts every figure is missing; with none infected the index is 0."""
-    hosts, infected, parasites = (
-        _values(counts[name]) for name in ("hosts", "infected_hosts", "parasites_in_infected")
-    )
+def infection_figures(hosts: Any, infected: Any, parasites: Any) -> dict[str, Any]:
+    """Of numbers or arrays. With no hosts every figure is missing; with none infected the index is 0."""
     hosts = np.where(hosts > 0, hosts, np.nan)
-    return counts.assign(
-        percent_infected=100 * infected / hosts,
-        parasites_per_infected=parasites / np.where(infected > 0, infected, np.nan),
-        infection_index=100 * parasites / hosts,
-    )
+    return {
+        "percent_infected": 100 * infected / hosts,
+        "parasites_per_infected": parasites / np.where(infected > 0, infected, np.nan),
+        "infection_index": 100 * parasites / hosts,
+    }
+
+
+def with_figures(counts: pd.DataFrame) -> pd.DataFrame:
+    columns = (_values(counts[name]) for name in ("hosts", "infected_hosts", "parasites_in_infected"))
+    return counts.assign(**infection_figures(*columns))
 
 
 def squared_loads(fields: pd.DataFrame, hosts: pd.DataFrame) -> pd.Series:

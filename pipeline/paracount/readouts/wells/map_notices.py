@@ -3,7 +3,7 @@
 import pandas as pd
 
 from paracount.readouts.exclusions import rows_among
-from paracount.report.notices import Notice, Run, Tables, places
+from paracount.reporting.notices import Notice, Run, Tables, places
 from paracount_storage.phrases import counted, some
 from paracount_storage.plate_maps.columns import MAP_COLUMNS, option
 from paracount_storage.plate_maps.words import CONDITION, EMPTY, IGNORE, INFECTED, MEANINGS

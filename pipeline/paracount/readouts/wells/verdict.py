@@ -7,7 +7,7 @@ import pandas as pd
 from paracount.readouts.wells.compound_notices import best_hits, curve_notices, hits_headline
 from paracount.readouts.wells.infection import FEW_HOSTS_IN_A_WELL
 from paracount.readouts.wells.map_notices import layout_notices
-from paracount.report.notices import (
+from paracount.reporting.notices import (
     Level,
     Notice,
     Run,

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 import tifffile
 
+from paracount.assays.leishmania.options import InfectionSimulation
 from paracount.assays.leishmania.simulation.field import SimulatedField, simulate_field
 from paracount.assays.leishmania.simulation.scene import Scene
+from paracount.counter import Mapper
 from paracount.imaging.truth import Truth, check_size, write_fields
-from paracount.run.resources import PathLike
 from paracount.settings import configured
 from paracount_storage.results.folder import replacing
 from paracount_storage.wells import well_name
@@ -19,27 +20,17 @@ from paracount_storage.wells import well_name
 _PLATE_COLUMNS = 24
 
 
-def simulate(
-    output: PathLike,
-    *,
-    wells: int = 4,
-    fields: int = 1,
-    seed: int = 0,
-    config: PathLike | None = None,
-    settings: Mapping[str, Any] | None = None,
-    overwrite: bool = False,
+def simulate(folder: Path, options: InfectionSimulation, mapper: Mapper) -> Truth:
+    """Write a plate of images (ch1 DNA, ch2 cytoplasm, ch3 parasite stain). The parameters are those of `Scene`."""
+    check_size(options.wells, "wells", options.fields, options.seed)
+    names = (str(well_name(1 + well // _PLATE_COLUMNS, 1 + well % _PLATE_COLUMNS)) for well in range(options.wells))
+    scenes = dict.fromkeys(names, configured(Scene(), options.config, options.settings))
+    return write_plate(folder, scenes, options.fields, options.seed, mapper, overwrite=options.overwrite)
+
+
+def write_plate(
+    folder: Path, scenes: Mapping[str, Scene], fields: int, seed: int, mapper: Mapper, *, overwrite: bool
 ) -> Truth:
-    """Write a plate of images (ch1 DNA, ch2 cytoplasm, ch3 parasite stain), truth.csv and counts.csv.
-
-    `settings` changes members of `paracount.assays.leishmania.simulation.scene.Scene`.
-    """
-    check_size(wells, "wells", fields, seed)
-    names = (str(well_name(1 + well // _PLATE_COLUMNS, 1 + well % _PLATE_COLUMNS)) for well in range(wells))
-    scenes = dict.fromkeys(names, configured(Scene(), config, settings))
-    return write_plate(Path(output), scenes, fields, seed, overwrite=overwrite)
-
-
-def write_plate(folder: Path, scenes: Mapping[str, Scene], fields: int, seed: int, *, overwrite: bool) -> Truth:
     """`scenes` are by well."""
     places = [(well, site) for well in range(len(scenes)) for site in range(fields)]
     wells = list(scenes)
@@ -55,7 +46,7 @@ def write_plate(folder: Path, scenes: Mapping[str, Scene], fields: int, seed: in
                 tifffile.imwrite(temporary, image, resolution=(per_cm, per_cm), resolutionunit="CENTIMETER")
         return _points(name, field), _counts(name, field)
 
-    return write_fields(folder, files, draw, list(zip(names, places, strict=True)), overwrite=overwrite)
+    return write_fields(folder, files, draw, list(zip(names, places, strict=True)), mapper, overwrite=overwrite)
 
 
 def _points(name: str, field: SimulatedField) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """Teaching the infection assay's parasite SVM."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,22 +11,27 @@ import numpy as np
 import pandas as pd
 
 from paracount import __version__
+from paracount.assays.leishmania import Leishmania
+from paracount.assays.leishmania.channel_choice import ChannelChoice
+from paracount.assays.leishmania.counter import InfectionCounter
+from paracount.assays.leishmania.options import InfectionTraining
 from paracount.assays.leishmania.parameters import Parameters
-from paracount.assays.leishmania.plan import ChannelChoice, Planned, plan_fields
+from paracount.assays.leishmania.plan import InfectionPlan
 from paracount.assays.leishmania.setup import Setup
 from paracount.assays.leishmania.training.lessons import Lesson, LessonAnalysis, examine
 from paracount.assays.leishmania.training.marks import MarkerTypes, marked_points, marker_types
 from paracount.assays.leishmania.training.simulated import simulated_parasites
+from paracount.counter import Failure
 from paracount.learning.fitting import Examples, Schedule, fit_svm
 from paracount.learning.model import Model
 from paracount.learning.svm import AnySvm
 from paracount.learning.taught import card_after
-from paracount.learning.trainer import TrainingOptions
+from paracount.learning.trainer import announce_fitting, check_marks
+from paracount.options import PathLike, as_list
 from paracount.run.devices import open_backend
-from paracount.run.graph import Failure, Job
+from paracount.run.graph import Job
 from paracount.run.progress import progress_bar
-from paracount.run.resources import PathLike, as_list, open_model
-from paracount.run.workers import Engine, start_engine
+from paracount.run.workers import Workers, local_workers
 from paracount.settings import configured
 from paracount.tiling import spread_order
 from paracount_kernels.backend import Array
@@ -42,32 +47,27 @@ _MOST_FIELDS = 200
 _USER_WEIGHT, _ENOUGH_EXAMPLES = 3.0, 2000
 
 
-def train(
-    inputs: list[Any],
-    options: TrainingOptions,
-    *,
-    nuclei: str | None = None,
-    parasites: str | None = None,
-    teacher: str | None = None,
-    uninfected: str | Sequence[str] | None = None,
-    points: PathLike | None = None,
-    parasite_type: MarkerTypes = None,
-    pixel_size: float | None = None,
-    config: PathLike | None = None,
-    settings: Mapping[str, Any] | None = None,
-) -> tuple[Model, pd.DataFrame]:
+def train(inputs: list[Any], options: InfectionTraining) -> tuple[Model, pd.DataFrame]:
     """Teach the parasite SVM from a `teacher` stain, `uninfected` wells or marked `points`.
 
     The figures are for the starting model and, cross-validated by well or field, for the new one.
     """
+    nuclei = options.nuclei
+    parasites = options.parasites
+    teacher = options.teacher
+    uninfected = options.uninfected
+    points = options.points
+    parasite_type = options.parasite_type
+    pixel_size = options.pixel_size
+    config = options.config
+    settings = options.settings
     if not (teacher or uninfected or points):
         raise InputError("give something to learn from: --teacher, --uninfected or --points")
     if teacher and (parasites or teacher.casefold() == (nuclei or "").casefold()):
         raise InputError("--teacher makes a model for the DNA alone: it takes another channel, and no --parasites")
     parameters = configured(Parameters(), config, settings, pixel_size_um=pixel_size)
     choice = ChannelChoice(nuclei, teacher or parasites)
-    fields = options.find_fields(inputs, choice.named).fields
-    choice.check(fields)
+    fields = InfectionCounter(choice, parameters).find_fields(inputs, options).fields
     clean, (annotations, types) = _uninfected_fields(fields, uninfected), _marked_fields(fields, points, parasite_type)
     for key in clean:
         if any("x" in mark.values and mark.kind.casefold() in types for mark in annotations.get(key, ())):
@@ -77,31 +77,34 @@ def train(
     ]
     kinds = [field for field in fields if _key(field) in clean], rest
     fields = [kind[number] for kind in kinds for number in sorted(spread_order(len(kind))[:_MOST_FIELDS])]
-    start = open_model(options.model, "leishmania")
+    start = Leishmania().open_model(options.model)
 
-    with start_engine(options.workers) as engine:
-        plans = plan_fields(fields, choice, parameters, start, open_backend(options.device, engine.workers), engine)
-        planned: list[Planned] = _unless_failed(fields, plans)
+    with local_workers(options.workers) as engine:
+        plans = InfectionCounter(choice, parameters).calibrate(
+            fields, start, open_backend(options.device, engine.count), engine.mapper("calibrate")
+        )
+        planned: list[InfectionPlan] = _unless_failed(fields, plans)
         marks = {
             key: _points(plan, annotations[key], types) for plan in planned if (key := _key(plan.field)) in annotations
         }
         analyses = [LessonAnalysis(plan.setup, bool(teacher)) for plan in planned]
         jobs = [Job(plan.field, plan.channels, analysis) for plan, analysis in zip(planned, analyses, strict=True)]
         with progress_bar(len(jobs), shown=options.progress) as advance:
-            lessons: list[Lesson] = _unless_failed(fields, engine.run(jobs, advance))
+            lessons: list[Lesson] = _unless_failed(fields, engine.analyse(jobs, advance))
         for number, key in enumerate(map(_key, fields)):
             if key in clean or key in marks:
                 known = marks.get(key, np.empty((0, 2), np.int64))
                 lessons[number] = replace(lessons[number], parasites=known, doubtful=None, uninfected=key in clean)
-        options.check_marks(
+        check_marks(
             [
                 lesson.finds(plan.field.name, plan.field.shape(plan.channels), analysis.pupil)
                 for lesson, plan, analysis in zip(lessons, planned, analyses, strict=True)
                 if _key(plan.field) in marks and not lesson.uninfected
-            ]
+            ],
+            options,
         )
         pupil = analyses[0].pupil
-        options.announce_fitting()
+        announce_fitting(options)
         svm, figures = _learn(lessons, _folds(fields), pupil, engine)
 
     sources = {"teacher": teacher, "uninfected_fields": len(clean), "marked_fields": len(marks), "fields": len(fields)}
@@ -150,7 +153,7 @@ def _marked_fields(
     return by_field(annotations, map(_key, fields)), types
 
 
-def _points(plan: Planned, annotations: list[Annotation], types: set[str]) -> Array:
+def _points(plan: InfectionPlan, annotations: list[Annotation], types: set[str]) -> Array:
     calibration = plan.setup.calibration
     pixel_um = None if calibration.pixel_size_from == "estimate" else calibration.pixel_um
     return marked_points(annotations, types, plan.field.shape(plan.channels), pixel_um)
@@ -164,13 +167,13 @@ def _folds(fields: list[Field]) -> Array:
     return np.asarray(np.array(groups) % _FOLDS)
 
 
-def _learn(lessons: list[Lesson], folds: Array, pupil: Setup, engine: Engine) -> tuple[AnySvm, pd.DataFrame]:
+def _learn(lessons: list[Lesson], folds: Array, pupil: Setup, engine: Workers) -> tuple[AnySvm, pd.DataFrame]:
     backend, start, rng = pupil.backend, pupil.model.svms[pupil.parasite_svm], np.random.default_rng(0)
     own = [lesson.examples(start, backend).thinned(rng) for lesson in lessons]
     if not sum(len(examples.accept) for examples in own):
         raise InputError("these images hold no spots to learn from")
     simulate = partial(simulated_parasites, backend, pupil.model, stained=pupil.staining.parasites is not None)
-    simulated = Examples.joined(engine.map(simulate, range(_SIMULATED_FIELDS))).with_total_weight(1)
+    simulated = Examples.joined(engine.map("train", simulate, range(_SIMULATED_FIELDS))).with_total_weight(1)
 
     def fit(left_out: int | None) -> AnySvm:
         kept = Examples.joined([examples for examples, fold in zip(own, folds, strict=True) if fold != left_out])
@@ -178,7 +181,7 @@ def _learn(lessons: list[Lesson], folds: Array, pupil: Setup, engine: Engine) ->
         parts = [simulated, kept.with_total_weight(weight)] if weight else [simulated]
         return fit_svm(lessons[0].candidates.names, Examples.joined(parts), _SCHEDULE, device=backend.name)
 
-    final, *held_out = engine.map(fit, [None, *range(folds.max() + 1 if folds.any() else 0)])
+    final, *held_out = engine.map("train", fit, [None, *range(folds.max() + 1 if folds.any() else 0)])
     figures = {"starting model": examine(lessons, lambda number: start, pupil)}
     figures["new model, cross-validated"] = (
         examine(lessons, lambda number: held_out[folds[number]], pupil) if held_out else {}

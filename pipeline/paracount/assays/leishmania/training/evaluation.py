@@ -11,7 +11,7 @@ from paracount.assays.leishmania.training.marks import MarkerTypes, marked_point
 from paracount.learning.coordinates import MarkedField, check_coordinates
 from paracount.learning.metrics import match_points, measures_with_intervals
 from paracount.learning.taught import fair_fields
-from paracount.run.resources import PathLike
+from paracount.options import PathLike
 from paracount.run.results import Results
 from paracount_kernels.backend import Array
 from paracount_kernels.grids import SUBPIXELS

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from paracount.assays.leishmania.training.examples import in_subpixels
-from paracount.run.resources import as_list
+from paracount.options import as_list
 from paracount_kernels.backend import Array
 from paracount_storage.annotations.class_names import HOST, PARASITE, culture_role
 from paracount_storage.annotations.points import Annotation

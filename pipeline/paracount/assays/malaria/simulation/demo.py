@@ -2,15 +2,14 @@
 
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from paracount.assays.malaria.counter import malaria
 from paracount.assays.malaria.simulation.scene import Smear
 from paracount.assays.malaria.simulation.slides import write_slides
-from paracount.demonstration import begin_images
-from paracount.run.resources import PathLike
-from paracount.run.results import Results
+from paracount.counter import Mapper
+from paracount.imaging.truth import begin_demo
 
 _SLIDES = {
     "falciparum": Smear(parasitaemia=5, mature_share=0.05),
@@ -19,8 +18,9 @@ _SLIDES = {
 }
 
 
-def demo(images: Path, output: PathLike, seed: int, progress: bool) -> Results:
-    scenes = pd.DataFrame({"slide": name, **asdict(scene)} for name, scene in _SLIDES.items())
-    begin_images(images, {"scenes.csv": scenes})
-    write_slides(images, _SLIDES, fields=4, seed=seed, overwrite=True)
-    return malaria(images, output, overlays=True, progress=progress)
+def write_demo(folder: Path, seed: int, mapper: Mapper) -> dict[str, Any]:
+    begin_demo(
+        folder, {"scenes.csv": pd.DataFrame({"slide": name, **asdict(scene)} for name, scene in _SLIDES.items())}
+    )
+    write_slides(folder, _SLIDES, 4, seed, mapper, overwrite=True)
+    return {}

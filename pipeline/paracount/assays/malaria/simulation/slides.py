@@ -9,32 +9,27 @@ import pandas as pd
 from PIL import Image
 
 from paracount.assays.malaria.findings import GAMETOCYTE
+from paracount.assays.malaria.options import SmearSimulation
 from paracount.assays.malaria.simulation.field import SimulatedSmear, simulate_smear
 from paracount.assays.malaria.simulation.film import CELL_RADIUS_UM
 from paracount.assays.malaria.simulation.scene import Smear
+from paracount.counter import Mapper
 from paracount.imaging.truth import Truth, check_size, write_fields
-from paracount.run.resources import PathLike
 from paracount.settings import configured
 from paracount_storage.results.folder import replacing
 
 
-def simulate(
-    output: PathLike,
-    *,
-    slides: int = 2,
-    fields: int = 1,
-    seed: int = 0,
-    config: PathLike | None = None,
-    settings: Mapping[str, Any] | None = None,
-    overwrite: bool = False,
+def simulate(folder: Path, options: SmearSimulation, mapper: Mapper) -> Truth:
+    """Write a folder of JPEG files for each slide. The parameters are those of `Smear`."""
+    check_size(options.slides, "slides", options.fields, options.seed)
+    names = (f"slide{number + 1}" for number in range(options.slides))
+    scenes = dict.fromkeys(names, configured(Smear(), options.config, options.settings))
+    return write_slides(folder, scenes, options.fields, options.seed, mapper, overwrite=options.overwrite)
+
+
+def write_slides(
+    folder: Path, scenes: Mapping[str, Smear], fields: int, seed: int, mapper: Mapper, *, overwrite: bool
 ) -> Truth:
-    """A folder of JPEG files per slide. `settings` changes members of `paracount.assays.malaria.simulation.scene.Smear`."""
-    check_size(slides, "slides", fields, seed)
-    scenes = dict.fromkeys((f"slide{number + 1}" for number in range(slides)), configured(Smear(), config, settings))
-    return write_slides(Path(output), scenes, fields, seed, overwrite=overwrite)
-
-
-def write_slides(folder: Path, scenes: Mapping[str, Smear], fields: int, seed: int, *, overwrite: bool) -> Truth:
     jobs = [(place, slide, f"field{site + 1}", site) for place, slide in enumerate(scenes) for site in range(fields)]
 
     def draw(job: tuple[int, str, str, int]) -> tuple[pd.DataFrame, dict[str, Any]]:
@@ -46,7 +41,9 @@ def write_slides(folder: Path, scenes: Mapping[str, Smear], fields: int, seed: i
         counts = {"red_cells": len(smear.cells), "infected_red_cells": len(infected), "parasites": len(smear.hosts)}
         return pd.DataFrame(key | _boxes(smear, scenes[slide])), key | counts
 
-    return write_fields(folder, [f"{slide}/{name}.jpg" for _, slide, name, _ in jobs], draw, jobs, overwrite=overwrite)
+    return write_fields(
+        folder, [f"{slide}/{name}.jpg" for _, slide, name, _ in jobs], draw, jobs, mapper, overwrite=overwrite
+    )
 
 
 def _boxes(smear: SimulatedSmear, scene: Smear) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from paracount.assays.malaria.training.marks import Marks
-from paracount.run.resources import PathLike
+from paracount.options import PathLike
 from paracount_kernels.backend import Array
 from paracount_storage.annotations.boxes import CORNERS, Box, check_classes, meaning, read_boxes
 from paracount_storage.annotations.class_names import DOUBTFUL, OTHER, PARASITE

@@ -8,7 +8,7 @@ from paracount.assays.malaria.training.boxes import Classes, Key, read_marks
 from paracount.assays.malaria.training.marks import agreement_figures
 from paracount.learning.coordinates import check_coordinates
 from paracount.learning.taught import fair_fields
-from paracount.run.resources import PathLike
+from paracount.options import PathLike
 from paracount.run.results import Results
 from paracount_storage.errors import InputError
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from paracount.readouts.exclusions import rows_among
 from paracount.readouts.wells.compound_notices import ranked
-from paracount.report.notices import Run, Tables
+from paracount.reporting.notices import Run, Tables
 from paracount_storage.results.folder import OVERLAYS, picture_name
 
 _WELL_COLUMNS_LEFT_OUT = ["parasites_in_infected", "border_hosts", "border_parasites", "hosts_per_field"]

@@ -17,7 +17,7 @@ from screens import dose_plate, noise_jpeg, save_run, save_screen
 
 import paracount
 from paracount.readouts.slides.verdict import slide_verdict
-from paracount.report.summary import run_summary
+from paracount.reporting.summary import run_summary
 from paracount_storage.results.folder import ResultsFolder
 
 MARKUP = ["<img src=x onerror=alert(1)>", "</script><script>alert(2)</script>", "<b>x</b> &amp; %{x} $a$"]
@@ -138,7 +138,7 @@ def test_odd_curves_in_the_page(browser, tmp_path):
 
 
 def test_a_large_screen_keeps_to_its_size_and_to_the_pictures_that_matter(browser, tmp_path, monkeypatch):
-    monkeypatch.setattr("paracount.report.page.LARGEST_PAGE_BYTES", 6_000_000)
+    monkeypatch.setattr("paracount.reporting.page.LARGEST_PAGE_BYTES", 6_000_000)
     wells = dose_plate(potencies={"x": (math.inf, math.inf)}, rows_each=8)
     wells = wells.assign(compound=("C-" + wells["well"]).where(wells["role"] == "sample"))
     wells.loc[wells["well"] == "H09", "parasites_left"] = 0

@@ -7,7 +7,7 @@ from paracount.readouts.slides.verdict import RESEARCH_ONLY, slide_verdict
 from paracount.readouts.wells.compound_notices import ranked, stated
 from paracount.readouts.wells.infection import FORMULAS
 from paracount.readouts.wells.verdict import plate_verdict
-from paracount.report.notices import Run, Tables, figure
+from paracount.reporting.notices import Run, Tables, figure
 
 _MOST_ROWS = 24
 _HEADINGS = {

@@ -1,7 +1,7 @@
 """A paragraph for a paper, saying what this run did."""
 
 from paracount.readouts.wells.compound_notices import wells_set_aside
-from paracount.report.notices import Run, Tables, pixel_sizes
+from paracount.reporting.notices import Run, Tables, pixel_sizes
 from paracount_storage.phrases import counted
 
 _MEASURES = {"infection_index": "infection index", "percent_infected": "percentage of infected cells"}

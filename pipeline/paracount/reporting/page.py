@@ -9,9 +9,9 @@ from jinja2.utils import htmlsafe_json_dumps
 
 from paracount.readouts.slides.verdict import RESEARCH_ONLY, slide_verdict
 from paracount.readouts.wells.verdict import plate_verdict
-from paracount.report import page_data
-from paracount.report.methods import plate_methods, slide_methods
-from paracount.report.notices import Run, Tables
+from paracount.reporting import page_data
+from paracount.reporting.methods import plate_methods, slide_methods
+from paracount.reporting.notices import Run, Tables
 from paracount_storage.phrases import counted, some
 
 # Pictures fill what room the tables leave.
@@ -32,9 +32,9 @@ def report_page(tables: Tables, run: Run) -> str:
     plotly, tables_json = _plotly_script(), _json(data)
     room_bytes = LARGEST_PAGE_BYTES - len(plotly) - len(tables_json)
     shown = {"jpeg": []} if pictures is None else page_data.with_pictures(pictures, room_bytes)
-    own = files("paracount.report") / "templates"
+    own = files("paracount.reporting") / "templates"
     templates = Environment(
-        loader=PackageLoader("paracount.report", "templates"), autoescape=True, undefined=StrictUndefined
+        loader=PackageLoader("paracount.reporting", "templates"), autoescape=True, undefined=StrictUndefined
     )
     return templates.get_template("report.html").render(
         kind=kind,

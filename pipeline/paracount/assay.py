@@ -1,0 +1,59 @@
+"""What paracount needs to know of an assay. Each is one package, and one line in `paracount.assays`.
+
+`paracount --help` makes every `Assay`, so their methods import what they need only when they are called.
+"""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from paracount.options import Options, PathLike, RunOptions, SimulationOptions, TrainingOptions
+from paracount_storage.errors import InputError, reading
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from paracount.counter import Counter, Mapper
+    from paracount.imaging.truth import Truth
+    from paracount.learning.model import Model
+    from paracount.run.results import Results
+
+
+class Assay(ABC):
+    """The docstring of a subclass is the help of its command and of its function."""
+
+    name: str
+    bundled_model: Path | None = None
+    counting_options: type[RunOptions] = RunOptions
+    training_options: type[TrainingOptions] = TrainingOptions
+    evaluation_options: type[Options] = Options
+    simulation_options: type[SimulationOptions] = SimulationOptions
+
+    @abstractmethod
+    def counter(self, options: Any) -> "Counter":
+        """From its `counting_options`."""
+
+    def open_model(self, path: PathLike | None = None) -> "Model":
+        """The model at `path`, or else the bundled one. An assay that bundles none gets one with no SVM."""
+        from paracount.learning.model import Model
+
+        if not (source := Path(path) if path else self.bundled_model):
+            return Model(self.name, {}, {})
+        with reading(source), source.open("rb") as file:
+            return Model.load(file, source.name, self.name)
+
+    def train(self, inputs: list[Any], options: Any) -> "tuple[Model, pd.DataFrame]":
+        self._lacks("train")
+
+    def evaluate(self, results: "Results", truth: PathLike, options: Any) -> "pd.DataFrame":
+        self._lacks("evaluate")
+
+    def simulate(self, folder: Path, options: Any, mapper: "Mapper") -> "Truth":
+        self._lacks("simulate")
+
+    def write_demo(self, folder: Path, seed: int, mapper: "Mapper") -> dict[str, Any]:
+        """Simulate the demo's images, and return the options that count them."""
+        self._lacks("demo")
+
+    def _lacks(self, command: str) -> NoReturn:
+        raise InputError(f"`paracount {command}` does not serve {self.name}")

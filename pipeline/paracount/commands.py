@@ -1,0 +1,102 @@
+"""The functions that look an assay up by its name, and hand it to the code that serves every assay."""
+
+import inspect
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from paracount.assay import Assay
+from paracount.assays import assay_named
+from paracount.options import PathLike, ReportOptions, as_list
+from paracount.run.results import Results, load
+from paracount_storage.errors import InputError
+from paracount_storage.results.folder import replacing
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from paracount.imaging.truth import Truth
+
+_COUNTING = """
+`inputs` is a path, an array whose `axes` are named (such as "CYX", or "YXS" for RGB), a mapping from channel names to
+2-D arrays, or a list of those. Without `output`, nothing is written. A field that cannot be read is reported in
+`Results.fields`; anything else that the caller can mend raises `InputError`.
+"""
+
+
+def counting_function(assay: Assay) -> Callable[..., Results]:
+    """Such as `paracount.leishmania`."""
+
+    def count(inputs: Any, output: PathLike | None = None, **options: Any) -> Results:
+        from paracount.run.driver import run_assay
+
+        return run_assay(assay, inputs, output, assay.counting_options(**options))
+
+    positional = list(inspect.signature(count).parameters.values())[:2]
+    keywords = [
+        inspect.Parameter(item.name, inspect.Parameter.KEYWORD_ONLY, default=item.default, annotation=item.type)
+        for item in fields(assay.counting_options)
+    ]
+    described = "".join(f"\n{item.name}: {item.help}" for item in assay.counting_options.declared())
+    count.__signature__ = inspect.Signature(positional + keywords)  # type: ignore[attr-defined]
+    count.__doc__ = f"{inspect.getdoc(assay)}\n{_COUNTING}{described}"
+    count.__module__, count.__name__, count.__qualname__ = "paracount", assay.name, assay.name
+    return count
+
+
+def report(results: PathLike | Sequence[PathLike], output: PathLike | None = None, **options: Any) -> Results:
+    """Make the summaries and report.html again from the tables in one or more folders of results.
+
+    One folder is updated in place, and its large tables of objects are neither read nor returned. Several are
+    merged into `output`, which is ./merged by default. The map, the criteria and the exclusions stay with the
+    results until they are given again; `exclude` adds to the exclusions, and `include_all` clears them first.
+    The shards of an array job are joined first, in their own folder.
+    """
+    from paracount.run.reports import report_again
+
+    return report_again(results, output, ReportOptions(**options), assay_named)
+
+
+def train(assay: str, inputs: Any, output: PathLike, **options: Any) -> "pd.DataFrame":
+    """Teach a model on one's own images, save it, and return cross-validated figures."""
+    chosen = assay_named(assay)
+    training = chosen.training_options.of(options, assay)
+    if Path(output).is_dir() or (Path(output).exists() and not training.overwrite):
+        raise InputError(f"{output} exists. Choose another file name, or pass --overwrite")
+    model, figures = chosen.train(as_list(inputs), training)
+    with replacing(Path(output)) as temporary, temporary.open("wb") as file:
+        model.save(file)
+    return figures
+
+
+def evaluate(output: PathLike | Results, truth: PathLike, **options: Any) -> "pd.DataFrame":
+    """Compare a run with `truth`, on the fields that it names: points or counts for a plate, boxes for smears."""
+    results = output if isinstance(output, Results) else load(output)
+    assay = assay_named(results.run["settings"]["assay"])
+    return assay.evaluate(results, truth, assay.evaluation_options.of(options, assay.name))
+
+
+def simulate(assay: str, output: PathLike, **options: Any) -> "Truth":
+    """Write images, truth.csv and counts.csv."""
+    from paracount.run.workers import local_workers
+
+    chosen = assay_named(assay)
+    with local_workers() as workers:
+        return chosen.simulate(Path(output), chosen.simulation_options.of(options, assay), workers.mapper("simulate"))
+
+
+def demo(output: PathLike = "demo", *, assay: str = "leishmania", seed: int = 0, progress: bool = False) -> Results:
+    """Simulate images in `output`/images, and analyse them.
+
+    They are a plate with an active, a toxic and an inactive compound, or three thin smears.
+    """
+    from paracount.run.workers import local_workers
+
+    chosen, images = assay_named(assay), Path(output) / "images"
+    if progress:
+        print(f"Simulating images in {images}", file=sys.stderr)
+    with local_workers() as workers:
+        options = chosen.write_demo(images, seed, workers.mapper("simulate"))
+    return counting_function(chosen)(images, output, overlays=True, progress=progress, **options)
