@@ -3,13 +3,21 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 # PARACOUNT_DATA names the folder of real images, and PEERS the one with CellProfiler's installer and pipeline.
 
-.PHONY: demo test wheel gpu lint bench leishmania-model malaria-model
+.PHONY: demo test test-slow docs wheel gpu lint bench leishmania-model malaria-model
 
 demo: $(VENV)/.product
 	$(BIN)/paracount demo -o demo
 
 test: $(VENV)/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest -m 'not gpu and not slow' --numprocesses auto --maxprocesses 4 --dist loadfile
+
+# Clusters, browsers, training, killed runs and the manual's examples.
+test-slow: $(VENV)/.dev
+	$(BIN)/pytest -m 'not gpu and slow' --numprocesses auto --maxprocesses 2 --dist loadfile
+
+# The table of options and the drawing of the graph. The drawing needs Graphviz's `dot`.
+docs: $(VENV)/.dev
+	$(BIN)/python docs/generate.py
 
 # Builds dist/, then tries the wheel in a clean, read-only environment outside the checkout.
 wheel: $(VENV)/.dev

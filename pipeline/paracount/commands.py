@@ -4,6 +4,7 @@ import inspect
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import fields
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +27,7 @@ _COUNTING = """
 """
 
 
+@cache
 def counting_function(assay: Assay) -> Callable[..., Results]:
     """Such as `paracount.leishmania`."""
 

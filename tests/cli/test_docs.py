@@ -1,6 +1,7 @@
 """The manual's examples run as written, its links lead somewhere, and it names every option."""
 
 import re
+import runpy
 import shlex
 import shutil
 from contextlib import chdir
@@ -86,6 +87,7 @@ def in_laboratory(laboratory, tmp_path, monkeypatch):
                 monkeypatch.setattr(module, name, replace(schedule, steps=250, vectors=32))
 
 
+@pytest.mark.slow
 @pages_with(commands)
 def test_commands(page, in_laboratory):
     for line in commands(page):
@@ -97,6 +99,7 @@ def test_commands(page, in_laboratory):
             assert run_command(name, *words) == 0, line
 
 
+@pytest.mark.slow
 @pages_with(lambda page: blocks(page, "python"))
 def test_python(page, in_laboratory):
     dna, _, stain = images(field()).values()
@@ -137,3 +140,11 @@ def test_every_option_and_function_is_in_the_manual():
 def test_the_version_is_the_same_everywhere():
     for file, pattern in (("CITATION.cff", "version: {}\n"), ("CHANGELOG.md", "## {}\n")):
         assert pattern.format(paracount.__version__) in (ROOT / file).read_text()
+
+
+def test_the_generated_pages_are_those_of_the_code():
+    """`make docs` writes them."""
+    generate = runpy.run_path(str(ROOT / "docs/generate.py"))
+    assert (ROOT / "docs/options.md").read_text() == generate["options_page"]()
+    drawn = re.findall(r">(\w+)</text>", (ROOT / "docs/graph.svg").read_text())
+    assert sorted(["plan", *drawn]) == sorted(key[0].partition("-")[0] for key in generate["real_graph"]().tasks)

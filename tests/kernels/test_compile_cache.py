@@ -54,6 +54,7 @@ def start(cache, *sigmas):
     return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 
+@pytest.mark.slow
 def test_processes_that_compile_at_once_leave_a_cache_that_serves_the_next(tmp_path):
     first, second = start(tmp_path, "0.7", "1", "1.3"), start(tmp_path, "1.7")
     widths, notice = first.communicate()
@@ -77,6 +78,7 @@ def run_loops(folder, factor, prelude="", **environment):
     return int(done.stdout), done.stderr
 
 
+@pytest.mark.slow
 def test_code_is_compiled_again_if_an_imported_number_changes_or_its_files_are_damaged(tmp_path):
     assert run_loops(tmp_path, 1)[0] == 3
     assert run_loops(tmp_path, 2)[0] == 6
@@ -90,6 +92,7 @@ def test_code_is_compiled_again_if_an_imported_number_changes_or_its_files_are_d
 
 
 @pytest.mark.parametrize("name", NUMBA_CHANGES)
+@pytest.mark.slow
 def test_a_change_in_numba_costs_only_speed(tmp_path, name):
     assert run_loops(tmp_path, 1, RENAME + NUMBA_CHANGES[name])[0] == 3
     answer, notice = run_loops(tmp_path, 2, RENAME + NUMBA_CHANGES[name])

@@ -21,8 +21,7 @@ import dask_jobqueue  # Its defaults must be in place before a test changes the 
 import psutil
 import pytest
 from campaigns import TRIALS
-from dask.utils import key_split
-from distributed import Client, LocalCluster, WorkerPlugin, get_task_stream
+from distributed import Client, LocalCluster, WorkerPlugin
 from helpers import count, field, images, run_command
 from slurm import running_slurm
 
@@ -31,6 +30,7 @@ from paracount.run import cluster_scheduler, clusters, devices, placement
 from paracount.run.tls import SeparateConnections
 from paracount_storage.images.fields import Field
 
+pytestmark = pytest.mark.slow
 LOOPBACK = {"host": "127.0.0.1"}
 
 
@@ -174,7 +174,7 @@ def test_a_field_that_kills_its_worker_fails_alone(plates, client, cluster, tmp_
         if (plan.field.plate, plan.field.well) == ("a/P1", "A02"):
             os._exit(1)
 
-    monkeypatch.setattr(cluster.scheduler, "allowed_failures", 1)
+    monkeypatch.setattr(cluster.scheduler, "allowed_failures", 0)
     monkeypatch.setattr("paracount.run.exports.save_labels", save_labels)
     assert plates.run(tmp_path, "--scheduler", client.scheduler.address, "--labels") == 3
     failed = paracount.load(tmp_path).fields.query("status == 'failed'")
@@ -182,12 +182,11 @@ def test_a_field_that_kills_its_worker_fails_alone(plates, client, cluster, tmp_
     assert "every worker that tried it died" in failed["error"].iloc[0]
 
 
-def test_the_dashboard_shows_the_stages(plates, client, tmp_path):
-    with get_task_stream(client) as stream:
-        assert plates.run(tmp_path, "--scheduler", client.scheduler.address) == 0
-    names = {key_split(record["key"]) for record in stream.data}
-    assert {"calibrate", "read-calibrate-checkpoint", "resolve", "resolve-tabulate"} <= names
-    assert any(name.startswith("read-calibrate-detect-") and name.endswith("-resolve-tabulate") for name in names)
+def test_the_dashboard_shows_the_stages(plates, client, cluster, tmp_path):
+    assert plates.run(tmp_path, "--scheduler", client.scheduler.address) == 0
+    names = set(cluster.scheduler.task_prefixes)
+    assert {"calibrate", "read-calibrate-checkpoint", "read-detect-score-checkpoint", "resolve-tabulate"} <= names
+    assert "read-calibrate-detect-score-resolve-tabulate" in names
 
 
 @pytest.mark.parametrize(

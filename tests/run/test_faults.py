@@ -22,6 +22,7 @@ from helpers import run_command
 import paracount
 from paracount_storage.images.fields import Field
 
+pytestmark = pytest.mark.slow
 WRITERS = ("journal.py", "claims.py", "results.py", "table_streams.py", "shards.py")
 
 

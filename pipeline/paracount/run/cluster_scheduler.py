@@ -14,13 +14,13 @@ from distributed import KilledWorker, as_completed
 
 from paracount import __version__
 from paracount.counter import Failure
-from paracount.run.graph import Graph
+from paracount.run.graph import Graph, WorkersDied
 from paracount.run.processes import prepare_process
 from paracount.run.workers import Workers
 from paracount_storage.errors import InputError
 
 _LOST = "the connection to the scheduler was lost"
-_DIED = Failure("every worker that tried it died. If memory ran out, lower --tile-size")
+_DIED = WorkersDied("every worker that tried it died. If memory ran out, lower --tile-size")
 _TASKS_A_THREAD = 8
 
 

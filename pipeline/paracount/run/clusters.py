@@ -25,6 +25,7 @@ from paracount_storage.errors import InputError
 
 _LOOPBACK = "127.0.0.1"
 _GIGABYTES_A_WORKER = 4
+_KEY_PARTS = ("ca_file", "cert", "key")
 # Dask serves web pages whether or not it has a dashboard, and TLS does not guard them.
 _UNSEEN_PAGES = {"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"}
 
@@ -100,21 +101,25 @@ def queued_cluster(queue: str, workers: int) -> Iterator[Any]:
         yield client
 
 
+class _RunKey(SeparateConnections):
+    """A key for one run alone, which both ends must show. Job scripts name its files, for their shell to expand."""
+
+    folder: str
+
+    def get_tls_config_for_role(self, role: str) -> dict[str, Any]:
+        config: dict[str, Any] = super().get_tls_config_for_role(role)
+        return config | {part: f"{self.folder}/{part}" for part in _KEY_PARTS if role == "worker"}
+
+
 @contextmanager
-def _key_on_disk(queue: str) -> Iterator[SeparateConnections]:
-    """A key for this run alone, which both ends must show. dask-jobqueue would leave its files behind."""
-    shared = os.path.expandvars(dask.config.get(f"jobqueue.{queue}.shared-temp-directory", None) or "~")
-    made = SeparateConnections.temporary()
-    with TemporaryDirectory(prefix=".dask-jobqueue.", dir=Path(shared).expanduser()) as folder:
-        certificate, key = Path(folder, "certificate.pem"), Path(folder, "key.pem")
-        certificate.write_text(made.tls_ca_file)
-        key.write_text(made.tls_worker_key)
-        files = {
-            f"tls_{role}_{part}": str(path)
-            for role in ("client", "scheduler", "worker")
-            for part, path in (("cert", certificate), ("key", key))
-        }
-        yield SeparateConnections(require_encryption=True, tls_ca_file=str(certificate), **files)
+def _key_on_disk(queue: str) -> Iterator[_RunKey]:
+    """dask-jobqueue can write these files too, but leaves them for the garbage collector to delete."""
+    shared, key = dask.config.get(f"jobqueue.{queue}.shared-temp-directory", None) or "~", _RunKey.temporary()
+    with TemporaryDirectory(prefix=".dask-jobqueue.", dir=Path(os.path.expandvars(shared)).expanduser()) as folder:
+        key.folder = f"{shared}/{Path(folder).name}"
+        for part in _KEY_PARTS:
+            Path(folder, part).write_text(key.get_tls_config_for_role("client")[part])
+        yield key
 
 
 async def _submit(cluster: Any, jobs: int) -> None:

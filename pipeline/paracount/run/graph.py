@@ -28,6 +28,10 @@ class OutOfMemory(Failure):
     """Smaller tiles may still do."""
 
 
+class WorkersDied(Failure):
+    """Dask blames every task that a dying worker held, so this one may do well alone."""
+
+
 @dataclass
 class Graph:
     """Each of `listeners` is called, in the submitting process, with the result of its task as soon as there is one."""

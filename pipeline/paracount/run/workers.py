@@ -14,7 +14,7 @@ from dask.system import CPU_COUNT
 from dask.task_spec import Task
 
 from paracount.counter import Failure, Mapper
-from paracount.run.graph import FieldRun, Graph, Job, OutOfMemory, add_field, new_token
+from paracount.run.graph import FieldRun, Graph, Job, OutOfMemory, WorkersDied, add_field, new_token
 from paracount.run.processes import as_worker, prepare_process
 from paracount_storage.errors import InputError
 from paracount_storage.images.fields import Field
@@ -54,7 +54,7 @@ class Scheduler(Protocol):
         """How many tasks to put in one graph. A field is never divided, so a slide's graph can have more."""
 
     def compute(self, graphs: Iterable[Graph]) -> None:
-        """A listener gets a `Failure` if every worker that tried its task died."""
+        """A listener gets `WorkersDied` if every worker that tried its task died."""
 
 
 @dataclass(frozen=True)
@@ -139,14 +139,17 @@ class Workers:
                 chain(first, rest)
             )
 
-    def _complete(self, runs: Iterable[FieldRun]) -> None:
-        token, again = new_token(), []
+    def _complete(self, runs: Iterable[FieldRun], *, alone: bool = False) -> None:
+        token, too_large, suspects = new_token(), list[FieldRun](), list[FieldRun]()
 
         def done(run: FieldRun, result: Any) -> None:
             smaller_px = min(run.tile_px, max(run.job.shape)) // 2 if isinstance(result, OutOfMemory) else 0
             if smaller_px >= _SMALLEST_RETRY_PX:
                 run.move(-run.progress)
-                again.append(replace(run, tile_px=smaller_px))
+                too_large.append(replace(run, tile_px=smaller_px))
+            elif isinstance(result, WorkersDied) and not alone:
+                run.move(-run.progress)
+                suspects.append(run)
             else:
                 run.done(result)
                 run.move(1 - run.progress)
@@ -155,8 +158,10 @@ class Workers:
             add_field(graph, run, token, number, partial(done, run))
 
         self.scheduler.compute(self._batches(runs, add))
-        if again:
-            self._complete(again)
+        if too_large:
+            self._complete(too_large, alone=alone)
+        for suspect in suspects:
+            self._complete([suspect], alone=True)
 
     def _batches(self, items: Iterable[Item], add: Callable[[Graph, int, Item], None]) -> Iterator[Graph]:
         graph = Graph()

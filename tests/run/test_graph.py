@@ -1,0 +1,48 @@
+"""Dask schedules the stages, and takes arrays by their chunks."""
+
+import inspect
+
+import dask.array as da
+import numpy as np
+from dask.callbacks import Callback
+from dask.utils import key_split
+from helpers import assert_same_tables, count, field, images
+
+import paracount
+from paracount.assays import ASSAYS
+from paracount.run.packing import unpack
+from paracount_storage.results.journal import open_journal
+
+
+def test_dask_runs_the_named_stages_on_threads():
+    seen = set()
+    with Callback(pretask=lambda key, graph, state: seen.add(key_split(key))):
+        count(images(field()))
+        count(images(field()), tile_size=300)
+    tiled = {"plan", "read-calibrate", "resolve", "read-detect-score", "resolve-tabulate"}
+    assert seen == {"calibrate", "read-calibrate-detect-score-resolve-tabulate", *tiled}
+
+
+def test_a_dask_array_is_never_computed_whole():
+    dna, computed = np.tile(field().dna, (1, 12)), []
+    lazy = da.from_array(dna, chunks=(400, 500)).map_blocks(lambda block: block, dtype=dna.dtype)
+    with Callback(finish=lambda graph, state, failed: computed.extend(map(np.size, state["cache"].values()))):
+        results = count(lazy, {}, tile_size=1000, workers=1)
+    assert 400 * 1000 <= max(computed) < dna.size / 2
+    assert_same_tables(results, count(dna, {}))
+
+
+def test_a_checkpoint_keeps_the_fields_candidates(tmp_path):
+    results = count(images(field()), output=tmp_path)
+    with open_journal(tmp_path / ".paracount/all/journal.sqlite") as journal:
+        candidates = unpack(journal.candidates(ascii(("arrays", "array1"))))
+    assert (candidates.table["score"] > 0).sum() >= len(results.parasites) > 0
+    assert (candidates.table["score"] <= 0).any()
+
+
+def test_a_function_has_the_options_of_its_command():
+    for name, assay in ASSAYS.items():
+        function = getattr(paracount, name)
+        for option in assay.counting_options.declared():
+            assert inspect.signature(function).parameters[option.name].default == option.default
+            assert option.help in function.__doc__
