@@ -1,7 +1,10 @@
+import csv
+import io
 import sys
 from functools import cache
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 import tifffile
@@ -66,6 +69,21 @@ def run_command(*words):
         patch.setattr(sys, "argv", ["paracount", *map(str, words)])
         cli.main()
     return stop.value.code
+
+
+def cells(text):
+    return list(csv.reader(io.StringIO(text)))
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in cells(rows) if isinstance(rows, str) else rows:
+            sheet.append(row)
+    book.save(path)
+    return path
 
 
 class Drawing:

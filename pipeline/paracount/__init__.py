@@ -12,13 +12,13 @@ from paracount.assays import ASSAYS
 if TYPE_CHECKING:
     from paracount.commands import demo as demo
     from paracount.commands import evaluate as evaluate
+    from paracount.commands import load as load
     from paracount.commands import report as report
     from paracount.commands import simulate as simulate
     from paracount.commands import train as train
     from paracount.run.ingestion import ingest as ingest
     from paracount.run.inspection import inspect as inspect
     from paracount.run.results import Results as Results
-    from paracount.run.results import load as load
     from paracount_storage.errors import InputError as InputError
 
     leishmania: Callable[..., Results]
@@ -28,8 +28,8 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "InputError": "paracount_storage.errors",
-    **dict.fromkeys(("Results", "load"), "paracount.run.results"),
-    **dict.fromkeys(("demo", "evaluate", "report", "simulate", "train"), "paracount.commands"),
+    "Results": "paracount.run.results",
+    **dict.fromkeys(("demo", "evaluate", "load", "report", "simulate", "train"), "paracount.commands"),
     "ingest": "paracount.run.ingestion",
     "inspect": "paracount.run.inspection",
 }

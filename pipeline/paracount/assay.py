@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from paracount.counter import Counter, Mapper
     from paracount.imaging.truth import Truth
     from paracount.learning.model import Model
+    from paracount.readouts.readout import Readout
     from paracount.run.results import Results
 
 
@@ -32,6 +33,13 @@ class Assay(ABC):
     @abstractmethod
     def counter(self, options: Any) -> "Counter":
         """From its `counting_options`."""
+
+    def readout(self) -> "Readout":
+        """Unless an assay gives another, each whole-number column of its fields is summed by well."""
+        from paracount.readouts.plain.readout import PlainReadout
+
+        columns = self.counter(self.counting_options()).field_columns
+        return PlainReadout(name for name, kind in columns.items() if kind == "Int64")
 
     def open_model(self, path: PathLike | None = None) -> "Model":
         """The model at `path`, or else the bundled one. An assay that bundles none gets one with no SVM."""

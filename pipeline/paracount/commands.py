@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import fields
 from functools import cache
 from pathlib import Path
@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 from paracount.assay import Assay
 from paracount.assays import assay_named
 from paracount.options import PathLike, ReportOptions, as_list
-from paracount.run.results import Results, load
+from paracount.run.results import Results, read_results
 from paracount_storage.errors import InputError
-from paracount_storage.results.folder import replacing
+from paracount_storage.results.folder import ResultsFolder, replacing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -48,6 +48,18 @@ def counting_function(assay: Assay) -> Callable[..., Results]:
     return count
 
 
+def assay_of(run: Mapping[str, Any]) -> Assay:
+    """The one that run.json names."""
+    return assay_named(str(run["settings"].get("assay")))
+
+
+def load(output: PathLike, *, without: Collection[str] = ()) -> Results:
+    """Read the folder of a finished run, but for the tables named in `without`."""
+    folder = ResultsFolder(output)
+    run = folder.finished_record()
+    return read_results(folder, assay_of(run).readout(), run, without)
+
+
 def report(results: PathLike | Sequence[PathLike], output: PathLike | None = None, **options: Any) -> Results:
     """Make the summaries and report.html again from the tables in one or more folders of results.
 
@@ -58,7 +70,7 @@ def report(results: PathLike | Sequence[PathLike], output: PathLike | None = Non
     """
     from paracount.run.reports import report_again
 
-    return report_again(results, output, ReportOptions(**options), assay_named)
+    return report_again(results, output, ReportOptions(**options), assay_of)
 
 
 def train(assay: str, inputs: Any, output: PathLike, **options: Any) -> "pd.DataFrame":
@@ -76,7 +88,7 @@ def train(assay: str, inputs: Any, output: PathLike, **options: Any) -> "pd.Data
 def evaluate(output: PathLike | Results, truth: PathLike, **options: Any) -> "pd.DataFrame":
     """Compare a run with `truth`, on the fields that it names: points or counts for a plate, boxes for smears."""
     results = output if isinstance(output, Results) else load(output)
-    assay = assay_named(results.run["settings"]["assay"])
+    assay = assay_of(results.run)
     return assay.evaluate(results, truth, assay.evaluation_options.of(options, assay.name))
 
 

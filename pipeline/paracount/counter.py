@@ -104,13 +104,9 @@ class Plan(ABC):
 
 
 class Counter(ABC):
-    # What a folder of its fields is called: the first column of its tables.
-    specimen: str
-    # The type of each column of fields.csv, after the field's names, status and error.
+    # The type of each column of fields.csv, after the field's names, status, error and flags.
     field_columns: Mapping[str, str]
     object_tables: Mapping[str, ObjectTable]
-    formulas: Mapping[str, str]
-    summary_files: tuple[str, ...]
     # Unless a tile size is given, a field of up to this many pixels is one tile, whatever its shape.
     whole_field_px = 0
     # Whether the report shows a picture of each well.

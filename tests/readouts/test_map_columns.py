@@ -8,16 +8,15 @@ from xml.sax.saxutils import escape
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import run_command
+from helpers import run_command, workbook
 from screens import drawn_counts, save_run
-from test_plate_maps import workbook
 
 import paracount
 from paracount.assays.leishmania.simulation.drugs import drug_plate
 from paracount.readouts.wells.criteria import Criteria
 from paracount.readouts.wells.infection import pool_wells
+from paracount.readouts.wells.readout import WellReadout
 from paracount.readouts.wells.screening import screen_tables
-from paracount.reporting.summary import run_summary
 from paracount_storage.plate_maps.reader import read_plate_map
 
 RIGHT = {"Active": "hit", "Toxic": "toxic", "Inactive": "inactive"}
@@ -323,7 +322,7 @@ def test_the_summary_names_the_columns_and_the_option_stays_with_the_results(tmp
     for given, names in (({"Cepa": "ignore"}, ["x"]), (None, ["x"]), ("cepa=condition", ["x (WT)", "x (KO)"])):
         results = paracount.report(out, map_column=given)
         assert results.compounds["compound"].tolist() == names
-        assert "Composto as compound" in run_summary(results.tables, results.run)
+        assert "Composto as compound" in WellReadout().printed_summary(results.tables, results.run)
     for given, message in (("notes=compound", "Give the map again"), ("notes", "takes HEADING=MEANING")):
         with pytest.raises(paracount.InputError, match=message):
             paracount.report(out, map_column=given)

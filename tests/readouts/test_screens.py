@@ -12,8 +12,8 @@ from screens import DOSES, POTENCIES, dose_plate, drawn_counts, save_map, save_r
 
 import paracount
 from paracount.readouts.wells.controls import separation
+from paracount.readouts.wells.readout import WellReadout
 from paracount.readouts.wells.verdict import plate_verdict
-from paracount.reporting.summary import run_summary
 
 
 @pytest.fixture
@@ -30,7 +30,7 @@ def calls(results):
 
 
 def said(results):
-    return run_summary(results.tables, results.run)
+    return WellReadout().printed_summary(results.tables, results.run)
 
 
 def contents(folder):
@@ -348,10 +348,10 @@ def test_report_repeats_the_run_and_counting_again_keeps_its_decisions(count_pla
     assert run_command("report", out) == 3
     assert contents(out) == counted
     assert run_command("report", out, "--exclude", "B01", "--measure", "percent_infected") == 0
-    reviewed = contents(out)
+    reported = contents(out)
     (tmp_path / "away").rename(tmp_path / "plate")
     assert count_plate() == 0
-    assert [name for name, data in contents(out).items() if data != reviewed[name]] in ([], ["run.json"])
+    assert [name for name, data in contents(out).items() if data != reported[name]] in ([], ["run.json"])
     assert count_plate("--overwrite") == 3
     assert not (out / "compounds.csv").exists()
 

@@ -16,8 +16,8 @@ from playwright.sync_api import expect
 from screens import dose_plate, noise_jpeg, save_run, save_screen
 
 import paracount
+from paracount.readouts.slides.readout import SlideReadout
 from paracount.readouts.slides.verdict import slide_verdict
-from paracount.reporting.summary import run_summary
 from paracount_storage.results.folder import ResultsFolder
 
 MARKUP = ["<img src=x onerror=alert(1)>", "</script><script>alert(2)</script>", "<b>x</b> &amp; %{x} $a$"]
@@ -223,7 +223,9 @@ def test_clicking_through_the_slide_report(browser, smears, tmp_path):
 @pytest.mark.parametrize(("infected", "uneven"), [([9, 14, 6, 11], False), ([0, 1, 40, 9], True), ([0] * 4, False)])
 def test_a_folder_of_several_patients_is_noticed(smears, infected, uneven):
     fields = smears.fields.iloc[[0] * 4].assign(red_cells=250, infected_red_cells=infected).reset_index(drop=True)
-    assert ("several patients" in run_summary({"fields": fields, "slides": smears.slides}, smears.run)) == uneven
+    assert (
+        "several patients" in SlideReadout().printed_summary({"fields": fields, "slides": smears.slides}, smears.run)
+    ) == uneven
 
 
 def test_a_count_that_debris_can_give_is_not_stated_as_an_infection(smears):
@@ -239,9 +241,9 @@ def test_a_count_that_debris_can_give_is_not_stated_as_an_infection(smears):
 
 
 def test_the_summary_of_slides(smears):
-    summary = run_summary(smears.tables, smears.run)
+    summary = SlideReadout().printed_summary(smears.tables, smears.run)
     assert "not for diagnosis" in summary
     assert re.search(r"007 +1 +300 +0 +0 +0 +0 to 1.26", summary)
     for slide, headline in (("007", "No parasite found in 300 red cells."), (MARKUP[0], "2%, and 2 gametocytes.")):
         alone = {name: table[table["slide"] == slide] for name, table in smears.tables.items()}
-        assert headline in run_summary(alone, smears.run)
+        assert headline in SlideReadout().printed_summary(alone, smears.run)

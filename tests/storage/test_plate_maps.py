@@ -1,12 +1,12 @@
 """Plate maps as people make them."""
 
 import csv
-import io
 from types import SimpleNamespace
 
 import openpyxl
 import pandas as pd
 import pytest
+from helpers import cells, workbook
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -34,21 +34,6 @@ Conc. (µM),1,2,3
 A,,0.3,1250
 B,,2.5,1
 """
-
-
-def cells(text):
-    return list(csv.reader(io.StringIO(text)))
-
-
-def workbook(path, **sheets):
-    book = openpyxl.Workbook()
-    book.remove(book.active)
-    for name, rows in sheets.items():
-        sheet = book.create_sheet(name)
-        for row in cells(rows) if isinstance(rows, str) else rows:
-            sheet.append(row)
-    book.save(path)
-    return path
 
 
 def laid(path, plates=("P1",)):

@@ -501,5 +501,5 @@ def test_names_stay_text_in_a_csv(tmp_path):
     folder.write_table("names.csv", pd.DataFrame({"field": pd.array(names, "string"), "hosts": -1}))
     folder.write_record({"paracount_version": "0", "settings": {}, "files": [], "complete": False})
     assert (tmp_path / "names.csv").read_text().splitlines()[1:4] == ["'=1+1,-1", "'@x,-1", "'-2,-1"]
-    assert folder.read_table("names.csv", unfinished=True)["field"].tolist() == names
+    assert folder.read_table("names.csv")["field"].tolist() == names
     assert json.loads((tmp_path / "run.json").read_text())["format_version"] == 1

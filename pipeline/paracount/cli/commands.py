@@ -138,16 +138,17 @@ def simulate(assay: AssayName, output: Output, **options: Any) -> None:
 
 
 def _conclude(results: "Results", output: Path) -> None:
-    from paracount.reporting.summary import failure_summary, run_summary
+    from paracount.commands import assay_of
+    from paracount.reporting.summary import failure_summary
 
-    shard = results.run.get("shard")
+    readout, shard = assay_of(results.run).readout(), results.run.get("shard")
     fields = results.fields if shard else results.fields[~results.fields["excluded"]]
     counted = fields["status"] == "ok"
     if shard:
         print(f"Shard {shard['number']}/{shard['count']} counted {counted.sum()} of its {len(fields)} fields.")
         print(f"When every shard has finished: paracount report {shlex.quote(str(output))}")
     elif counted.any():
-        print(f"{run_summary(results.tables, results.run)}\nTables: {output}\nReport: {output / REPORT}")
+        print(f"{readout.printed_summary(results.tables, results.run)}\nTables: {output}\nReport: {output / REPORT}")
     if not counted.all():
-        print(failure_summary(fields), file=sys.stderr)
+        print(failure_summary(fields, readout.specimen), file=sys.stderr)
         raise typer.Exit(SOME_FIELDS_FAILED if counted.any() or shard else BAD_INPUT)

@@ -1,1 +1,1 @@
-"""Counts to statistics, each with its section of the report."""
+"""Counts to statistics, each with its section of the report. readout.py says what each must give."""

@@ -11,23 +11,18 @@ from paracount_storage.errors import InputError
 from paracount_storage.wells import wells_in
 
 
-def specimen_column(table: pd.DataFrame) -> str:
-    return "slide" if "slide" in table else "plate"
-
-
-def named_fields(fields: pd.DataFrame, names: Iterable[str]) -> pd.Series:
+def named_fields(fields: pd.DataFrame, specimen: str, names: Iterable[str]) -> pd.Series:
     """Each name is PLATE, or WELLS or FIELD on any plate, or PLATE:WELLS or PLATE:FIELD. A slide is as a plate."""
     chosen = pd.Series(False, fields.index)
-    specimen = specimen_column(fields)
-    specimens, own_names = fields[specimen].str.casefold(), fields["field"].str.casefold()
+    specimens, field_names = fields[specimen].str.casefold(), fields["field"].str.casefold()
     physical = fields[specimen].replace(physical_plates(fields, specimen)).str.casefold()
 
     def on_specimen(text: str) -> pd.Series:
         return specimens.isin([text]) | physical.isin([text])
 
     def within(text: str) -> pd.Series:
-        parts = [own_names.isin([part.strip()]) | fields["well"].isin(wells_in(part)) for part in text.split(",")]
-        return own_names.isin([text]) | pd.concat(parts, axis=1).any(axis=1) & all(part.any() for part in parts)
+        parts = [field_names.isin([part.strip()]) | fields["well"].isin(wells_in(part)) for part in text.split(",")]
+        return field_names.isin([text]) | pd.concat(parts, axis=1).any(axis=1) & all(part.any() for part in parts)
 
     for name in names:
         text = name.strip().casefold()

@@ -6,23 +6,12 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from paracount.readouts.exclusions import specimen_column
 from paracount_storage.phrases import NOT_A_PICTURE, counted, left_out_phrases, some
 
 Level = Literal["good", "note", "warning", "problem"]
 Tables = Mapping[str, pd.DataFrame]
 Run = Mapping[str, Any]
 _MOST_SPECIMENS = 3
-_FLAG_WORDS = {
-    "out_of_focus": "out of focus",
-    "saturated": "overexposed",
-    "debris": "with bright debris",
-    "clumps": "with clumps of nuclei that could not be counted",
-    "low_resolution": "with pixels too coarse to show parasites well",
-    "too_few_cells": "with hardly any cells",
-    "too_thick": "too thick to count",
-    "not_a_smear": "not recognised as a thin smear",
-}
 
 
 @dataclass(frozen=True)
@@ -51,9 +40,8 @@ def figure(value: float, digits: int = 3) -> str:
     return "-" if pd.isna(value) else f"{float(f'{value * (1 + 1e-12):.{digits}g}'):,.10g}"
 
 
-def places(table: pd.DataFrame, column: str = "well") -> str:
-    """The first few of its wells or fields, under their plates or slides."""
-    key = specimen_column(table)
+def places(table: pd.DataFrame, key: str, column: str) -> str:
+    """The first few of its wells or fields, under their specimens, whose column is `key`."""
     specimens = table[key].unique()
     listed = []
     for specimen in specimens[:_MOST_SPECIMENS]:
@@ -70,7 +58,7 @@ def pixel_sizes(run: Run, *, estimated: bool = False) -> str:
     return " to ".join(dict.fromkeys(map(figure, sizes[:1] + sizes[-1:])))
 
 
-def field_notices(fields: pd.DataFrame, run: Run) -> list[Notice]:
+def field_notices(fields: pd.DataFrame, run: Run, specimen: str, flag_words: Mapping[str, str]) -> list[Notice]:
     notices = [Notice("warning", f"Not counted: {gap}.") for gap in run.get("gaps", ())]
     left_out = left_out_phrases(run.get("left_out", ()))
     notices += [
@@ -78,11 +66,12 @@ def field_notices(fields: pd.DataFrame, run: Run) -> list[Notice]:
     ]
     kept = fields[~fields["excluded"]]
     if len(failed := kept[kept["status"] != "ok"]):
-        text = f"{len(failed):,} of {counted(len(kept), 'field')} could not be counted ({places(failed, 'field')})"
+        where = places(failed, specimen, "field")
+        text = f"{len(failed):,} of {counted(len(kept), 'field')} could not be counted ({where})"
         notices.append(Notice("problem", f"{text}. The first cause: {failed['error'].iloc[0]}"))
     flagged = kept.dropna(subset="flags")
     for flag in sorted({flag for flags in flagged["flags"].unique() for flag in flags.split()}):
-        own = flagged[flagged["flags"].str.contains(rf"\b{flag}\b")]
-        text = f"{len(own):,} of {counted(len(kept), 'field')} {_FLAG_WORDS.get(flag, flag)} ({places(own, 'field')})."
-        notices.append(Notice("warning", text))
+        raised = flagged[flagged["flags"].str.contains(rf"\b{flag}\b")]
+        text = f"{len(raised):,} of {counted(len(kept), 'field')} {flag_words.get(flag, flag)}"
+        notices.append(Notice("warning", f"{text} ({places(raised, specimen, 'field')})."))
     return notices

@@ -1,58 +1,61 @@
-"""report.html: one file that holds its own data, pictures and scripts."""
+"""report.html: one file with all its data, pictures and scripts. This is the frame that a readout's section goes in."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+import pandas as pd
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from jinja2.utils import htmlsafe_json_dumps
 
-from paracount.readouts.slides.verdict import RESEARCH_ONLY, slide_verdict
-from paracount.readouts.wells.verdict import plate_verdict
-from paracount.reporting import page_data
-from paracount.reporting.methods import plate_methods, slide_methods
-from paracount.reporting.notices import Run, Tables
-from paracount_storage.phrases import counted, some
+from paracount.reporting.notices import Run, Verdict
+from paracount.reporting.page_data import with_pictures
 
 # Pictures fill what room the tables leave.
 LARGEST_PAGE_BYTES = 45_000_000
-_SCRIPTS = {"plate": ("parts.js", "wells.js", "compounds.js", "controls.js"), "slide": ("parts.js", "slides.js")}
 
 
-def report_page(tables: Tables, run: Run) -> str:
-    if "slides" in tables:
-        kind, data = "slide", {"slides": page_data.columns(tables["slides"])}
-        verdict, methods = slide_verdict(tables, run), slide_methods(tables, run)
-        pictures = page_data.gallery_by_interest(tables) if "gallery" in tables else None
-    else:
-        kind, data = "plate", page_data.plate_data(tables, run)
-        verdict, methods = plate_verdict(tables, run), plate_methods(tables, run)
-        pictures = page_data.previews_by_interest(tables) if "previews" in tables else None
-    names = tables["fields"][kind].unique()
-    plotly, tables_json = _plotly_script(), _json(data)
+@dataclass(frozen=True)
+class Section:
+    """The folder `templates` of `package` holds the `scripts`, and section.html, which is given the `variables`.
+
+    The scripts find `data` in TABLES, and in PICTURES as many of the first rows of `pictures` as fit.
+    """
+
+    package: str
+    scripts: Sequence[str]
+    data: Mapping[str, Any]
+    pictures: pd.DataFrame | None = None
+    variables: Mapping[str, Any] = field(default_factory=dict)
+
+
+def report_page(subject: str, run: Run, verdict: Verdict, section: Section, methods: str) -> str:
+    plotly, tables_json, pictures = _plotly_script(), _json(section.data), section.pictures
     room_bytes = LARGEST_PAGE_BYTES - len(plotly) - len(tables_json)
-    shown = {"jpeg": []} if pictures is None else page_data.with_pictures(pictures, room_bytes)
-    own = files("paracount.reporting") / "templates"
-    templates = Environment(
-        loader=PackageLoader("paracount.reporting", "templates"), autoescape=True, undefined=StrictUndefined
-    )
-    return templates.get_template("report.html").render(
-        kind=kind,
-        subject=some(names, 3) if len(names) <= 3 else counted(len(names), kind),
+    shown = {"jpeg": []} if pictures is None else with_pictures(pictures, room_bytes)
+    scripts = [_source(__package__, "parts.js"), *(_source(section.package, name) for name in section.scripts)]
+    loader = ChoiceLoader([PackageLoader(section.package), PackageLoader(__package__)])
+    template = Environment(loader=loader, autoescape=True, undefined=StrictUndefined).get_template("section.html")
+    return template.render(
+        section.variables,
+        subject=subject,
         run=run,
         verdict=verdict,
         methods=methods,
-        research_only=RESEARCH_ONLY,
-        mapped="plates" in tables,
-        has_compounds="compounds" in tables and tables["compounds"]["wells"].any(),
-        has_series="compounds" in tables and (tables["compounds"]["doses"] > 1).any(),
         pictures_left_out=0 if pictures is None else len(pictures) - len(shown["jpeg"]),
         tables_json=tables_json,
         pictures_json=_json(shown),
-        style=(own / "report.css").read_text("utf-8"),
+        style=_source(__package__, "report.css"),
         plotly=plotly,
-        script="\n".join((own / name).read_text("utf-8") for name in _SCRIPTS[kind]),
+        script="\n".join(scripts),
     )
+
+
+def _source(package: str, name: str) -> str:
+    return (files(package) / "templates" / name).read_text("utf-8")
 
 
 def _json(data: object) -> str:

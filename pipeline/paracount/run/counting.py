@@ -38,6 +38,7 @@ class Counting:
     """
 
     counter: Counter
+    specimen: str
     found: Sequence[Field]
     share: range
     method: str
@@ -152,7 +153,7 @@ class Counting:
         self, results: Mapping[int, tuple[FieldTables | Failure, bytes | None]], timed: bool
     ) -> dict[str, pd.DataFrame]:
         found = [self.found[number] for number in results]
-        tables = data_frames(self.counter, found, [result for result, _ in results.values()])
+        tables = data_frames(self.counter, self.specimen, found, [result for result, _ in results.values()])
         if timed:
             tables["fields"] = with_times(tables["fields"], [each.time for each in found])
         return tables | preview_table(found, [jpeg for _, jpeg in results.values()])

@@ -15,6 +15,7 @@ from paracount.assay import Assay
 from paracount.counter import Counter
 from paracount.learning.model import TAUGHT
 from paracount.options import PathLike, RunOptions, as_list
+from paracount.readouts.decisions import Decisions
 from paracount.run.counting import Counting
 from paracount.run.exports import savers_for
 from paracount.run.gathering import gathered
@@ -22,7 +23,7 @@ from paracount.run.placement import place
 from paracount.run.progress import progress_bar
 from paracount.run.results import Results
 from paracount.run.shards import save_shard
-from paracount.run.summaries import SCREEN_FILES, Review
+from paracount.run.summaries import summarise_and_save
 from paracount.run.workers import tile_size
 from paracount_storage.errors import InputError
 from paracount_storage.ome_zarr.locations import is_url
@@ -33,14 +34,15 @@ from paracount_storage.results.journal import CHECKPOINT_FORMAT, open_journal
 
 
 def run_assay(assay: Assay, inputs: Any, output: PathLike | None, options: RunOptions) -> Results:
-    review, counter = Review.of(options), assay.counter(options)
+    readout = assay.readout()
+    decisions, counter = readout.decisions(options), assay.counter(options)
     with ExitStack() as stack:
         # Apart, so that the fields and their plans are freed before the report is made.
-        counted, workspace = _counted(assay, counter, inputs, output, options, review, stack)
+        counted, workspace = _counted(assay, counter, inputs, output, options, decisions, stack)
         if workspace and workspace.shard:
             save_shard(counted, workspace)
             return counted
-        return review.published(counted, workspace.folder if workspace else None)
+        return summarise_and_save(counted, readout, decisions, workspace.folder if workspace else None)
 
 
 def _counted(
@@ -49,7 +51,7 @@ def _counted(
     inputs: Any,
     output: PathLike | None,
     options: RunOptions,
-    review: Review,
+    decisions: Decisions,
     stack: ExitStack,
 ) -> tuple[Results, Workspace | None]:
     """The output folder stays claimed until `stack` closes."""
@@ -61,7 +63,8 @@ def _counted(
     images = counter.find_fields(sources, options)
     found = images.fields
     physical = {field.plate: field.physical_plate for field in found}
-    layout = review.layout_for([(field.plate, field.well) for field in found], physical, announce=options.progress)
+    readout, wells = assay.readout(), [(field.plate, field.well) for field in found]
+    layout = readout.map_tables(decisions, wells, physical, announce=options.progress)
     placement, model = place(found, options), assay.open_model(options.model)
     pictures = [picture_name(kind, field.plate, field.name) for kind in savers for field in found]
     settings = {
@@ -76,14 +79,14 @@ def _counted(
         "settings": settings,
         "gaps": images.gaps,
         "left_out": images.left_out_files,
-        "formulas": counter.formulas,
+        "formulas": readout.formulas,
         "device": placement.backend.name,
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
         "files": [
             "fields.csv",
-            *counter.summary_files,
+            *readout.summary_files,
             *(f"{name}.parquet" for name in counter.object_tables),
-            *(SCREEN_FILES if layout else ()),
+            *(readout.map_files if layout else ()),
             REPORT,
             *pictures,
         ],
@@ -98,6 +101,7 @@ def _counted(
     with placement.start() as workers, progress_bar(len(share), shown=options.progress) as advance:
         counting = Counting(
             counter,
+            readout.specimen,
             found,
             share,
             method=digest([__version__, CHECKPOINT_FORMAT, settings]),
@@ -116,10 +120,10 @@ def _counted(
     if workspace:
         workspace.remove(counting.stale_pictures(record["files"]))
         record["files"] = workspace.folder.without_removed_pictures(record["files"])
-    tables = gathered(counter, counting.batches(), workspace.path if workspace else None) | layout
+    tables = gathered(counter, readout.specimen, counting.batches(), workspace.path if workspace else None) | layout
     record |= counting.facts | {"seconds": round(time.perf_counter() - started, 2), "complete": True}
     if shard:
-        record |= review.decided | {"shard": asdict(shard), "agreement": counting.agreement}
+        record |= decisions.record | {"shard": asdict(shard), "agreement": counting.agreement}
     return Results(tables, record), workspace
 
 

@@ -12,7 +12,9 @@ from paracount.run.results import SavedTable, Tables
 from paracount_storage.results.table_streams import appending
 
 
-def gathered(counter: Counter, batches: Iterable[Mapping[str, pd.DataFrame]], folder: Path | None) -> Tables:
+def gathered(
+    counter: Counter, specimen: str, batches: Iterable[Mapping[str, pd.DataFrame]], folder: Path | None
+) -> Tables:
     """Without a folder, every table stays in memory."""
     parts: dict[str, list[pd.DataFrame]] = defaultdict(list)
     streams: dict[str, Callable[[pd.DataFrame], None]] = {}
@@ -22,7 +24,7 @@ def gathered(counter: Counter, batches: Iterable[Mapping[str, pd.DataFrame]], fo
             if declared and declared.sample:
                 # Only the last plate can go on into a further batch.
                 sample = declared.sample(_joined([*parts[name][-1:], part]))
-                is_last = sample[counter.specimen].isin(sample[counter.specimen].tail(1))
+                is_last = sample[specimen].isin(sample[specimen].tail(1))
                 parts[name][-1:] = sample[~is_last], sample[is_last]
             elif declared and folder:
                 if name not in streams:

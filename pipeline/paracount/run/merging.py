@@ -10,24 +10,24 @@ from typing import Any
 import pandas as pd
 
 from paracount.options import InputOptions
-from paracount.readouts.exclusions import specimen_column
+from paracount.readouts.readout import Readout
 from paracount.run.results import Results, Tables
 from paracount_storage.errors import InputError
 from paracount_storage.plate_maps.doses import comparable
 
 # These say where the images were and how to read them, not how they were counted.
-_OWN_TO_A_RUN = {"inputs", "merged", "pixel_size_um", *(item.name for item in fields(InputOptions))}
+_INPUT_SETTINGS = {"inputs", "merged", "pixel_size_um", *(item.name for item in fields(InputOptions))}
 
 
-def merged(runs: Mapping[Path, Results], *, new_map: bool) -> Results:
+def merged(runs: Mapping[Path, Results], readout: Readout, *, new_map: bool) -> Results:
     """The runs' tables joined. Each run is under its resolved path, and has no summary tables."""
-    _check_alike(runs)
-    parts = [_renamed(runs[path], names) for path, names in _distinct_names(runs).items()]
+    _check_alike(runs, readout)
+    key = readout.specimen
+    parts = [_renamed(runs[path], key, names) for path, names in _distinct_names(runs, key).items()]
     tables = {
         name: pd.concat([part.tables[name] for part in parts if name in part.tables], ignore_index=True)
         for name in dict.fromkeys(name for part in parts for name in part.tables)
     }
-    key = specimen_column(tables["fields"])
     if (twice := tables["fields"].duplicated([key, "field"])).any():
         specimen, field = tables["fields"][twice].iloc[0][[key, "field"]]
         raise InputError(f"two of these runs counted the same images, such as {field} of {key} {specimen}")
@@ -52,14 +52,14 @@ def merged(runs: Mapping[Path, Results], *, new_map: bool) -> Results:
 
 
 def _method(run: Mapping[str, Any]) -> dict[str, Any]:
-    method = {name: value for name, value in run["settings"].items() if name not in _OWN_TO_A_RUN}
-    if isinstance(method.get("channels"), dict):
-        method["channels"] = [role for role, name in method["channels"].items() if name and role != "nuclei"]
-    return method
+    return {name: value for name, value in run["settings"].items() if name not in _INPUT_SETTINGS}
 
 
-def _check_alike(runs: Mapping[Path, Results]) -> None:
-    (first, method), *others = ((path, _method(results.run)) for path, results in runs.items())
+def _check_alike(runs: Mapping[Path, Results], readout: Readout) -> None:
+    methods = {path: _method(results.run) for path, results in runs.items()}
+    if len({method["assay"] for method in methods.values()}) == 1:  # A readout can read only its assay's settings.
+        methods = {path: readout.comparable_settings(method) for path, method in methods.items()}
+    (first, method), *others = methods.items()
     for path, other in others:
         if changed := [name for name in method if other.get(name, method[name]) != method[name]]:
             raise InputError(
@@ -68,18 +68,20 @@ def _check_alike(runs: Mapping[Path, Results]) -> None:
             )
 
 
-def _distinct_names(runs: Mapping[Path, Results]) -> dict[Path, dict[str, str]]:
-    """Per run, new names for its plates or slides whose name, and wells, a run of other images has too.
+def _distinct_names(runs: Mapping[Path, Results], key: str) -> dict[Path, dict[str, str]]:
+    """Per run, new names for its specimens whose name, and wells, a run of other images has too.
 
     Runs of the same inputs are parts of one job, so in them one name is one plate.
     """
     places = {
-        path: results.fields[[specimen_column(results.fields), "well"]].fillna("").drop_duplicates().to_numpy().tolist()
+        path: results.fields[[key, "well"]].fillna("").drop_duplicates().to_numpy().tolist()
         for path, results in runs.items()
     }
     sources = {path: tuple(results.run["settings"]["inputs"]) for path, results in runs.items()}
-    owners = Counter(place for place, _ in {(tuple(place), sources[path]) for path in runs for place in places[path]})
-    shared = {specimen for (specimen, _), number in owners.items() if number > 1}
+    sources_by_place = Counter(
+        place for place, _ in {(tuple(place), sources[path]) for path in runs for place in places[path]}
+    )
+    shared = {specimen for (specimen, _), number in sources_by_place.items() if number > 1}
     # As few folders as tell the runs apart, since those above may name people.
     depth = next(depth for depth in count(1) if len({path.parts[-depth:] for path in runs}) == len(runs))
     labels = {sources[path]: "/".join(path.parts[-depth:]).lstrip("/") for path in reversed(list(runs))}
@@ -88,8 +90,7 @@ def _distinct_names(runs: Mapping[Path, Results]) -> dict[Path, dict[str, str]]:
     }
 
 
-def _renamed(results: Results, names: Mapping[str, str]) -> Results:
-    key = specimen_column(results.fields)
+def _renamed(results: Results, key: str, names: Mapping[str, str]) -> Results:
     tables = {
         name: table.assign(**{key: table[key].replace(names)}) if names else table
         for name, table in results.tables.items()

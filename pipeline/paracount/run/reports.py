@@ -1,88 +1,85 @@
 """`paracount.report`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from paracount.assay import Assay
 from paracount.options import PathLike, ReportOptions, as_list
+from paracount.readouts.decisions import Decisions
+from paracount.readouts.readout import LAYOUT_FILE, Readout
 from paracount.readouts.time_points import physical_plates
-from paracount.readouts.wells.infection import squared_loads
 from paracount.run.merging import merged
 from paracount.run.results import Results, read_results
 from paracount.run.shards import joined_shards
-from paracount.run.summaries import SCREEN_FILES, Review
+from paracount.run.summaries import summarise_and_save, summarised
 from paracount_storage.errors import InputError
 from paracount_storage.results.claims import Workspace
-from paracount_storage.results.folder import COUNTED, REPORT, SHARDS, ResultsFolder
-
-_SUMMARIES = ("wells", "plates", "compounds", "slides")
+from paracount_storage.results.folder import COUNTED, REPORT, SHARDS, ResultsFolder, table_files
 
 
 def report_again(
     results: PathLike | Sequence[PathLike],
     output: PathLike | None,
     options: ReportOptions,
-    assay_named: Callable[[str], Assay],
+    assay_of: Callable[[dict[str, Any]], Assay],
 ) -> Results:
-    review = replace(Review.of(options), exclude=as_list(options.exclude or []), include_all=options.include_all)
+    """`assay_of` is given a folder's run.json."""
     paths, folder = _distinct(results), ResultsFolder(destination(results, output))
     in_place = paths == [folder.path.resolve()]
     if not in_place and folder.path.resolve() in paths:
         raise InputError(f"{folder.path} is one of the runs to merge. Choose another folder for the result")
+    assays = {path: assay_of(ResultsFolder(path).record()) for path in paths}
+    assay = assays[paths[0]]
+    readout, exclude = assay.readout(), as_list(options.exclude or [])
+    decisions = replace(readout.decisions(options), exclude=exclude, include_all=options.include_all)
     with ExitStack() as stack:
         for source in map(ResultsFolder, paths):
             if source.record().get(SHARDS) or in_place:
                 stack.enter_context(Workspace(source).held())
-        assay = assay_named(ResultsFolder(paths[0]).record()["settings"]["assay"])
-        return (
-            _redone(assay, folder, review)
-            if in_place
-            else _merged_into(assay, folder, paths, review, options.overwrite)
-        )
+        if in_place:
+            return _redone(assay, folder, decisions)
+        return _merged_into(folder, assays, readout, decisions, options.overwrite)
 
 
-def _redone(assay: Assay, folder: ResultsFolder, review: Review) -> Results:
-    sharded = folder.record().get(SHARDS)
-    counted = _mapped(
-        joined_shards(assay.counter(assay.counting_options()), folder)
-        if sharded
-        else _counts(folder.path, objects=False),
-        review,
-    )
-    folder.check_room_for([*(SCREEN_FILES if "layout" in counted.tables else ()), REPORT])
+def _redone(assay: Assay, folder: ResultsFolder, decisions: Decisions) -> Results:
+    readout, sharded = assay.readout(), folder.record().get(SHARDS)
+    counted = joined_shards(assay, folder) if sharded else _counts(folder, readout, objects=False)
+    _add_layout(counted, readout, decisions)
+    folder.check_room_for([*(readout.map_files if "layout" in counted.tables else ()), REPORT])
     if sharded:
-        return review.published(counted, folder)
-    summarised = review.summarised(counted)
-    changed = [name for name in (*_SUMMARIES, "fields", "layout") if name in summarised.tables]
-    summarised.update(folder, changed, counts_stay=True)
-    return summarised
+        return summarise_and_save(counted, readout, decisions, folder)
+    results = summarised(counted, readout, decisions)
+    changed = [name for name in (*readout.summary_tables, "fields", "layout") if name in results.tables]
+    results.update(folder, readout, changed, counts_stay=True)
+    return results
 
 
-def _merged_into(assay: Assay, folder: ResultsFolder, paths: list[Path], review: Review, overwrite: bool) -> Results:
-    for source in map(ResultsFolder, paths):
-        if source.record().get(SHARDS):
-            _redone(assay, source, Review())
-    runs = {path: _counts(path, objects=True) for path in paths}
-    counted = _mapped(merged(runs, new_map=review.plate_map is not None), review)
-    summarised = review.summarised(counted)  # What it refuses is refused before the folder is touched.
-    claimed = [*counted.run["files"], *(SCREEN_FILES if review.plate_map else ()), REPORT]
+def _merged_into(
+    folder: ResultsFolder, assays: Mapping[Path, Assay], readout: Readout, decisions: Decisions, overwrite: bool
+) -> Results:
+    """`assays` are by the folder of each run."""
+    for path, assay in assays.items():
+        if ResultsFolder(path).record().get(SHARDS):
+            _redone(assay, ResultsFolder(path), Decisions())
+    runs = {path: _counts(ResultsFolder(path), assay.readout(), objects=True) for path, assay in assays.items()}
+    counted = merged(runs, readout, new_map=decisions.plate_map is not None)
+    _add_layout(counted, readout, decisions)
+    results = summarised(counted, readout, decisions)  # What it refuses is refused before the folder is touched.
+    claimed = [*counted.run["files"], *(readout.map_files if decisions.plate_map else ()), REPORT]
     with Workspace(folder).held(counted.run | {"files": claimed}, overwrite=overwrite) as counted.run["files"]:
         if folder.record()["complete"]:
-            summarised = review.summarised(counted, folder)
-        summarised.save(folder)
-    return summarised
+            results = summarised(counted, readout, decisions, folder)
+        results.save(folder, readout)
+    return results
 
 
-def _mapped(counted: Results, review: Review) -> Results:
-    fields = counted.fields
-    if "slide" in fields and (review.plate_map or review.map_columns or review.criteria):
-        raise InputError("these are results of blood smears, which have no plate map and no criteria for hits")
-    if review.plate_map:
-        wells = fields[["plate", "well"]].to_numpy(object, na_value=None)
-        counted.tables.update(review.layout_for(map(tuple, wells), physical_plates(fields)))
-    return counted
+def _add_layout(counted: Results, readout: Readout, decisions: Decisions) -> None:
+    wells = counted.fields[[readout.specimen, "well"]].to_numpy(object, na_value=None)
+    physical = physical_plates(counted.fields, readout.specimen)
+    counted.tables.update(readout.map_tables(decisions, map(tuple, wells), physical))
 
 
 def destination(results: PathLike | Sequence[PathLike], output: PathLike | None) -> Path:
@@ -95,21 +92,16 @@ def _distinct(results: PathLike | Sequence[PathLike]) -> list[Path]:
     return paths
 
 
-def _counts(path: Path, *, objects: bool) -> Results:
-    """A run's tables other than its summaries."""
-    folder = ResultsFolder(path)
+def _counts(folder: ResultsFolder, readout: Readout, *, objects: bool) -> Results:
+    """A run's tables other than its summaries. Without `objects`, only those that the readout needs."""
     run = folder.record()
     # A report that stopped half-way may have listed a first map without saving it.
-    unsaved = ["layout"] if run.get(COUNTED) and not (path / "layout.parquet").exists() else []
+    unsaved = ["layout"] if run.get(COUNTED) and not (folder.path / LAYOUT_FILE).exists() else []
     run = run | {"complete": True} if run.pop(COUNTED, False) else folder.finished_record()
-    of_plates = "wells.csv" in run["files"]
-    unneeded = () if objects else ("hosts", "parasites") if of_plates else ("cells",)
-    counted = read_results(folder, run, without=(*_SUMMARIES, *unneeded, *unsaved))
+    unneeded = () if objects else table_files(run).keys() - {"fields", "layout", "previews", *readout.objects_needed}
+    counted = read_results(folder, readout, run, without=(*readout.summary_tables, *unneeded, *unsaved))
     # A CSV does not say which columns are counts, and the count of a failed field is empty.
-    fields = counted.fields.convert_dtypes()
-    if of_plates and "squared_loads" not in fields:
-        hosts = folder.read_table("hosts.parquet", ["plate", "field", "parasites", "infected"], unfinished=True)
-        fields["squared_loads"] = squared_loads(fields, hosts)
+    fields = readout.upgraded_fields(counted.fields.convert_dtypes(), folder.read_table)
     if "excluded" not in fields:
         fields["excluded"] = False
     return Results(counted.tables | {"fields": fields}, counted.run)

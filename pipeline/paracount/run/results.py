@@ -9,15 +9,15 @@ from typing import Any
 
 import pandas as pd
 
+from paracount.readouts.readout import Readout
 from paracount_storage.errors import InputError, reading, writing
 from paracount_storage.phrases import some
 from paracount_storage.results.folder import COUNTED, SHARDS, ResultsFolder, table_files
-from paracount_storage.results.saved_tables import altered, read_parquet
+from paracount_storage.results.saved_tables import altered, checked_fields, read_parquet
 from paracount_storage.results.table_streams import row_count
 
 # A saved table up to this size is read at once, so that it outlives its folder.
 _SMALL_TABLE_ROWS = 100_000
-_BY_FIELD = ("parasites", "previews")
 
 
 @dataclass(frozen=True)
@@ -71,16 +71,16 @@ class Results:
             raise AttributeError(f"this run has no table {name}. It has {', '.join(tables)}")
         return tables[name]
 
-    def save(self, folder: ResultsFolder) -> None:
-        self.update(folder, list(self.tables))
+    def save(self, folder: ResultsFolder, readout: Readout) -> None:
+        self.update(folder, readout, list(self.tables))
 
-    def update(self, folder: ResultsFolder, names: Collection[str], *, counts_stay: bool = False) -> None:
+    def update(
+        self, folder: ResultsFolder, readout: Readout, names: Collection[str], *, counts_stay: bool = False
+    ) -> None:
         """Write the named tables, run.json and the report. The report is last, so that it cannot cost the counts.
 
         The folder looks complete only once all its tables agree. Until then, it says what would finish it.
         """
-        from paracount.reporting.page import report_page
-
         folder.write_record({**self.run, "complete": False, COUNTED: counts_stay, SHARDS: folder.record().get(SHARDS)})
         files = table_files(self.run)
         for name in names:
@@ -90,30 +90,32 @@ class Results:
             else:
                 folder.write_table(files[name], table)
         folder.write_record(self.run)
-        folder.write_report(report_page(self.tables, self.run))
+        folder.write_report(readout.page(self.tables, self.run))
 
 
-def load(output: str | os.PathLike[str], *, without: Collection[str] = ()) -> Results:
-    """Read the folder of a finished run, but for the tables named in `without`."""
-    folder = ResultsFolder(output)
-    return read_results(folder, folder.finished_record(), without)
+def read_table(folder: ResultsFolder, readout: Readout, file: str) -> pd.DataFrame:
+    table = folder.read_table(file, text_columns=[readout.specimen, *readout.text_columns])
+    return checked_fields(table, folder.path / file, readout.field_checks) if file == "fields.csv" else table
 
 
-def read_results(folder: ResultsFolder, run: dict[str, Any], without: Collection[str]) -> Results:
+def read_results(folder: ResultsFolder, readout: Readout, run: dict[str, Any], without: Collection[str]) -> Results:
+    folder.check_settings(run, readout.required_settings)
     files = {name: file for name, file in table_files(run).items() if name not in without}
-    tables = {name: folder.read_table(file, unfinished=True) for name, file in files.items()}
+    tables = {name: read_table(folder, readout, file) for name, file in files.items()}
     if "fields" in tables:
-        _check_names(tables, run, folder.path / files["fields"])
+        _check_names(tables, readout, run, folder.path / files["fields"])
         if run["paracount_version"] == "0.1.0":
             tables["fields"]["error"] = _without_input_folders(tables["fields"]["error"], run["settings"]["inputs"])
     return Results(Tables(tables), run)
 
 
-def _check_names(tables: dict[str, pd.DataFrame], run: dict[str, Any], path: Path) -> None:
+def _check_names(tables: dict[str, pd.DataFrame], readout: Readout, run: dict[str, Any], path: Path) -> None:
     """Spreadsheets turn names such as 007 and 1-2 into numbers and dates, which then match no other table."""
     fields = tables["fields"]
-    names = {"slide" if "slide" in fields else "plate": {entry["plate"] for entry in run["calibration"]}}
-    names["field"] = {name for key in _BY_FIELD if key in tables for name in tables[key]["field"].unique()}
+    names = {readout.specimen: {entry["plate"] for entry in run["calibration"]}}
+    names["field"] = {
+        name for key in readout.tables_by_field if key in tables for name in tables[key]["field"].unique()
+    }
     for column, expected in names.items():
         if lost := sorted(expected - set(fields[column])):
             raise altered(path, f"it no longer has the {column} {some(lost, 5)}")

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from paracount.counter import Counter
+from paracount.assay import Assay
 from paracount.run.gathering import gathered
 from paracount.run.results import Results, SavedTable
 from paracount_storage.errors import InputError
@@ -15,7 +15,7 @@ from paracount_storage.results.folder import SHARDS, ResultsFolder, is_results_f
 from paracount_storage.results.table_streams import table_parts
 
 _SUMMED = ("tiles", "seconds", "workers", "fields_reused", "tile_passes_reused")
-_OWN_TO_A_SHARD = ("format_version", "shard", "agreement", "tables", SHARDS)
+_SHARD_KEYS = ("format_version", "shard", "agreement", "tables", SHARDS)
 
 
 def save_shard(counted: Results, workspace: Workspace) -> None:
@@ -27,7 +27,7 @@ def save_shard(counted: Results, workspace: Workspace) -> None:
     folder.write_record(counted.run | {"files": [], "tables": list(counted.tables)})
 
 
-def joined_shards(counter: Counter, folder: ResultsFolder) -> Results:
+def joined_shards(assay: Assay, folder: ResultsFolder) -> Results:
     """The tables as a run without shards would have counted them."""
     begun = folder.record()
     count = begun[SHARDS]
@@ -53,14 +53,15 @@ def joined_shards(counter: Counter, folder: ResultsFolder) -> Results:
         for entry in record["calibration"]:
             if entry["plate"] not in seen:
                 calibrations[entry["plate"]].append(entry)
-    run: dict[str, Any] = {name: value for name, value in records[latest].items() if name not in _OWN_TO_A_SHARD} | {
+    run: dict[str, Any] = {name: value for name, value in records[latest].items() if name not in _SHARD_KEYS} | {
         "files": folder.without_removed_pictures(begun["files"]),
         "calibration": [entry for entries in calibrations.values() for entry in entries],
         "shards": count,
         **{name: round(sum(record[name] for record in records.values()), 2) for name in _SUMMED},
     }
     folder.remove_leftovers(begun["files"])
-    return Results(gathered(counter, batches(), Workspace(folder).path), run)
+    counter, specimen = assay.counter(assay.counting_options()), assay.readout().specimen
+    return Results(gathered(counter, specimen, batches(), Workspace(folder).path), run)
 
 
 def _check_agreement(records: Mapping[int, Mapping[str, Any]]) -> None:

@@ -11,11 +11,11 @@ from paracount_storage.images.fields import Field
 
 
 def data_frames(
-    counter: Counter, fields: Sequence[Field], results: Sequence[FieldTables | Failure]
+    counter: Counter, specimen: str, fields: Sequence[Field], results: Sequence[FieldTables | Failure]
 ) -> dict[str, pd.DataFrame]:
-    names = dict.fromkeys((counter.specimen, "well", "field", "status", "error"), "string")
+    names = dict.fromkeys((specimen, "well", "field", "status", "error", "flags"), "string")
     types = names | dict(counter.field_columns)
-    rows = [_row(counter.specimen, *pair) for pair in zip(fields, results, strict=True)]
+    rows = [_row(specimen, *pair) for pair in zip(fields, results, strict=True)]
     table = pd.DataFrame(rows, columns=list(types)).astype(types)
     counted = {number: result for number, result in enumerate(results) if not isinstance(result, Failure)}
     objects = {

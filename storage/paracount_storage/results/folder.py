@@ -15,7 +15,7 @@ from urllib.parse import quote
 
 from paracount_storage.errors import InputError, reading, writing
 from paracount_storage.phrases import some
-from paracount_storage.results.records import RECORD_KEYS, record_fault
+from paracount_storage.results.records import RECORD_KEYS, missing_key, record_fault
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,7 +30,7 @@ COUNTED = "counts_complete"
 PICTURE_SUFFIXES = {OVERLAYS: ".jpg", LABELS: ".ome.zarr", GEOJSON: ".geojson"}
 # File systems allow a name 255 bytes and a path 4,096, of which the results folder needs some.
 _LONGEST_NAME_BYTES, _LONGEST_FOLDERS_BYTES, _SHORTENED_BYTES = 255, 2048, 200
-_TEXT_COLUMNS = ("plate", "slide", "well", "field", "status", "error", "flags", "species")
+_TEXT_COLUMNS = ("well", "field", "status", "error", "flags")
 # Spreadsheets run a cell that starts with one of these; a leading apostrophe keeps it text.
 # A lone = is no formula, and is a value of `ec50_relation`.
 _NEEDS_GUARD = r"^(?!=\Z)(?='*[=+\-@\t\r])"
@@ -103,10 +103,10 @@ class ResultsFolder:
 
     def check_room_for(self, files: list[str]) -> None:
         if is_results_folder(self.path):
-            own = set(self.record()["files"])
-            self.refuse_foreign(file for file in files if file not in own)
+            claimed = set(self.record()["files"])
+            self.refuse_unclaimed(file for file in files if file not in claimed)
         else:
-            self.refuse_foreign([_RECORD, OVERLAYS, LABELS, *(file.partition("/")[0] for file in files)])
+            self.refuse_unclaimed([_RECORD, OVERLAYS, LABELS, *(file.partition("/")[0] for file in files)])
 
     def begin(self, record: Mapping[str, Any], *, afresh: bool) -> list[str]:
         """Record a run, and return the files that are then paracount's.
@@ -128,7 +128,7 @@ class ResultsFolder:
         self.write_record({**record, "complete": False})
         return files
 
-    def refuse_foreign(self, names: Iterable[str]) -> None:
+    def refuse_unclaimed(self, names: Iterable[str]) -> None:
         """Check that writing these names, which no run has claimed, would replace nothing."""
         if clashes := [name for name in dict.fromkeys(names) if (self.path / name).exists()]:
             raise InputError(
@@ -162,11 +162,18 @@ class ResultsFolder:
         version = record["format_version"] if isinstance(record, dict) else None
         if isinstance(version, int) and version > FORMAT_VERSION:
             raise InputError(f"{self.path} was written by paracount {record['paracount_version']}; upgrade to use it")
-        if fault := record_fault(record):
+        self._refuse(record_fault(record))
+        return record
+
+    def check_settings(self, record: Mapping[str, Any], expected: Mapping[str, Any]) -> None:
+        """`expected` gives the type of each setting that must be there."""
+        self._refuse(missing_key(record, {"settings": dict(expected)}))
+
+    def _refuse(self, fault: str | None) -> None:
+        if fault:
             raise InputError(
                 f"{self.path / _RECORD} is damaged: {fault}. Put the original back, or count again into a new folder"
             )
-        return record
 
     def finished_record(self) -> dict[str, Any]:
         record = self.record()
@@ -189,18 +196,21 @@ class ResultsFolder:
         with replacing(self.path / REPORT) as temporary:
             temporary.write_bytes(page.encode(errors="replace"))
 
-    def read_table(self, name: str, columns: list[str] | None = None, *, unfinished: bool = False) -> "pd.DataFrame":
-        from paracount_storage.results.saved_tables import checked_fields, read_csv, read_parquet
+    def read_table(
+        self, name: str, columns: list[str] | None = None, *, text_columns: Iterable[str] = ()
+    ) -> "pd.DataFrame":
+        """Whether or not the run has finished. Of a CSV, `text_columns` are text whatever run.json says."""
+        from paracount_storage.results.saved_tables import read_csv, read_parquet
 
-        record, path = self.record() if unfinished else self.finished_record(), self.path / name
+        record, path = self.record(), self.path / name
         if name.endswith(".parquet"):
             return read_parquet(path, columns)
         with reading(path):
-            text = [*_TEXT_COLUMNS, *record.get("text_columns", {}).get(name, [])]
+            text = [*_TEXT_COLUMNS, *text_columns, *record.get("text_columns", {}).get(name, [])]
             table = read_csv(path, list(map(_guarded, text)))
         for column in table.select_dtypes("string"):
             table[column] = table[column].str.replace(re.compile(_GUARD), "", regex=True)
-        table = (checked_fields(table, path) if name == "fields.csv" else table).rename(columns=unguarded)
+        table = table.rename(columns=unguarded)
         return table[columns] if columns else table
 
 

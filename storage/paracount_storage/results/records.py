@@ -1,6 +1,6 @@
 """What run.json must hold, checked once as it is read, so that an edited or damaged one gets a message."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 _NUMBER = (int, float)
@@ -8,18 +8,11 @@ _DEEPEST = 20
 # A list describes its items and a dictionary its members. `str` as a key stands for any key.
 _ALWAYS = {"format_version": int, "paracount_version": str, "settings": {}, "files": [str], "complete": bool}
 _ONCE_COUNTED = {
-    "settings": {"inputs": [str], "method": str, "model_sha256": str},
+    "settings": {"assay": str, "inputs": [str], "model_sha256": str},
     "started": str,
     "calibration": [{"plate": str, "pixel_um": _NUMBER, "pixel_size_from": str}],
     "tiles": int,
     "seconds": _NUMBER,
-}
-_OF_PLATES = {
-    "settings": {
-        "channels": dict.fromkeys(("parasites", "cytoplasm"), (str, type(None))),
-        "border": str,
-        "min_parasites": int,
-    }
 }
 _OPTIONAL = {
     "gaps": [str],
@@ -45,10 +38,13 @@ def record_fault(record: Any) -> str | None:
     if record["complete"] and "shard" not in record:
         if "fields.csv" not in record["files"]:
             return "files does not list fields.csv"
-        for expected in (_ONCE_COUNTED, _OF_PLATES if "wells.csv" in record["files"] else {}):
-            if wrong := next(_wrong_keys(record, expected), None):
-                return f"{wrong} is missing or has a wrong value"
+        return missing_key(record, _ONCE_COUNTED)
     return None
+
+
+def missing_key(record: Mapping[str, Any], expected: Mapping[str, Any]) -> str | None:
+    wrong = next(_wrong_keys(record, expected), None)
+    return wrong and f"{wrong} is missing or has a wrong value"
 
 
 def _too_deep(value: object, depth: int = 0) -> bool:

@@ -3,6 +3,7 @@
 import io
 import os
 from collections.abc import Collection
+from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
@@ -12,19 +13,6 @@ from paracount_storage.errors import InputError, reading
 from paracount_storage.phrases import some
 from paracount_storage.typed_tables import header_delimiter, read_text
 
-# By the first column of fields.csv, the counts that it holds.
-FIELD_COUNTS = {
-    "plate": (
-        "hosts",
-        "infected_hosts",
-        "parasites",
-        "parasites_in_infected",
-        "extracellular_parasites",
-        "border_hosts",
-        "border_parasites",
-    ),
-    "slide": ("red_cells", "infected_red_cells", "parasites", "rings", "trophozoites", "schizonts", "gametocytes"),
-}
 _DECIMAL_COMMA = r"-?[0-9]+(,[0-9]+)?([eE][-+]?[0-9]+)?"
 
 
@@ -60,10 +48,21 @@ def altered(path: Path, change: str) -> InputError:
     )
 
 
-def checked_fields(fields: pd.DataFrame, path: Path) -> pd.DataFrame:
+@dataclass(frozen=True)
+class FieldChecks:
+    """What fields.csv must hold. The columns after `counts` are checked if it has them."""
+
+    specimen: str
+    counts: Collection[str]
+    optional_counts: Collection[str] = ()
+    numbers: Collection[str] = ()
+    booleans: Collection[str] = ()
+    flagged_may_lack_counts: bool = False
+
+
+def checked_fields(fields: pd.DataFrame, path: Path, checks: FieldChecks) -> pd.DataFrame:
     """The table of fields.csv, if it still has what the summaries are made from."""
-    key = "slide" if "slide" in fields else "plate"
-    counts = FIELD_COUNTS[key]
+    key, counts = checks.specimen, checks.counts
     if missing := [name for name in (key, "well", "field", "status", "error", "flags", *counts) if name not in fields]:
         raise altered(path, f"it has no column {some(missing, 5)}")
     names = fields[[key, "field"]]
@@ -76,14 +75,13 @@ def checked_fields(fields: pd.DataFrame, path: Path) -> pd.DataFrame:
             raise altered(path, f"{name} is {'empty' if pd.isna(value) else value} where {expected} should be")
 
     require("status", fields["status"].isin(["ok", "failed"]), "ok or failed")
-    may_be_empty = (fields["status"] != "ok") | (fields["flags"].notna() & (key == "slide"))
-    for name in fields.columns.intersection([*counts, "squared_loads"]):
+    may_be_empty = (fields["status"] != "ok") | (fields["flags"].notna() & checks.flagged_may_lack_counts)
+    for name in fields.columns.intersection([*counts, *checks.optional_counts]):
         numbers = pd.to_numeric(fields[name], errors="coerce")
         require(name, numbers.between(0, 2**53) & (numbers % 1 == 0) | fields[name].isna() & may_be_empty, "a count")
-    if "edge_width_um" in fields:
-        widths = fields["edge_width_um"]
-        require("edge_width_um", pd.to_numeric(widths, errors="coerce").notna() | widths.isna(), "a number")
-    for name in fields.columns.intersection(["excluded", "out_of_focus"]):
+    for name in fields.columns.intersection(list(checks.numbers)):
+        require(name, pd.to_numeric(fields[name], errors="coerce").notna() | fields[name].isna(), "a number")
+    for name in fields.columns.intersection(["excluded", *checks.booleans]):
         empty = fields[name].isna() & (name != "excluded")
         require(name, fields[name].isin([True, False, 0, 1]) | empty, "True or False")
     return fields.astype({"excluded": bool}) if "excluded" in fields else fields

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from paracount.counter import Counter, Mapper
     from paracount.imaging.truth import Truth
     from paracount.learning.model import Model
+    from paracount.readouts.readout import Readout
     from paracount.run.results import Results
 
 
@@ -38,6 +39,11 @@ class Leishmania(Assay):
         from paracount.assays.leishmania.counter import InfectionCounter
 
         return InfectionCounter.of(options)
+
+    def readout(self) -> "Readout":
+        from paracount.readouts.wells.readout import WellReadout
+
+        return WellReadout()
 
     def train(self, inputs: list[Any], options: InfectionTraining) -> "tuple[Model, pd.DataFrame]":
         from paracount.assays.leishmania.training.course import train

@@ -18,7 +18,6 @@ from paracount.counter import Counter, Failure, Mapper
 from paracount.imaging.sampling import SAMPLE_WINDOW_PX, plan_in_groups, sample_windows
 from paracount.learning.model import Model
 from paracount.options import InputOptions
-from paracount.readouts.wells.infection import FORMULAS
 from paracount.settings import configured
 from paracount.tiling import Window, split, spread_order
 from paracount_kernels.backend import Array, Backend
@@ -35,8 +34,7 @@ class InfectionCounter(Counter):
     choice: ChannelChoice
     parameters: Parameters
 
-    specimen, field_columns, object_tables, formulas = "plate", FIELD_COLUMNS, OBJECT_TABLES, FORMULAS
-    summary_files = ("wells.csv",)
+    field_columns, object_tables = FIELD_COLUMNS, OBJECT_TABLES
     previews = True
 
     @classmethod

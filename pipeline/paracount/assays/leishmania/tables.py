@@ -11,7 +11,6 @@ from paracount.counter import REFERENCE, FieldTables, ObjectTable, positions
 from paracount.readouts.wells.infection import COUNTS, FORMULAS, infection_figures
 
 FIELD_COLUMNS = {
-    "flags": "string",
     **dict.fromkeys(COUNTS, "Int64"),
     **dict.fromkeys(FORMULAS, "float64"),
     **dict.fromkeys(FLAGS, "boolean"),

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from paracount.counter import Counter, Mapper
     from paracount.imaging.truth import Truth
     from paracount.learning.model import Model
+    from paracount.readouts.readout import Readout
     from paracount.run.results import Results
 
 
@@ -33,6 +34,11 @@ class Malaria(Assay):
         from paracount.assays.malaria.counter import SmearCounter
 
         return SmearCounter.of(options)
+
+    def readout(self) -> "Readout":
+        from paracount.readouts.slides.readout import SlideReadout
+
+        return SlideReadout()
 
     def train(self, inputs: list[Any], options: SmearTraining) -> "tuple[Model, pd.DataFrame]":
         from paracount.assays.malaria.training.course import train

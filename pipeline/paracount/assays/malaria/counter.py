@@ -17,7 +17,6 @@ from paracount.counter import Counter, Failure, Mapper
 from paracount.imaging.sampling import SAMPLE_WINDOW_PX, plan_in_groups, sample_windows
 from paracount.learning.model import Model
 from paracount.options import InputOptions
-from paracount.readouts.slides.parasitaemia import FORMULAS
 from paracount.settings import configured
 from paracount.tiling import Window, split, spread_order
 from paracount_kernels.backend import Backend
@@ -40,8 +39,7 @@ class _Measurement(NamedTuple):
 class SmearCounter(Counter):
     parameters: Parameters
 
-    specimen, field_columns, object_tables, formulas = "slide", FIELD_COLUMNS, OBJECT_TABLES, FORMULAS
-    summary_files = ("slides.csv",)
+    field_columns, object_tables = FIELD_COLUMNS, OBJECT_TABLES
     # A phone's 5312 x 2988 JPEG cannot be decoded in part, so tiles would only add their halos.
     whole_field_px = 16_500_000
 

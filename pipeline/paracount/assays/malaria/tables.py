@@ -27,7 +27,6 @@ def sample_gallery(gallery: pd.DataFrame) -> pd.DataFrame:
 
 
 FIELD_COLUMNS = {
-    "flags": "string",
     "counted": "boolean",
     **dict.fromkeys(COUNTS, "Int64"),
     "parasitaemia": "float64",

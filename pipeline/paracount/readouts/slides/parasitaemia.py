@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 
 from paracount.readouts.intervals import share_interval
-from paracount_storage.results.saved_tables import FIELD_COUNTS
 
-COUNTS = FIELD_COUNTS["slide"]
+COUNTS = ("red_cells", "infected_red_cells", "parasites", "rings", "trophozoites", "schizonts", "gametocytes")
 FORMULAS = {
     "parasitaemia": "100 x infected_red_cells / red_cells",
     "parasites_per_ul": "5,000,000 x infected_red_cells / red_cells",
@@ -42,7 +41,7 @@ def pool_slides(fields: pd.DataFrame, parasites: pd.DataFrame) -> pd.DataFrame:
     infected, cells = parts[names].to_numpy(float, na_value=np.nan).T
     low, high = share_interval(infected, cells, by_slide.ngroup().to_numpy())
     infected, cells = slides[names].to_numpy(float, na_value=np.nan).T
-    calls = {slide: call_species(own) for slide, own in parasites.groupby("slide", sort=False)}
+    calls = {slide: call_species(found) for slide, found in parasites.groupby("slide", sort=False)}
     slides = slides[["fields", "failed_fields", "flagged_fields", *COUNTS, "uncounted_parasites"]].assign(
         parasitaemia=100 * infected / cells,
         parasitaemia_low=100 * low,
@@ -58,11 +57,11 @@ def pool_slides(fields: pd.DataFrame, parasites: pd.DataFrame) -> pd.DataFrame:
 def uneven_slides(fields: pd.DataFrame) -> list[str]:
     """Slides whose fields differ in parasitaemia more than one film's do, as when a folder holds several patients."""
     uneven = []
-    for slide, own in fields[fields["counted"].isin([True])].groupby("slide", sort=False):
-        cells, infected = own[["red_cells", "infected_red_cells"]].to_numpy(float).T
-        expected, degrees = cells * infected.sum() / cells.sum(), len(own) - 1
+    for slide, members in fields[fields["counted"].isin([True])].groupby("slide", sort=False):
+        cells, infected = members[["red_cells", "infected_red_cells"]].to_numpy(float).T
+        expected, degrees = cells * infected.sum() / cells.sum(), len(members) - 1
         if degrees and 0 < infected.sum() < cells.sum():
-            from scipy.special import chdtri  # Late, since every run imports this module.
+            from scipy.special import chdtri  # Late, since it is slow to load.
 
             pearson = ((infected - expected) ** 2 / (expected * (1 - expected / cells))).sum()
             if pearson > max(_UNEVEN_VARIANCE * degrees, chdtri(degrees, _UNLIKELY)):

@@ -11,6 +11,10 @@ from paracount_storage.phrases import counted, some
 RESEARCH_ONLY = "For research use only, not for diagnosis."
 # About the rate of false finds in uninfected smears from a new laboratory. See docs/accuracy.md.
 _LIGHT_PERCENT = 2
+_FLAG_WORDS = {
+    "too_thick": "too thick to count",
+    "not_a_smear": "not recognised as a thin smear",
+}
 
 
 def slide_verdict(tables: Tables, run: Run) -> Verdict:
@@ -30,7 +34,7 @@ def slide_verdict(tables: Tables, run: Run) -> Verdict:
         detail = listed and f"Highest parasitaemia: {listed}."
     totals = {"fields": "fields", "red_cells": "red cells", "infected_red_cells": "infected", "parasites": "parasites"}
     figures = {caption: f"{int(slides[column].sum()):,}" for column, caption in totals.items()}
-    notices = field_notices(fields, run) + _slide_notices(slides, fields)
+    notices = field_notices(fields, run, "slide", _FLAG_WORDS) + _slide_notices(slides, fields)
     return Verdict("problem" if read.empty else "note", headline, detail, figures, by_gravity(notices))
 
 
@@ -71,7 +75,6 @@ def _slide_notices(slides: pd.DataFrame, fields: pd.DataFrame) -> list[Notice]:
     left_out = (fields["status"] == "ok") & ~fields["counted"].isin([True]) & ~fields["excluded"]
     for chosen, cause in ((left_out, "left out of the counts because of a flag"), (fields["excluded"], "excluded")):
         if chosen.any():
-            notices.append(
-                Notice("note", f"{counted(chosen.sum(), 'field')} {cause} ({places(fields[chosen], 'field')}).")
-            )
+            where = places(fields[chosen], "slide", "field")
+            notices.append(Notice("note", f"{counted(chosen.sum(), 'field')} {cause} ({where})."))
     return notices

@@ -33,14 +33,17 @@ def dosed_wells(wells: pd.DataFrame, plates: pd.DataFrame) -> pd.DataFrame:
 def compound_table(wells: pd.DataFrame, plates: pd.DataFrame, criteria: Criteria, *, timed: bool) -> pd.DataFrame:
     """Time points are no replicates, so in a `timed` series a compound has a row for each."""
     if not timed:
-        return _pooled(wells, plates, criteria)
-    tables = [_pooled(own, plates, criteria).assign(**{TIME: time}) for time, own in wells.groupby(TIME, dropna=False)]
+        return _untimed_table(wells, plates, criteria)
+    tables = [
+        _untimed_table(members, plates, criteria).assign(**{TIME: time})
+        for time, members in wells.groupby(TIME, dropna=False)
+    ]
     table = pd.concat(tables, ignore_index=True)
     table.insert(1, TIME, table.pop(TIME).astype("Int64"))
     return table
 
 
-def _pooled(wells: pd.DataFrame, plates: pd.DataFrame, criteria: Criteria) -> pd.DataFrame:
+def _untimed_table(wells: pd.DataFrame, plates: pd.DataFrame, criteria: Criteria) -> pd.DataFrame:
     dosed = dosed_wells(wells, plates)
     used = dosed[dosed["used"] & (dosed["concentration"] != 0)]
     # Where the hosts died, fewer parasites say nothing of the compound's effect on parasites.

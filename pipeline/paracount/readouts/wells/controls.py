@@ -26,8 +26,8 @@ def against_controls(
     """
     sets: list[dict[str, Any]] = []
     set_of = pd.Series(0, wells.index)
-    for plate, own in wells.groupby("plate", sort=False):
-        for label, members, controlled in _control_sets(own, conditions):
+    for plate, plate_wells in wells.groupby("plate", sort=False):
+        for label, members, controlled in _control_sets(plate_wells, conditions):
             set_of[members.index] = len(sets)
             tested = members["role"].isin([SAMPLE]).any()
             sets.append({"plate": plate, **_plate_row(controlled, criteria), "controls_of": label, "tested": tested})
@@ -72,7 +72,7 @@ def _plate_row(wells: pd.DataFrame, criteria: Criteria) -> dict[str, Any]:
     # Of a reference drug in a dilution series, only the top dose stands for a cure.
     top_doses = by_role[DRUG].groupby("compound", dropna=False)["concentration"].transform("max")
     by_role[DRUG] = by_role[DRUG][~(by_role[DRUG]["concentration"] < top_doses)]
-    values = {role: own[criteria.measure].dropna().to_numpy(float) for role, own in by_role.items()}
+    values = {role: members[criteria.measure].dropna().to_numpy(float) for role, members in by_role.items()}
     cleared = max((UNINFECTED, DRUG), key=lambda role: min(len(values[role]), 2))
     row: dict[str, Any] = {"wells": len(counted), "cleared_control": cleared if len(values[cleared]) else None}
     row |= separation(values[INFECTED], values[cleared])

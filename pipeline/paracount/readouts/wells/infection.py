@@ -8,9 +8,16 @@ import pandas as pd
 from paracount.readouts.intervals import mean_count_interval, share_interval
 from paracount.readouts.time_points import TIME, plate_times
 from paracount_kernels.backend import Array
-from paracount_storage.results.saved_tables import FIELD_COUNTS
 
-COUNTS = FIELD_COUNTS["plate"]
+COUNTS = (
+    "hosts",
+    "infected_hosts",
+    "parasites",
+    "parasites_in_infected",
+    "extracellular_parasites",
+    "border_hosts",
+    "border_parasites",
+)
 FORMULAS = {
     "percent_infected": "100 x infected_hosts / hosts",
     "parasites_per_infected": "parasites_in_infected / infected_hosts",

@@ -52,7 +52,7 @@ def map_notices(imaged: pd.DataFrame, layout: pd.DataFrame) -> list[Notice]:
     unmapped = imaged[~rows_among(imaged, layout, _KEYS)]
     unseen = layout[~rows_among(layout, imaged, _KEYS) & (layout["role"] != EMPTY) & ~layout["exclude"]]
     notices = [
-        Notice("warning", f"{counted(len(wells), 'well')} {text} ({places(wells)}).")
+        Notice("warning", f"{counted(len(wells), 'well')} {text} ({places(wells, 'plate', 'well')}).")
         for wells, text in ((unmapped, "imaged but not in the plate map"), (unseen, "in the plate map but not imaged"))
         if len(wells)
     ]

@@ -22,6 +22,14 @@ from paracount_storage.phrases import counted, some
 from paracount_storage.plate_maps.words import EMPTY, INFECTED, UNINFECTED
 
 _HIGH_FALSE_INFECTION_PERCENT = 5
+_FLAG_WORDS = {
+    "out_of_focus": "out of focus",
+    "saturated": "overexposed",
+    "debris": "with bright debris",
+    "clumps": "with clumps of nuclei that could not be counted",
+    "low_resolution": "with pixels too coarse to show parasites well",
+    "too_few_cells": "with hardly any cells",
+}
 _PATTERNS = {
     "edge": "an edge effect, as {subject} in the outer wells differs from that inside",
     "row_drift": "{subject} drifts from the first row to the last",
@@ -31,7 +39,7 @@ _PATTERNS = {
 
 def plate_verdict(tables: Tables, run: Run) -> Verdict:
     wells = tables["wells"]
-    notices = field_notices(tables["fields"], run) + _well_notices(wells)
+    notices = field_notices(tables["fields"], run, "plate", _FLAG_WORDS) + _well_notices(wells)
     if sizes := pixel_sizes(run, estimated=True):
         text = f"The files give no pixel size, so it was estimated from the nuclei as {sizes} um"
         notices.append(Notice("warning", f"{text}. The search for parasites depends on it: give --pixel-size."))
@@ -100,7 +108,7 @@ def _well_notices(wells: pd.DataFrame) -> list[Notice]:
         ("note", wells["excluded_fields"] > 0, "excluded in whole or in part"),
     ]
     return [
-        Notice(level, f"{counted(chosen.sum(), 'well')} {text} ({places(wells[chosen])}).")
+        Notice(level, f"{counted(chosen.sum(), 'well')} {text} ({places(wells[chosen], 'plate', 'well')}).")
         for level, chosen, text in cases
         if chosen.any()
     ]

@@ -1,4 +1,4 @@
-// Pieces that both reports use. Users' text enters the page only as text nodes, and Plotly only through `plain`.
+// Pieces that every report uses. Users' text enters the page only as text nodes, and Plotly only through `plain`.
 "use strict";
 
 // Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -103,7 +103,7 @@ function sortableTable(host, columns, allRows, onChoose, pageSize = 12, onNewRow
     groupOf: (row, size) => rows.slice(rows.indexOf(row) - (rows.indexOf(row) % size)).slice(0, size),
     mark(row) {
       chosen = row;
-      shownRows().forEach((own, n) => body.children[n].classList.toggle("chosen", own === row));
+      shownRows().forEach((shown, n) => body.children[n].classList.toggle("chosen", shown === row));
     },
   };
 }
@@ -117,9 +117,9 @@ function wrapped(text, widthPx, fontPx) {
 // The layout may have `subtitles`, a list of lines. `onPick` gets the point that is clicked. Each figure has buttons that save it.
 function plot(id, traces, layout, onPick) {
   const host = byId(id), first = !host.data;
-  const axis = own => ({
+  const axis = given => ({
     automargin: true, gridcolor: "#edf0f3", linecolor: GREY, showline: true, zeroline: false, ticks: "outside",
-    ...own, title: { text: plain(own.title ?? ""), font: { size: 13 }, standoff: 6 },
+    ...given, title: { text: plain(given.title ?? ""), font: { size: 13 }, standoff: 6 },
   });
   const titles = wrapped(layout.title, host.clientWidth, 15);
   const subtitles = (layout.subtitles ?? []).flatMap(line => wrapped(line, host.clientWidth, 11));

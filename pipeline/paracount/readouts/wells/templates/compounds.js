@@ -51,8 +51,8 @@ function fittedLine(compound, name, doses, color, shown) {
 function drawCurves(id, compound) {
   byId(id).parentNode.hidden = !compound;
   if (!compound) return;
-  const own = WELLS_BY_COMPOUND.get(nameOf(compound)) ?? [], series = compound.doses > 1;
-  const wells = own.filter(well => (series ? well.concentration > 0 : well.concentration !== 0));
+  const itsWells = WELLS_BY_COMPOUND.get(nameOf(compound)) ?? [], series = compound.doses > 1;
+  const wells = itsWells.filter(well => (series ? well.concentration > 0 : well.concentration !== 0));
   const doses = some => some.map(well => well.concentration);
   const decades = Math.log10(Math.max(...doses(wells)) / Math.min(...doses(wells)));
   const positions = spreadDoses(wells, decades, byId(id).clientWidth);
@@ -88,7 +88,7 @@ function drawCurves(id, compound) {
 
 // With one dose each there are no curves, so a compound is shown among the other wells of its plate.
 function drawAmongOthers(compound) {
-  const own = WELLS_BY_COMPOUND.get(nameOf(compound)) ?? [], plate = (own[0] ?? WELLS[0]).plate;
+  const itsWells = WELLS_BY_COMPOUND.get(nameOf(compound)) ?? [], plate = (itsWells[0] ?? WELLS[0]).plate;
   const others = WELLS_BY_PLATE.get(plate).filter(well => well.role === "sample");
   const points = (wells, name, marker) => wellPoints(wells, "percent_inhibition", {
     name, marker, x: wells.map(well => well.percent_inhibition), y: wells.map(well => well.percent_viability),
@@ -98,7 +98,7 @@ function drawAmongOthers(compound) {
     points(others.filter(well => !well.hit && !well.toxic), "Inactive", { color: GREY }),
     points(others.filter(well => well.toxic), "Toxic", { color: ORANGE, symbol: "square" }),
     points(others.filter(well => well.hit), "Hit", { color: BLUE, symbol: "diamond", size: 8 }),
-    points(own, plain(compound.compound), { color: RED, symbol: "circle-open", size: 18, line: { width: 3 } }),
+    points(itsWells, plain(compound.compound), { color: RED, symbol: "circle-open", size: 18, line: { width: 3 } }),
   ], {
     title: `${compound.compound} among the samples of ${plate}`,
     height: 340,

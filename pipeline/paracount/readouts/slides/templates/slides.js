@@ -53,8 +53,8 @@ function drawGallery() {
     const title = `${crop.field} at x ${whole(crop.x)}, y ${whole(crop.y)}`;
     return element("figure", { title }, jpeg(crop, title), element("figcaption", {}, [crop.stage, fixed(crop.score, 1)].filter(Boolean).join(" · ")));
   };
-  const fill = (id, own, heading, remark) => byId(id).replaceChildren(
-    element("h3", {}, heading), element("p", { className: "remark" }, remark), element("div", { className: "crops" }, ...own.map(card)),
+  const fill = (id, shown, heading, remark) => byId(id).replaceChildren(
+    element("h3", {}, heading), element("p", { className: "remark" }, remark), element("div", { className: "crops" }, ...shown.map(card)),
   );
   const found = crops.filter(crop => !crop.doubtful), doubtful = crops.filter(crop => crop.doubtful);
   const total = stage ? slide[`${stage}s`] : slide.parasites;

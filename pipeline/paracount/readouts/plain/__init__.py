@@ -1,0 +1,1 @@
+"""Sums by well, for an assay that gives no other readout."""

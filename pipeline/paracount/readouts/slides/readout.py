@@ -1,0 +1,58 @@
+"""Parasitaemia by slide."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from paracount.readouts.decisions import Decisions
+from paracount.readouts.exclusions import rows_among
+from paracount.readouts.readout import CountedTables, Readout, Summaries
+from paracount.readouts.slides.methods import slide_methods
+from paracount.readouts.slides.parasitaemia import COUNTS, FORMULAS, counted_smears, pool_slides
+from paracount.readouts.slides.section import slide_section
+from paracount.readouts.slides.verdict import RESEARCH_ONLY, slide_verdict
+from paracount.reporting.notices import Run, Tables, Verdict, figure
+from paracount.reporting.page import Section
+from paracount.reporting.summary import as_text, interval_text
+from paracount_storage.results.saved_tables import FieldChecks
+
+_HEADINGS = {"red_cells": "red cells", "infected_red_cells": "infected"}
+
+
+class SlideReadout(Readout):
+    specimen, subject, counts, formulas = "slide", "blood smears", COUNTS, FORMULAS
+    summary_files = ("slides.csv",)
+    objects_needed = ("parasites", "gallery")
+    tables_by_field = ("parasites",)
+    text_columns = ("species",)
+    required_settings: ClassVar[Mapping[str, Any]] = {"method": str}
+
+    @property
+    def field_checks(self) -> FieldChecks:
+        return FieldChecks(self.specimen, self.counts, flagged_may_lack_counts=True)
+
+    def summaries(self, tables: CountedTables, run: Run, decisions: Decisions) -> Summaries:
+        fields = tables["fields"].assign(counted=counted_smears(tables["fields"]))
+        kept = fields[~fields["excluded"]]
+        parasites = tables.columns("parasites", ["slide", "field", "species", "species_evidence"])
+        slides = pool_slides(kept, parasites[rows_among(parasites, kept, ["slide", "field"])])
+        return {"fields": fields, "slides": slides}, {}
+
+    def verdict(self, tables: Tables, run: Run) -> Verdict:
+        return slide_verdict(tables, run)
+
+    def methods(self, tables: Tables, run: Run) -> str:
+        return slide_methods(tables, run)
+
+    def printed_table(self, tables: Tables) -> str:
+        slides = tables["slides"]
+        figures = {
+            "% parasitaemia": slides["parasitaemia"].map(figure),
+            "95% interval": slides["parasitaemia_low"].combine(slides["parasitaemia_high"], interval_text),
+            "species": slides["species"],
+        }
+        counts = slides[["fields", "red_cells", "infected_red_cells", "parasites"]].astype("Int64")
+        table = slides[["slide"]].assign(**counts, **figures).rename(columns=_HEADINGS)
+        return f"{as_text(table)}\n{RESEARCH_ONLY}"
+
+    def section(self, tables: Tables, run: Run) -> Section:
+        return slide_section(tables)

@@ -1,0 +1,129 @@
+"""Infection by well and, with a plate map, the verdict on plates and compounds."""
+
+import sys
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, fields
+from typing import Any, ClassVar
+
+import pandas as pd
+
+from paracount.options import Options, ScreenOptions
+from paracount.readouts.decisions import Decisions
+from paracount.readouts.exclusions import rows_among
+from paracount.readouts.readout import LAYOUT_FILE, ColumnReader, CountedTables, Readout, Summaries
+from paracount.readouts.wells.criteria import Criteria
+from paracount.readouts.wells.infection import COUNTS, FORMULAS, counted_fields, pool_wells, squared_loads
+from paracount.readouts.wells.map_notices import map_notices
+from paracount.readouts.wells.methods import plate_methods
+from paracount.readouts.wells.section import plate_section
+from paracount.readouts.wells.summary import compounds_text, wells_text
+from paracount.readouts.wells.verdict import plate_verdict
+from paracount.reporting.notices import Run, Tables, Verdict
+from paracount.reporting.page import Section
+from paracount.settings import updated
+from paracount_storage.errors import InputError
+from paracount_storage.plate_maps.columns import meanings_by_heading, other_columns, parse_meanings
+from paracount_storage.plate_maps.words import CONDITION, IGNORE, user_meaning
+from paracount_storage.results.saved_tables import FieldChecks
+
+
+class WellReadout(Readout):
+    specimen, subject, counts, formulas = "plate", "infected cultures", COUNTS, FORMULAS
+    summary_files = ("wells.csv",)
+    map_files = ("plates.csv", "compounds.csv", LAYOUT_FILE)
+    tables_by_field = ("parasites", "previews")
+    required_settings: ClassVar[Mapping[str, Any]] = {
+        "method": str,
+        "channels": dict.fromkeys(("parasites", "cytoplasm"), (str, type(None))),
+        "border": str,
+        "min_parasites": int,
+    }
+
+    @property
+    def field_checks(self) -> FieldChecks:
+        return FieldChecks(
+            self.specimen,
+            self.counts,
+            optional_counts=["squared_loads"],
+            numbers=["edge_width_um"],
+            booleans=["out_of_focus"],
+        )
+
+    def upgraded_fields(self, fields: pd.DataFrame, read: ColumnReader) -> pd.DataFrame:
+        if "squared_loads" in fields:
+            return fields
+        hosts = read("hosts.parquet", ["plate", "field", "parasites", "infected"])
+        return fields.assign(squared_loads=squared_loads(fields, hosts))
+
+    def comparable_settings(self, settings: dict[str, Any]) -> dict[str, Any]:
+        """Which stains there were matters, but not what their channels were called."""
+        stains = [role for role, name in settings["channels"].items() if name and role != "nuclei"]
+        return settings | {"channels": stains}
+
+    def decisions(self, options: Options) -> Decisions:
+        if not isinstance(options, ScreenOptions):
+            return Decisions()
+        criteria = {item.name: value for item in fields(Criteria) if (value := getattr(options, item.name)) is not None}
+        updated(Criteria(), criteria)
+        stated = parse_meanings(options.map_column)
+        if options.plate_map is None:
+            return Decisions(criteria=criteria, map_columns=stated)
+        from paracount_storage.plate_maps.reader import read_plate_map
+
+        return Decisions(read_plate_map(options.plate_map, stated), criteria)
+
+    def map_tables(
+        self,
+        decisions: Decisions,
+        imaged: Iterable[tuple[str, str | None]],
+        physical: Mapping[str, str],
+        *,
+        announce: bool = False,
+    ) -> dict[str, pd.DataFrame]:
+        if decisions.plate_map is None:
+            return {}
+        wells = list(dict.fromkeys(imaged))
+        layout = decisions.plate_map.laid_over(wells, physical)
+        for notice in map_notices(pd.DataFrame(wells, columns=["plate", "well"]), layout) if announce else []:
+            print(notice.text, file=sys.stderr)
+        return {"layout": layout}
+
+    def summaries(self, tables: CountedTables, run: Run, decisions: Decisions) -> Summaries:
+        criteria = updated(Criteria(), {**run.get("criteria", {}), **decisions.criteria})
+        record = decisions.record | {"criteria": asdict(criteria)}
+        if decisions.map_columns:
+            record["map_columns"] = run.get("map_columns", {}) | _restated(tables, decisions.map_columns)
+        fields = tables["fields"]
+        if "layout" not in tables:
+            return {"fields": fields.assign(counted=counted_fields(fields)), "wells": pool_wells(fields)}, record
+        from paracount.readouts.wells.screening import screen_tables
+
+        layout, meanings = tables["layout"], {**run, **record}.get("map_columns", {})
+        excluded_by_map = rows_among(fields, layout[layout["exclude"]], ["plate", "well"])
+        kept = fields.assign(excluded=fields["excluded"] | excluded_by_map)
+        summaries, conditions = screen_tables(pool_wells(kept), layout, criteria, meanings)
+        return {"fields": fields.assign(counted=counted_fields(kept))} | summaries, record | {
+            "map_conditions": conditions
+        }
+
+    def verdict(self, tables: Tables, run: Run) -> Verdict:
+        return plate_verdict(tables, run)
+
+    def methods(self, tables: Tables, run: Run) -> str:
+        return plate_methods(tables, run)
+
+    def printed_table(self, tables: Tables) -> str:
+        judged = "compounds" in tables and tables["compounds"]["call"].notna().any()
+        return compounds_text(tables["compounds"]) if judged else wells_text(tables["wells"])
+
+    def section(self, tables: Tables, run: Run) -> Section:
+        return plate_section(tables, run)
+
+
+def _restated(tables: CountedTables, stated: Mapping[str, str]) -> dict[str, str]:
+    """A saved map has been read already, so all that can change is which of its other columns keep wells apart."""
+    others = meanings_by_heading(other_columns(tables["layout"]), stated) if "layout" in tables else {}
+    for heading, meaning in stated.items():
+        if meaning not in (CONDITION, IGNORE) or not user_meaning(heading, others):
+            raise InputError(f"the saved map cannot take {heading} as {meaning}. Give the map again with --plate-map")
+    return others
