@@ -43,7 +43,7 @@ class SpotCounter(Counter):
         return find_images(sources, **options.for_reading)
 
     def calibrate(self, fields, model, backend, mapper):
-        return [SpotPlan(field, tuple(field.channels)[:1], self.level) for field in fields]
+        return [SpotPlan(field, ("ch1",), self.level) for field in fields]
 
 
 @dataclass(frozen=True)
