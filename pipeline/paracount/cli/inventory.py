@@ -47,14 +47,14 @@ def problem_lines(gaps: Sequence[str], causes: Sequence[tuple[str, str, str]]) -
 
 def _plate_lines(name: str, fields: list[Mapping[str, Any]]) -> list[str]:
     wells = Counter(field["well"] for field in fields if field["well"])
-    known = [field for field in fields if field["shape"]]
+    sized = [field for field in fields if field["shape"]]
     facts = {
         "wells": wells and f"{len(wells)}: {some(wells)}",
         "fields a well": _span(wells.values()),
         "channels": ", ".join(dict.fromkeys(channel for field in fields for channel in field["channels"])),
-        "size": some((f"{field['shape'][1]} x {field['shape'][0]} px" for field in known), 3),
-        "planes in depth": any(field["depths"] > 1 for field in known) and _span(field["depths"] for field in known),
-        "pixel size": some((f"{field['pixel_um']:.4g} um" if field["pixel_um"] else "unknown" for field in known), 3),
+        "size": some((f"{field['shape'][1]} x {field['shape'][0]} px" for field in sized), 3),
+        "planes in depth": any(field["depths"] > 1 for field in sized) and _span(field["depths"] for field in sized),
+        "pixel size": some((f"{field['pixel_um']:.4g} um" if field["pixel_um"] else "unknown" for field in sized), 3),
     }
     return [f"{name}: {counted(len(fields), 'field')}", *(f"  {key:16}{text}" for key, text in facts.items() if text)]
 
