@@ -4,6 +4,8 @@ import inspect
 
 import dask.array as da
 import numpy as np
+import pytest
+import tifffile
 from dask.callbacks import Callback
 from dask.utils import key_split
 from helpers import assert_same_tables, count, field, images
@@ -46,3 +48,18 @@ def test_a_function_has_the_options_of_its_command():
         for option in assay.counting_options.declared():
             assert inspect.signature(function).parameters[option.name].default == option.default
             assert option.help in function.__doc__
+
+
+@pytest.mark.slow
+def test_a_cluster_gets_small_fields_several_at_a_time(tmp_path):
+    from distributed import Client, get_task_stream
+
+    for number in range(24):
+        tifffile.imwrite(tmp_path / f"P1_A{number + 1:02}_s1.tif", np.roll(field().dna, 7 * number, axis=1))
+    alone = paracount.leishmania(tmp_path, device="cpu")
+    with (
+        Client(processes=False, n_workers=1, threads_per_worker=1, dashboard_address=None),
+        get_task_stream() as stream,
+    ):
+        assert_same_tables(paracount.leishmania(tmp_path, device="cpu"), alone)
+    assert sum(key_split(task["key"]).endswith("tabulate") for task in stream.data) == 3

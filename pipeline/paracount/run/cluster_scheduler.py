@@ -6,6 +6,8 @@ import warnings
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
+from copy import copy
+from functools import partial
 from typing import Any
 
 import cloudpickle
@@ -21,7 +23,7 @@ from paracount_storage.errors import InputError
 
 _LOST = "the connection to the scheduler was lost"
 _DIED = WorkersDied("every worker that tried it died. If memory ran out, lower --tile-size")
-_TASKS_A_THREAD = 8
+_TASKS_A_THREAD, _BUNDLES_A_THREAD = 8, 3
 
 
 def cluster_workers(client: Any, tile_px: int) -> Workers:
@@ -33,7 +35,11 @@ class _ClusterScheduler:
     remote = True
 
     def __init__(self, client: Any) -> None:
-        self._client, self._threads, self._asked = client, 1, -1
+        self._client, self._threads, self._asked, self._tasks_a_message = client, 1, -1, 1
+
+    def bundling(self, tasks_a_message: int) -> "_ClusterScheduler":
+        (bundling := copy(self))._tasks_a_message = tasks_a_message
+        return bundling
 
     @property
     def threads(self) -> int:
@@ -44,7 +50,7 @@ class _ClusterScheduler:
 
     @property
     def batch_tasks(self) -> int:
-        return _TASKS_A_THREAD * self.threads
+        return max(_TASKS_A_THREAD, _BUNDLES_A_THREAD * self._tasks_a_message) * self.threads
 
     def compute(self, graphs: Iterable[Graph]) -> None:
         """The next graph is submitted while the last is still running, so no worker waits for it."""
@@ -52,7 +58,8 @@ class _ClusterScheduler:
         finished = as_completed(loop=self._client.loop, with_results=True, raise_errors=False)
         try:
             while True:
-                while len(listeners) < self.batch_tasks and (graph := next(rest, None)):
+                while len(listeners) < _BUNDLES_A_THREAD * self.threads and (graph := next(rest, None)):
+                    _bundle(graph, min(self._tasks_a_message, len(graph.tasks) // (_BUNDLES_A_THREAD * self.threads)))
                     listeners |= graph.listeners
                     finished.update(self._submit(graph))
                 if not listeners:
@@ -76,6 +83,26 @@ class _ClusterScheduler:
             yield
         except OSError as error:
             raise InputError(_LOST) from error
+
+
+def _bundle(graph: Graph, size: int) -> None:
+    """Join fields that are one task each. A task costs the scheduler a fifth of the time that counts a camera field."""
+    needed = set().union(*(task.dependencies for task in graph.tasks.values()))
+    whole = [key for key in graph.listeners if key not in needed and not graph.tasks[key].dependencies]
+    for start in range(0, len(whole), size) if size > 1 else ():
+        keys = whole[start : start + size]
+        tasks, listeners = [graph.tasks.pop(key) for key in keys], [graph.listeners.pop(key) for key in keys]
+        graph.tasks[keys[0]] = Task(keys[0], partial(_run_each, tasks))
+        graph.listeners[keys[0]] = partial(_tell_each, listeners)
+
+
+def _run_each(tasks: list[Any]) -> list[Any]:
+    return [task() for task in tasks]
+
+
+def _tell_each(listeners: list[Callable[[Any], None]], results: list[Any] | Failure) -> None:
+    for number, listener in enumerate(listeners):
+        listener(results if isinstance(results, Failure) else results[number])
 
 
 def _failure(future: Any) -> Failure:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice
@@ -53,6 +53,9 @@ class Scheduler(Protocol):
     def batch_tasks(self) -> int:
         """How many tasks to put in one graph. A field is never divided, so a slide's graph can have more."""
 
+    def bundling(self, tasks_a_message: int) -> "Scheduler":
+        """One that sends up to so many tasks to a worker at once, if sending costs anything."""
+
     def compute(self, graphs: Iterable[Graph]) -> None:
         """A listener gets `WorkersDied` if every worker that tried its task died."""
 
@@ -69,6 +72,9 @@ class _LocalScheduler:
     @property
     def batch_tasks(self) -> int:
         return self.threads * max(_MESSAGES_A_WORKER, 16 * self.tasks_a_message)
+
+    def bundling(self, tasks_a_message: int) -> Scheduler:
+        return self if isinstance(self.pool, ThreadPoolExecutor) else replace(self, tasks_a_message=tasks_a_message)
 
     def compute(self, graphs: Iterable[Graph]) -> None:
         for graph in graphs:
@@ -128,16 +134,16 @@ class Workers:
     def complete(self, runs: Iterable[FieldRun], fields: Sequence[Field]) -> None:
         """Each is taken from `runs` only for the batch that it is in. They are of `fields`, or of some."""
         rest = iter(runs)
-        first = list(islice(rest, 1))
-        if not first or not self._processes_repay(fields, first[0].job.shape):
-            return self._complete(chain(first, rest))
+        if not (first := list(islice(rest, 1))):
+            return
         tasks_a_message = min(_PIXELS_A_MESSAGE // first[0].pixels_a_task or 1, _MOST_TASKS_A_MESSAGE)
-        if len(first[0].job.tiles(first[0].tile_px)) == 1:
-            self._complete([first.pop()])  # What it compiles, the processes then find on disk.
-        with _processes(self.count) as pool:
-            return replace(self, scheduler=_LocalScheduler(pool, self.count, tasks_a_message))._complete(
-                chain(first, rest)
-            )
+        with ExitStack() as stack:
+            scheduler = self.scheduler
+            if self._processes_repay(fields, first[0].job.shape):
+                if len(first[0].job.tiles(first[0].tile_px)) == 1:
+                    self._complete([first.pop()])  # What it compiles, the processes then find on disk.
+                scheduler = _LocalScheduler(stack.enter_context(_processes(self.count)), self.count)
+            replace(self, scheduler=scheduler.bundling(tasks_a_message))._complete(chain(first, rest))
 
     def _complete(self, runs: Iterable[FieldRun], *, alone: bool = False) -> None:
         token, too_large, suspects = new_token(), list[FieldRun](), list[FieldRun]()
