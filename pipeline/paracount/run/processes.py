@@ -1,5 +1,6 @@
 """Set a process up for counting: one thread a worker, and freed image buffers kept for the next field."""
 
+import atexit
 import ctypes
 import platform
 from collections.abc import Iterator
@@ -11,8 +12,6 @@ from threadpoolctl import threadpool_limits
 
 _TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD = -1, -2, -3
 _MEBIBYTE = 2**20
-
-_process_setup = ExitStack()
 
 
 @contextmanager
@@ -30,7 +29,8 @@ def as_worker() -> Iterator[None]:
 @cache
 def prepare_process() -> None:
     """`as_worker`, for the rest of the process's life."""
-    _process_setup.enter_context(as_worker())
+    (setup := ExitStack()).enter_context(as_worker())
+    atexit.register(setup.close)
 
 
 @contextmanager
