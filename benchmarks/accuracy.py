@@ -33,14 +33,16 @@ def main(folds, assay, images, _, output, *options):
     parts = defaultdict(list)
     for fold in dict.fromkeys(fold_of.values()):
         # Whole folders, so that each is calibrated as it would be in one run.
-        inputs = sorted({folder for field, own in fold_of.items() if own == fold for folder in folders[field]})
+        inputs = sorted(
+            {folder for field, its_fold in fold_of.items() if its_fold == fold for folder in folders[field]}
+        )
         model = [] if fold is None else ["--model", f"{folds}/{fold}.npz"]
         application()([assay, *inputs, "-o", output, *options, *model, "--overwrite"], standalone_mode=False)
         run = paracount.load(output)
         for name in ("fields", "hosts" if assay == "leishmania" else "cells", "parasites"):
             table = getattr(run, name)
             parts[name].append(table.loc[[fold_of[field] == fold for field in table["field"]]])
-    tables = {name: pd.concat(own, ignore_index=True) for name, own in parts.items()}
+    tables = {name: pd.concat(by_fold, ignore_index=True) for name, by_fold in parts.items()}
     if assay == "leishmania":
         tables["wells"] = pool_wells(tables["fields"])
     else:

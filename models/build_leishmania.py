@@ -23,8 +23,9 @@ from paracount.assays.leishmania.cell_bodies import CellBodyScale, grow_cell_bod
 from paracount.assays.leishmania.channels import Channel, Range
 from paracount.assays.leishmania.nuclei import NucleusScale, nucleus_candidates
 from paracount.assays.leishmania.parameters import Parameters
+from paracount.assays.leishmania.parasites import ParasiteScale, select_parasites
 from paracount.assays.leishmania.setup import DNA_PARASITES_SVM, NUCLEI_SVM, STAINED_PARASITES_SVM, Setup, Staining
-from paracount.assays.leishmania.training.examples import nucleus_examples
+from paracount.assays.leishmania.training.examples import nucleus_examples, parasite_examples
 from paracount.assays.leishmania.training.simulated import (
     SCALE_SPREAD,
     candidates_of,
@@ -44,7 +45,7 @@ CONFOCAL_PIXEL_UM = 0.359
 PARASITE_SVMS = {False: DNA_PARASITES_SVM, True: STAINED_PARASITES_SVM}
 # The weight of each source of examples, where the simulated fields have 1.
 REAL_NUCLEI_WEIGHT, UNINFECTED_WEIGHT = 0.7, 0.15
-# By whether there is a stain. More would teach the stained SVM to miss parasites whose DNA cannot be seen.
+# By whether there is a stain. More would make the stained SVM miss parasites whose DNA cannot be seen.
 CONFOCAL_WEIGHTS = {False: 3.0, True: 1.5}
 SCHEDULE = Schedule(steps=12000, jitter=0.14)
 
@@ -109,43 +110,45 @@ def real_nuclei(field, seed):
 
 def uninfected(model, field):
     diameter = true_diameter(field.truth)
-    candidates = candidates_of(BACKEND, model, field.images[0], None, ASSUMED_NUCLEUS_UM / diameter, diameter)
-    return candidates.examples(np.empty((0, 2), np.int64))
+    pixel_um = ASSUMED_NUCLEUS_UM / diameter
+    candidates = candidates_of(BACKEND, model, field.images[0], None, pixel_um, diameter)
+    return parasite_examples(candidates, ParasiteScale(pixel_um), np.empty((0, 2), np.int64))
 
 
-def locate_counted(teacher, field, calibration):
+def locate_counted(labeller, field, calibration):
     """Positions for a field's manual count: of the spots on the parasite stain, as many of the best as were counted.
 
     The other spots come second. Many are real parasites too faint in the DNA channel to have been counted.
     """
     dna, stain, _ = field.images
     both, alone = (
-        candidates_of(BACKEND, teacher, dna, image, CONFOCAL_PIXEL_UM, calibration.nucleus_diameter_px)
+        candidates_of(BACKEND, labeller, dna, image, CONFOCAL_PIXEL_UM, calibration.nucleus_diameter_px)
         for image in (stain, None)
     )
-    with_stain = both.scores(teacher.svms[STAINED_PARASITES_SVM], BACKEND)
+    with_stain = both.scores(labeller.svms[STAINED_PARASITES_SVM], BACKEND)
     by_position = dict(
-        zip(map(tuple, alone.table["centre"]), alone.scores(teacher.svms[DNA_PARASITES_SVM], BACKEND), strict=True)
+        zip(map(tuple, alone.table["centre"]), alone.scores(labeller.svms[DNA_PARASITES_SVM], BACKEND), strict=True)
     )
     in_dna = np.array([-2 if row["in_stain"] else by_position.get(tuple(row["centre"]), -2) for row in both.table])
     smooth = cv2.GaussianBlur(stain.astype(np.float32), (0, 0), 1.5)
     level = smooth[tuple(containing_pixels(both.table["centre"]).T)] - np.median(smooth)
     typical = np.median(np.sort(level)[::-1][: 2 * max(field.truth, 1)])
     plausible = (level > 0.2 * typical) & ((with_stain > -0.8) | (in_dna > -0.5))
-    spots = both.accepted(np.where(plausible, 3 + 0.6 * in_dna.clip(-2, 2) + 0.4 * with_stain.clip(-2, 2), -1))
+    scores = np.where(plausible, 3 + 0.6 * in_dna.clip(-2, 2) + 0.4 * with_stain.clip(-2, 2), -1)
+    spots = select_parasites(both.with_scores(scores).table, ParasiteScale(CONFOCAL_PIXEL_UM))
     spots = spots[np.argsort(-spots["score"])]
 
-    setup = Setup(BACKEND, teacher, Parameters(), Staining(1, 2), calibration)
+    setup = Setup(BACKEND, labeller, Parameters(), Staining(1, 2), calibration)
     channels, scale = setup.upload(field.images, list(map(Range.of, field.images))), CellBodyScale(setup)
-    bodies = grow_cell_bodies(channels, setup.find_nuclei(channels.dna), spots, scale)
-    in_cells = bodies[tuple(containing_pixels(spots["centre"], scale.step).T)] > 0
+    cell_labels = grow_cell_bodies(channels, setup.find_nuclei(channels.dna), spots, scale)
+    in_cells = cell_labels[tuple(containing_pixels(spots["centre"], scale.step).T)] > 0
     counted = (np.cumsum(in_cells) <= field.truth) & (field.truth > 0)
     return spots["centre"][counted], spots["centre"][~counted]
 
 
-def confocal(teacher, field, calibration, seed):
+def confocal(labeller, field, calibration, seed):
     """Examples for the DNA-only and for the stained SVM."""
-    rng, located = np.random.default_rng([seed, 4]), locate_counted(teacher, field, calibration)
+    rng, located = np.random.default_rng([seed, 4]), locate_counted(labeller, field, calibration)
     parts = {False: [], True: []}
     for copy in range(COPIES):
         images, zoom, pixel_um = field.images[:2], 1.0, CONFOCAL_PIXEL_UM
@@ -156,11 +159,9 @@ def confocal(teacher, field, calibration, seed):
         counted, rest = (np.rint((spots + SUBPIXELS / 2) * zoom - SUBPIXELS / 2).astype(np.int64) for spots in located)
         for stained, found in parts.items():
             stain, diameter = images[1] if stained else None, calibration.nucleus_diameter_px * zoom
-            found.append(
-                candidates_of(BACKEND, teacher, images[0], stain, pixel_um, diameter)
-                .examples(counted, None if stained else rest)
-                .thinned(rng)
-            )
+            candidates = candidates_of(BACKEND, labeller, images[0], stain, pixel_um, diameter)
+            examples = parasite_examples(candidates, ParasiteScale(pixel_um), counted, None if stained else rest)
+            found.append(examples.thinned(rng))
     return {stained: Examples.joined(found) for stained, found in parts.items()}
 
 
@@ -182,28 +183,28 @@ def build(data, folds, mapper):
     fitted = mapper(partial(fit, names, simulated, [(nuclei_fields, real, REAL_NUCLEI_WEIGHT)]), folds)
     svms = {fold: {NUCLEI_SVM: svm} for fold, svm in zip(folds, fitted, strict=True)}
 
-    # The teacher has seen no confocal field, so a field's labels owe nothing to the others' counts.
-    teacher = Model("leishmania", dict(svms[None]), {})
+    # The labelling model has seen no confocal field, so a field's labels owe nothing to the others' counts.
+    labeller = Model("leishmania", dict(svms[None]), {})
     names, simulated = {}, {}
     for stained, key in PARASITE_SVMS.items():
-        names[stained] = candidates_of(BACKEND, teacher, blank, blank if stained else None, 0.5, 20).names
-        examples = partial(simulated_parasites, BACKEND, teacher, stained=stained)
+        names[stained] = candidates_of(BACKEND, labeller, blank, blank if stained else None, 0.5, 20).feature_names
+        examples = partial(simulated_parasites, BACKEND, labeller, stained=stained)
         simulated[stained] = Examples.joined(mapper(examples, range(SIMULATED_FIELDS)))
-        teacher.svms[key] = fit(names[stained], simulated[stained], [], None)
+        labeller.svms[key] = fit(names[stained], simulated[stained], [], None)
 
     diameters = {field.group: [] for field in confocal_fields}
     for field in confocal_fields:
-        diameters[field.group].append(measure_nuclei(field.images[0], CONFOCAL_PIXEL_UM, BACKEND, teacher))
+        diameters[field.group].append(measure_nuclei(field.images[0], CONFOCAL_PIXEL_UM, BACKEND, labeller))
     calibrations = {group: calibrate(found, CONFOCAL_PIXEL_UM, Parameters()) for group, found in diameters.items()}
     counted = mapper(
-        lambda entry: confocal(teacher, entry[1], calibrations[entry[1].group], entry[0]), enumerate(confocal_fields)
+        lambda entry: confocal(labeller, entry[1], calibrations[entry[1].group], entry[0]), enumerate(confocal_fields)
     )
     # Parasites could not be seen at the scale of the smallest nuclei.
     resolved = [field for field in nuclei_fields if true_diameter(field.truth) > 14]
     for stained, key in PARASITE_SVMS.items():
         sources = [(confocal_fields, [examples[stained] for examples in counted], CONFOCAL_WEIGHTS[stained])]
         if not stained:
-            sources.append((resolved, mapper(partial(uninfected, teacher), resolved), UNINFECTED_WEIGHT))
+            sources.append((resolved, mapper(partial(uninfected, labeller), resolved), UNINFECTED_WEIGHT))
         for fold, svm in zip(
             folds, mapper(partial(fit, names[stained], simulated[stained], sources), folds), strict=True
         ):

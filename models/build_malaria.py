@@ -21,11 +21,11 @@ from paracount.assays.malaria.parameters import Parameters
 from paracount.assays.malaria.published.method import CASCADE
 from paracount.assays.malaria.setup import CELLS_SVM, PREFILTER_SVM, PUBLISHED_PREFIX, Calibration, Setup, scored_cells
 from paracount.assays.malaria.training.boxes import marks_of
-from paracount.assays.malaria.training.course import read_marked
-from paracount.assays.malaria.training.lessons import real_lessons, simulated_lessons, simulated_smear
+from paracount.assays.malaria.training.classifiers import DETECTOR, Source, fit_classifiers, representatives, scorer_of
 from paracount.assays.malaria.training.marks import Marks
-from paracount.assays.malaria.training.published import fit_published, learnable, published_lesson
-from paracount.assays.malaria.training.teaching import DETECTOR, Source, judge_of, representatives, teach
+from paracount.assays.malaria.training.published import fit_published, learnable, published_examples
+from paracount.assays.malaria.training.samples import real_samples, simulated_samples, simulated_smear
+from paracount.assays.malaria.training.steps import read_marked
 from paracount.learning.fitting import Examples, Schedule, fit_svm
 from paracount.learning.model import Model
 from paracount.learning.search import SCHEDULES
@@ -78,10 +78,10 @@ def _run_task(item):
 
 
 def in_parallel(function, items):
-    """The simulator and the fits hold the GIL, so threads would not do. Forked workers share the lessons."""
+    """The simulator and the fits hold the GIL, so threads would not do. Forked workers share the samples."""
     _tasks.append(function)
-    with multiprocessing.get_context("fork").Pool() as pool:
-        return pool.map(_run_task, items, 1)
+    with multiprocessing.get_context("fork").Pool() as processes:
+        return processes.map(_run_task, items, 1)
 
 
 def read_smears(data):
@@ -108,7 +108,7 @@ def cell_examples(smear):
     return candidates.feature_names, Examples(candidates.matrix[clear], distances[clear] < 0.17, np.ones(clear.sum()))
 
 
-def sieve_examples(model, smear):
+def prefilter_examples(model, smear):
     stains, marks, _ = smear
     candidates = propose_candidates(stains, scored_cells(stains, model))
     features, points = prefilter_features(stains, candidates), candidates["centre"] / SUBPIXELS
@@ -116,7 +116,7 @@ def sieve_examples(model, smear):
     for box, stage in zip(marks.boxes, marks.stages, strict=True):
         accept[representatives(candidates, points, box, stage != "ring", None)] = True
     kept = accept | ~marks.near(points, stains.scale.px_per_um)
-    # The sieve must lose next to nothing, so parasites count far more than they occur.
+    # The prefilter must lose next to nothing, so parasites count far more than they occur.
     examples = Examples(features.matrix[kept], accept[kept], np.where(accept[kept], 25.0, 1.0))
     return features.names, examples.thinned(np.random.default_rng(0))
 
@@ -131,43 +131,43 @@ def simulated_model():
 
     model = Model("malaria", {}, CARD)
     model.svms[CELLS_SVM] = fitted(cell_examples, range(FIRST_SIMULATED), Schedule(vectors=96, dimensions=24))
-    sieve = Schedule(vectors=48, dimensions=16, steps=6000)
-    model.svms[PREFILTER_SVM] = fitted(partial(sieve_examples, model), range(FIRST_SIMULATED), sieve)
+    schedule = Schedule(vectors=48, dimensions=16, steps=6000)
+    model.svms[PREFILTER_SVM] = fitted(partial(prefilter_examples, model), range(FIRST_SIMULATED), schedule)
     setup = Setup(BACKEND, model, Parameters(), Calibration(0.1, "estimate", 256, None))
-    lessons = list(chain(*in_parallel(partial(simulated_lessons, setup), range(FIRST_SIMULATED))))
-    model.svms.update(teach([Source(lessons, 1)], None, BACKEND, (), replace(DETECTOR, steps=4000)))
+    samples = list(chain(*in_parallel(partial(simulated_samples, setup), range(FIRST_SIMULATED))))
+    model.svms.update(fit_classifiers([Source(samples, 1)], None, BACKEND, (), replace(DETECTOR, steps=4000)))
     return setup
 
 
-def study(smear, plan, number):
-    """The smear's lessons for the default method and for the published one."""
+def collect(smear, plan, number):
+    """The smear's samples for the default method, and its examples for the published one."""
     marked = read_marked(plan, smear.marks, number)
-    return real_lessons(marked, LABORATORIES[smear.laboratory][1]), published_lesson(marked)
+    return real_samples(marked, LABORATORIES[smear.laboratory][1]), published_examples(marked)
 
 
 def gather(data, mapper):
     setup, smears = simulated_model(), read_smears(data)
     plans = SmearCounter(setup.parameters).calibrate([smear.field for smear in smears], setup.model, BACKEND, mapper)
-    studied = in_parallel(lambda number: study(smears[number], plans[number], number), range(len(smears)))
-    simulated = in_parallel(partial(simulated_lessons, setup), range(FIRST_SIMULATED, FIRST_SIMULATED + SIMULATED))
-    return setup.model, Source(list(chain(*simulated)), SIMULATED_WEIGHT), list(zip(smears, studied, strict=True))
+    collected = in_parallel(lambda number: collect(smears[number], plans[number], number), range(len(smears)))
+    simulated = in_parallel(partial(simulated_samples, setup), range(FIRST_SIMULATED, FIRST_SIMULATED + SIMULATED))
+    return setup.model, Source(list(chain(*simulated)), SIMULATED_WEIGHT), list(zip(smears, collected, strict=True))
 
 
 def default_svms(start, simulated, real, fold):
     sources = [simulated]
     for name, (weight, _) in LABORATORIES.items():
-        own = [lessons for smear, (lessons, _) in real if smear.laboratory == name and not smear.left_out_of(fold)]
-        sources.append(Source(list(chain(*own)), weight))
-    return teach(sources, judge_of(start, BACKEND), BACKEND)
+        kept = [samples for smear, (samples, _) in real if smear.laboratory == name and not smear.left_out_of(fold)]
+        sources.append(Source(list(chain(*kept)), weight))
+    return fit_classifiers(sources, scorer_of(start.svms, BACKEND), BACKEND)
 
 
 def published_svms(real, fold):
     kept = [(published, smear.patient) for smear, (_, published) in real if not smear.left_out_of(fold)]
     svms, patients = {}, [patient for _, patient in kept]
     for stage in CASCADE:
-        lessons = [published[stage] for published, _ in kept]
-        for species in learnable(lessons, patients):
-            svm, choice = fit_published(stage, species, lessons, patients, SCHEDULES["quick"])
+        examples = [published[stage] for published, _ in kept]
+        for species in learnable(examples, patients):
+            svm, choice = fit_published(stage, species, examples, patients, SCHEDULES["quick"])
             svms[f"{PUBLISHED_PREFIX}{stage}_{species}"] = svm
             if fold is None:
                 print(
@@ -177,7 +177,7 @@ def published_svms(real, fold):
                     pd.Series(choice.metrics).round(1).to_dict(),
                 )
         if fold is None:
-            print(stage, "segmented", sum(one.segmented for one in lessons), "of", sum(one.marked for one in lessons))
+            print(stage, "segmented", sum(one.segmented for one in examples), "of", sum(one.marked for one in examples))
     return svms
 
 

@@ -11,13 +11,12 @@ from paracount.options import Options, PathLike, RunOptions, SimulationOptions, 
 from paracount_storage.errors import InputError, reading
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from paracount.counter import Counter, Mapper
     from paracount.imaging.truth import Truth
+    from paracount.learning.evaluator import EvaluationSteps
     from paracount.learning.model import Model
+    from paracount.learning.trainer import TrainingSteps
     from paracount.readouts.readout import Readout
-    from paracount.run.results import Results
 
 
 class Assay(ABC):
@@ -50,10 +49,12 @@ class Assay(ABC):
         with reading(source), source.open("rb") as file:
             return Model.load(file, source.name, self.name)
 
-    def train(self, inputs: list[Any], options: Any) -> "tuple[Model, pd.DataFrame]":
+    def training_steps(self, inputs: list[Any], options: Any) -> "TrainingSteps[Any, Any]":
+        """What the trainer needs of this assay, from its `training_options`."""
         self._lacks("train")
 
-    def evaluate(self, results: "Results", truth: PathLike, options: Any) -> "pd.DataFrame":
+    def evaluation_steps(self, options: Any) -> "EvaluationSteps[Any]":
+        """What the evaluator needs of this assay, from its `evaluation_options`."""
         self._lacks("evaluate")
 
     def simulate(self, folder: Path, options: Any, mapper: "Mapper") -> "Truth":

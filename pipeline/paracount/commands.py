@@ -74,12 +74,20 @@ def report(results: PathLike | Sequence[PathLike], output: PathLike | None = Non
 
 
 def train(assay: str, inputs: Any, output: PathLike, **options: Any) -> "pd.DataFrame":
-    """Teach a model on one's own images, save it, and return cross-validated figures."""
+    """Train a model on one's own images, save it, and return cross-validated figures."""
+    from paracount.learning.trainer import train_model
+    from paracount.run.devices import open_backend
+    from paracount.run.training import training_runner
+    from paracount.run.workers import local_workers
+
     chosen = assay_named(assay)
     training = chosen.training_options.of(options, assay)
     if Path(output).is_dir() or (Path(output).exists() and not training.overwrite):
         raise InputError(f"{output} exists. Choose another file name, or pass --overwrite")
-    model, figures = chosen.train(as_list(inputs), training)
+    steps, start = chosen.training_steps(as_list(inputs), training), chosen.open_model(training.model)
+    with local_workers(training.workers) as workers:
+        runner = training_runner(workers, open_backend(training.device, workers.count), progress=training.progress)
+        model, figures = train_model(steps, start, training, runner)
     with replacing(Path(output)) as temporary, temporary.open("wb") as file:
         model.save(file)
     return figures
@@ -87,9 +95,11 @@ def train(assay: str, inputs: Any, output: PathLike, **options: Any) -> "pd.Data
 
 def evaluate(output: PathLike | Results, truth: PathLike, **options: Any) -> "pd.DataFrame":
     """Compare a run with `truth`, on the fields that it names: points or counts for a plate, boxes for smears."""
+    from paracount.learning.evaluator import evaluate_run
+
     results = output if isinstance(output, Results) else load(output)
     assay = assay_of(results.run)
-    return assay.evaluate(results, truth, assay.evaluation_options.of(options, assay.name))
+    return evaluate_run(assay.evaluation_steps(assay.evaluation_options.of(options, assay.name)), results, Path(truth))
 
 
 def simulate(assay: str, output: PathLike, **options: Any) -> "Truth":

@@ -15,9 +15,9 @@ import typer
 from helpers import field, images, run_command
 
 import paracount
-from paracount.assays.leishmania.training import course as infection_training
-from paracount.assays.malaria.training import course as smear_training
-from paracount.assays.malaria.training import courses, teaching
+from paracount.assays.leishmania.training import steps as infection_training
+from paracount.assays.malaria.training import classifiers
+from paracount.assays.malaria.training import steps as smear_training
 from paracount.cli import application
 from paracount.learning.fitting import Schedule
 from paracount_storage.plate_maps.reader import read_plate_map
@@ -79,9 +79,9 @@ def laboratory(tmp_path_factory):
 def in_laboratory(laboratory, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(laboratory, tmp_path / "laboratory"))
     monkeypatch.setattr(infection_training, "_SIMULATED_FIELDS", 4)
-    monkeypatch.setattr(courses, "_SIMULATED_FIELDS", 12)
+    monkeypatch.setattr(smear_training, "_SIMULATED_FIELDS", 12)
     monkeypatch.setattr(smear_training, "_MOST_COPIES", 1)
-    for module in (infection_training, courses, teaching):
+    for module in (infection_training, smear_training, classifiers):
         for name, schedule in vars(module).items():
             if isinstance(schedule, Schedule):
                 monkeypatch.setattr(module, name, replace(schedule, steps=250, vectors=32))

@@ -13,7 +13,7 @@ from scipy.optimize import linear_sum_assignment
 
 import paracount
 from paracount.assays import ASSAYS
-from paracount.assays.leishmania.training import course as training
+from paracount.assays.leishmania.training import steps as training
 from paracount.learning.figures import evaluation_text, training_text
 from paracount.learning.fitting import Examples, Schedule, fit_svm
 from paracount.learning.metrics import match_points, measures_with_intervals
@@ -218,7 +218,7 @@ def test_training_finds_parasites_too_faint_for_the_bundled_model(tmp_path, quic
         assert fair[["fields", "taught_fields_left_out", "f_measure"]].tolist() == [4, 4, after]
 
 
-def test_uninfected_wells_teach_away_false_parasites(tmp_path, quick_training):
+def test_uninfected_wells_remove_false_parasites(tmp_path, quick_training):
     specks = {**SMALL, "infected_share": 0, "free_parasites": 0, "dna_specks": 0.9}
     paracount.simulate("leishmania", tmp_path / "plate", settings=specks)
     figures = paracount.train("leishmania", tmp_path / "plate", tmp_path / "m.npz", nuclei="ch1", uninfected="A1:A4")

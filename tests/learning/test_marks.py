@@ -14,7 +14,6 @@ from paracount import InputError
 from paracount.assays.leishmania.training.marks import marker_types
 from paracount.assays.malaria.training.boxes import read_marks
 from paracount.learning.metrics import match_boxes, match_points
-from paracount.learning.trainer import TrainingOptions
 from paracount_storage.annotations.boxes import Box, meaning, read_boxes
 from paracount_storage.annotations.class_names import culture_role, smear_meaning
 from paracount_storage.annotations.points import Annotation, read_annotations
@@ -263,7 +262,7 @@ class FittingBeganError(Exception):
 def outcome(monkeypatch, tmp_path):
     """What `train` says of some marks, short of fitting."""
 
-    def stop(self):
+    def stop(options):
         raise FittingBeganError("accepted")
 
     def train(assay, images, table, **options):
@@ -276,8 +275,8 @@ def outcome(monkeypatch, tmp_path):
             paracount.train(assay, images, tmp_path / "model.npz", **options)
         return str(stopped.value)
 
-    monkeypatch.setattr(TrainingOptions, "announce_fitting", stop)
-    monkeypatch.setattr("paracount.assays.malaria.training.course._MOST_COPIES", 0)
+    monkeypatch.setattr("paracount.learning.trainer._announce_fitting", stop)
+    monkeypatch.setattr("paracount.assays.malaria.training.steps._MOST_COPIES", 0)
     return train
 
 

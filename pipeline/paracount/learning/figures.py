@@ -14,17 +14,19 @@ _LEAST_F_MEASURE = 50
 def _table(figures: pd.DataFrame) -> str:
     """A figure a row, with its interval beside it."""
 
-    def cell(own: pd.Series, name: str) -> str:
-        if pd.isna(value := own[name]):
+    def cell(values: pd.Series, name: str) -> str:
+        if pd.isna(value := values[name]):
             return "-"
-        if name in _WHOLE or (name in ("manual", "found") and own.name != "percent_infected"):
+        if name in _WHOLE or (name in ("manual", "found") and values.name != "percent_infected"):
             return f"{value:.0f}"
         text = f"{value:.2f}" if name == "correlation" else f"{value:.1f}"
-        return f"{text} ({own[f'{name}_low']:.1f} to {own[f'{name}_high']:.1f})" if f"{name}_low" in own else text
+        return (
+            f"{text} ({values[f'{name}_low']:.1f} to {values[f'{name}_high']:.1f})" if f"{name}_low" in values else text
+        )
 
-    known = figures.dropna(how="all").index
-    names = [name for name in known if name.removesuffix("_low").removesuffix("_high") not in known.drop(name)]
-    cells = {column: [cell(own, name) for name in names] for column, own in figures.items()}
+    given = figures.dropna(how="all").index
+    names = [name for name in given if name.removesuffix("_low").removesuffix("_high") not in given.drop(name)]
+    cells = {column: [cell(values, name) for name in names] for column, values in figures.items()}
     return str(pd.DataFrame(cells, names).to_string())
 
 

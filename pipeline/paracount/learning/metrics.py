@@ -13,7 +13,7 @@ _RESAMPLES = 2000
 def match_points(found: Array, true: Array, radius: int) -> tuple[Array, Array]:
     """Indices of the most one-to-one pairs within `radius`, and of those the nearest, by the Hungarian algorithm."""
     first, second = close_pairs(found, true, radius)
-    # Points that no chain of possible pairs links cannot compete, so each group is a small problem of its own.
+    # Points that no chain of possible pairs links cannot compete, so each group is a small, separate problem.
     groups = connected_groups(len(found) + len(true), first, second + len(found))[first]
     order = np.argsort(groups, kind="stable")
     matches = [np.empty((2, 0), np.int64)]

@@ -14,7 +14,7 @@ from paracount.learning.svm import AnySvm, PlainSvm, Svm
 from paracount_storage.errors import InputError
 
 FORMAT_VERSION = 1
-TAUGHT = "taught_marks"
+TRAINING_MARKS = "taught_marks"
 _LARGEST_BYTES, _DEEPEST_CARD = 64 * 2**20, 20
 _STAGES = {"stage_ring", "stage_trophozoite", "stage_schizont", "stage_gametocyte"}
 _USED_TOGETHER = {"nuclei", "parasites_in_dna", "parasites_in_stain"}, {"sieve", "rings", "mature", *_STAGES}
@@ -84,8 +84,8 @@ def _check_parts(svms: Mapping[str, AnySvm], card: Any) -> None:
         raise ValueError("it must tell four stages and two or more species")
     if not isinstance(card, dict) or not _is_shallow(card, _DEEPEST_CARD):
         raise ValueError("its card is not a plain table of names and values")
-    taught, trainings = card.get(TAUGHT, []), card.get("retrained", [])
-    if not (isinstance(trainings, list) and isinstance(taught, list) and all(isinstance(one, str) for one in taught)):
+    marks, trainings = card.get(TRAINING_MARKS, []), card.get("retrained", [])
+    if not (isinstance(trainings, list) and isinstance(marks, list) and all(isinstance(one, str) for one in marks)):
         raise ValueError("its card does not list its trainings as `paracount train` does")
 
 

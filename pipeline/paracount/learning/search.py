@@ -83,11 +83,11 @@ def _outcomes(distances: Array, accept: Array, tested: Array, splits: list[Array
 
     kernel, outcomes = np.exp(-np.minimum(pair[0] * distances, 50)), np.zeros(4)
     for held in splits:
-        taught, true = accept[~held], accept[held]
-        if taught.all() or not taught.any():  # With few patients, a hold-out can take the whole of one class.
-            found = np.full(len(true), taught.any())
+        fitted, true = accept[~held], accept[held]
+        if fitted.all() or not fitted.any():  # With few patients, a hold-out can take the whole of one class.
+            found = np.full(len(true), fitted.any())
         else:
-            machine = SVC(C=pair[1], kernel="precomputed").fit(kernel[~held][:, ~held], taught)
+            machine = SVC(C=pair[1], kernel="precomputed").fit(kernel[~held][:, ~held], fitted)
             found = machine.predict(kernel[held][:, ~held])
         outcomes += np.array([found & true, found & ~true, ~found & true, ~found & ~true]) @ tested[held]
     return outcomes

@@ -13,7 +13,7 @@ from uuid import uuid4
 from paracount import __version__
 from paracount.assay import Assay
 from paracount.counter import Counter
-from paracount.learning.model import TAUGHT
+from paracount.learning.model import TRAINING_MARKS
 from paracount.options import PathLike, RunOptions, as_list
 from paracount.readouts.decisions import Decisions
 from paracount.run.counting import Counting
@@ -91,7 +91,7 @@ def _counted(
             *pictures,
         ],
         **({SHARDS: shard.count} if shard else {}),
-        **({TAUGHT: model.card[TAUGHT]} if TAUGHT in model.card else {}),
+        **({TRAINING_MARKS: model.card[TRAINING_MARKS]} if TRAINING_MARKS in model.card else {}),
     }
     # Absolute, because a cluster's workers start in other folders.
     workspace = None if output is None else Workspace(ResultsFolder(Path(output).absolute()), shard)

@@ -1,4 +1,4 @@
-"""Boxes in three formats, and teaching both methods from them."""
+"""Boxes in three formats, and training both methods on them."""
 
 import json
 from dataclasses import replace
@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import paracount
 from paracount.assays import ASSAYS
-from paracount.assays.malaria.training import course as smear_training
-from paracount.assays.malaria.training import courses, teaching
+from paracount.assays.malaria.training import classifiers
+from paracount.assays.malaria.training import steps as smear_training
 from paracount.assays.malaria.training.boxes import read_marks
 from paracount.learning.figures import evaluation_text
 
@@ -80,11 +80,11 @@ def slides(tmp_path_factory):
 
 @pytest.fixture
 def quick_training(monkeypatch):
-    monkeypatch.setattr(courses, "_SIMULATED_FIELDS", 12)
+    monkeypatch.setattr(smear_training, "_SIMULATED_FIELDS", 12)
     monkeypatch.setattr(smear_training, "_MOST_COPIES", 1)
     for module, name in [
-        (courses, "_SCHEDULE"),
-        *((teaching, n) for n in ("_FIRST_PASS", "_STAGES", "_SPECIES")),
+        (smear_training, "_SCHEDULE"),
+        *((classifiers, n) for n in ("_FIRST_PASS", "_STAGES", "_SPECIES")),
     ]:
         monkeypatch.setattr(module, name, replace(getattr(module, name), steps=250, vectors=32))
 

@@ -23,7 +23,7 @@ from paracount.assays.malaria.simulation.field import simulate_smear
 from paracount.assays.malaria.simulation.scene import Smear
 from paracount.assays.malaria.stains import Scale
 from paracount.assays.malaria.training.marks import MarkedSmear, Marks
-from paracount.assays.malaria.training.published import published_lesson
+from paracount.assays.malaria.training.published import published_examples
 from paracount.learning.fitting import fit_support_vectors
 from paracount.learning.metrics import five_metrics
 from paracount.learning.search import SearchSchedule, hold_outs, improves, search
@@ -153,10 +153,10 @@ def test_candidates_cover_each_stage_and_positives_get_seven_copies(cpu):
     boxes = np.hstack([smear.parasites - radii, smear.parasites + radii])
     marks = Marks(boxes, tuple(smear.stages), ("falciparum",) * len(boxes))
     setup = Setup(cpu, None, None, Calibration(0.115, "option", 256, None))
-    for lesson in published_lesson(MarkedSmear(setup, images, measure_red_cells(cpu, images, 256), marks, 0)).values():
-        assert lesson.segmented >= 0.4 * lesson.marked > 0
-        assert (~lesson.original).sum() == 7 * (lesson.species[lesson.original] != "").sum()
-        assert np.isfinite(lesson.matrix).all()
+    for stage in published_examples(MarkedSmear(setup, images, measure_red_cells(cpu, images, 256), marks, 0)).values():
+        assert stage.segmented >= 0.4 * stage.marked > 0
+        assert (~stage.original).sum() == 7 * (stage.species[stage.original] != "").sum()
+        assert np.isfinite(stage.matrix).all()
 
 
 def test_the_cascade_keeps_the_larger_stage_and_the_farther_species(tmp_path):

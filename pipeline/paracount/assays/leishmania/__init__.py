@@ -10,16 +10,13 @@ from paracount.assays.leishmania.options import (
     InfectionSimulation,
     InfectionTraining,
 )
-from paracount.options import PathLike
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from paracount.counter import Counter, Mapper
     from paracount.imaging.truth import Truth
-    from paracount.learning.model import Model
+    from paracount.learning.evaluator import EvaluationSteps
+    from paracount.learning.trainer import TrainingSteps
     from paracount.readouts.readout import Readout
-    from paracount.run.results import Results
 
 
 class Leishmania(Assay):
@@ -45,15 +42,15 @@ class Leishmania(Assay):
 
         return WellReadout()
 
-    def train(self, inputs: list[Any], options: InfectionTraining) -> "tuple[Model, pd.DataFrame]":
-        from paracount.assays.leishmania.training.course import train
+    def training_steps(self, inputs: list[Any], options: InfectionTraining) -> "TrainingSteps[Any, Any]":
+        from paracount.assays.leishmania.training.steps import InfectionTrainingSteps
 
-        return train(inputs, options)
+        return InfectionTrainingSteps(inputs, options)
 
-    def evaluate(self, results: "Results", truth: PathLike, options: InfectionEvaluation) -> "pd.DataFrame":
-        from paracount.assays.leishmania.training.evaluation import evaluate
+    def evaluation_steps(self, options: InfectionEvaluation) -> "EvaluationSteps[Any]":
+        from paracount.assays.leishmania.training.evaluation import InfectionEvaluationSteps
 
-        return evaluate(results, truth, **vars(options))
+        return InfectionEvaluationSteps(options)
 
     def simulate(self, folder: Path, options: InfectionSimulation, mapper: "Mapper") -> "Truth":
         from paracount.assays.leishmania.simulation.plate import simulate

@@ -2,8 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from functools import cached_property, reduce
-from operator import or_
+from functools import cached_property
 
 from paracount.assays.leishmania.channels import Channel, Range
 from paracount.assays.leishmania.nuclei import NucleusScale, nucleus_candidates, select_nuclei
@@ -12,7 +11,6 @@ from paracount.assays.leishmania.parasites import ParasiteScale, parasite_candid
 from paracount.imaging.ellipses import diameters
 from paracount.learning.candidates import Candidates
 from paracount.learning.model import Model
-from paracount.tiling import Pass
 from paracount_kernels.backend import Array, Backend
 
 NUCLEI_SVM, DNA_PARASITES_SVM, STAINED_PARASITES_SVM = "nuclei", "parasites_in_dna", "parasites_in_stain"
@@ -96,10 +94,3 @@ def find_nuclei(
 ) -> Array:
     candidates = nucleus_candidates(dna, scale).scored(model.svms[NUCLEI_SVM], dna.backend, threshold).table
     return select_nuclei(candidates.compress(diameters(candidates["axes"]) >= smallest_px), scale)
-
-
-def _field_ranges(reports: list[list[Range]], prior: None) -> list[Range]:
-    return [reduce(or_, channel) for channel in zip(*reports, strict=True)]
-
-
-MEASURE_RANGES = Pass(lambda images, tile, prior: list(map(Range.of, images)), _field_ranges, calibrates=True)

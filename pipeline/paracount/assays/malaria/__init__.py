@@ -5,16 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 from paracount.assay import Assay
 from paracount.assays.malaria.options import SmearCounting, SmearEvaluation, SmearSimulation, SmearTraining
-from paracount.options import PathLike
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from paracount.counter import Counter, Mapper
     from paracount.imaging.truth import Truth
-    from paracount.learning.model import Model
+    from paracount.learning.evaluator import EvaluationSteps
+    from paracount.learning.trainer import TrainingSteps
     from paracount.readouts.readout import Readout
-    from paracount.run.results import Results
 
 
 class Malaria(Assay):
@@ -40,15 +37,15 @@ class Malaria(Assay):
 
         return SlideReadout()
 
-    def train(self, inputs: list[Any], options: SmearTraining) -> "tuple[Model, pd.DataFrame]":
-        from paracount.assays.malaria.training.course import train
+    def training_steps(self, inputs: list[Any], options: SmearTraining) -> "TrainingSteps[Any, Any]":
+        from paracount.assays.malaria.training.steps import smear_training_steps
 
-        return train(inputs, options)
+        return smear_training_steps(inputs, options)
 
-    def evaluate(self, results: "Results", truth: PathLike, options: SmearEvaluation) -> "pd.DataFrame":
-        from paracount.assays.malaria.training.evaluation import evaluate
+    def evaluation_steps(self, options: SmearEvaluation) -> "EvaluationSteps[Any]":
+        from paracount.assays.malaria.training.evaluation import SmearEvaluationSteps
 
-        return evaluate(results, truth, **vars(options))
+        return SmearEvaluationSteps(options)
 
     def simulate(self, folder: Path, options: SmearSimulation, mapper: "Mapper") -> "Truth":
         from paracount.assays.malaria.simulation.slides import simulate

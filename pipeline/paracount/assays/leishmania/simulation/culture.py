@@ -42,7 +42,7 @@ class Culture:
 
     cells: list[Cell]
     nuclei: list[Nucleus]
-    bodies: Array
+    cell_labels: Array
     depth: Array
     """Per pixel: 1 at a cell's centre, falling to 0 at its free edge."""
     nucleus_labels: Array
@@ -57,12 +57,12 @@ def grow_culture(rng: np.random.Generator, scene: Scene, canvas: Canvas) -> Cult
         for host, cell in enumerate(cells, 1)
         for centre in cell.nucleus_centres()
     ]
-    bodies, depth, regions = _spread_cells(rng, scene, canvas, cells)
+    cell_labels, depth, regions = _spread_cells(rng, scene, canvas, cells)
     nucleus_labels = np.zeros(canvas.shape, np.int32)
     for number, nucleus in enumerate(nuclei, 1):
         nucleus_labels[nucleus.region][nucleus.level < 1] = number
-        bodies[nucleus.region][nucleus.level < 1] = nucleus.host
-    room = np.where(depth > 0.12, bodies, 0)
+        cell_labels[nucleus.region][nucleus.level < 1] = nucleus.host
+    room = np.where(depth > 0.12, cell_labels, 0)
     for nucleus in nuclei:
         room[nucleus.region][nucleus.level < 1 + rng.uniform(-0.3, 1.2) / nucleus.radius] = 0
     parasites: list[Array] = [np.empty((0, 2))]
@@ -73,12 +73,12 @@ def grow_culture(rng: np.random.Generator, scene: Scene, canvas: Canvas) -> Cult
             count = int(rng.geometric(1 / scene.parasites_per_infected))
             parasites.append(_cluster(rng, scene, places * scene.pixel_um, count))
             hosts.append(np.full(len(parasites[-1]), host))
-    glass = np.argwhere(canvas.blur((bodies > 0).astype(np.float32), 1.5) < 0.02)
+    glass = np.argwhere(canvas.blur((cell_labels > 0).astype(np.float32), 1.5) < 0.02)
     parasites.append(
         glass[rng.integers(len(glass), size=scene.free_parasites)] * scene.pixel_um if len(glass) else glass
     )
     hosts.append(np.zeros(len(parasites[-1]), int))
-    return Culture(cells, nuclei, bodies, depth, nucleus_labels, np.concatenate(parasites), np.concatenate(hosts))
+    return Culture(cells, nuclei, cell_labels, depth, nucleus_labels, np.concatenate(parasites), np.concatenate(hosts))
 
 
 def _seed_cells(rng: np.random.Generator, scene: Scene) -> list[Cell]:
@@ -99,12 +99,12 @@ def _seed_cells(rng: np.random.Generator, scene: Scene) -> list[Cell]:
                 centre = centres[neighbour] + distance * np.array([np.sin(turn), np.cos(turn)])
             spindle = nuclei == 1 and rng.random() < scene.spindle_share
             cell = Cell(centre, radius, rng.uniform(0, np.pi), stretch if nuclei == 1 else 1, spindle, nuclei)
-            own = np.array(cell.nucleus_centres())
-            gaps = np.linalg.norm(centres[:, None] - own, axis=2) / (radii[:, None] + radius)
+            new_centres = np.array(cell.nucleus_centres())
+            gaps = np.linalg.norm(centres[:, None] - new_centres, axis=2) / (radii[:, None] + radius)
             allowed = max(_NEAREST_NUCLEI * stretch**0.5, spacing * (0.99 - 0.3 * attempt / _PLACEMENT_TRIES))
-            if (own >= 0).all() and (own <= extent).all() and (gaps > allowed).all():
+            if (new_centres >= 0).all() and (new_centres <= extent).all() and (gaps > allowed).all():
                 cells.append(cell)
-                centres, radii = np.concatenate([centres, own]), np.append(radii, [radius] * nuclei)
+                centres, radii = np.concatenate([centres, new_centres]), np.append(radii, [radius] * nuclei)
                 break
     return cells
 
@@ -121,7 +121,7 @@ def _shape_nucleus(
 def _spread_cells(
     rng: np.random.Generator, scene: Scene, canvas: Canvas, cells: list[Cell]
 ) -> tuple[Array, Array, list[Region]]:
-    bodies, depth, regions = np.zeros(canvas.shape, np.int32), canvas.blank(), []
+    cell_labels, depth, regions = np.zeros(canvas.shape, np.int32), canvas.blank(), []
     for host, cell in enumerate(cells, 1):
         radius = cell.radius * scene.cell_per_nucleus * rng.uniform(0.85, 1.15) * cell.nuclei**0.4
         stretch = rng.uniform(1.45, 2.0) if cell.spindle else rng.uniform(1, 1.25)
@@ -129,11 +129,11 @@ def _spread_cells(
         along, across = along / (radius * stretch), across * stretch / radius
         if cell.spindle:
             across = (across + float(rng.normal(0, 0.3)) * along**2) * (1 + 1.2 * along**2)
-        own_depth = 1 - outline_level(rng, along, across, 0.07)
-        claimed = own_depth > depth[region]
-        bodies[region][claimed], depth[region][claimed] = host, own_depth[claimed]
+        cell_depth = 1 - outline_level(rng, along, across, 0.07)
+        claimed = cell_depth > depth[region]
+        cell_labels[region][claimed], depth[region][claimed] = host, cell_depth[claimed]
         regions.append(region)
-    return bodies, depth, regions
+    return cell_labels, depth, regions
 
 
 def _cluster(rng: np.random.Generator, scene: Scene, places: Array, count: int) -> Array:

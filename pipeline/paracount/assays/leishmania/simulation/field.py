@@ -72,12 +72,12 @@ class _Painter:
         self.canvas.add_spot(image, centre, (sigma * self.rng.uniform(1, 1.5), sigma), self.rng.uniform(0, 3.2), height)
 
     def paint_cytoplasm(self) -> None:
-        rng, scene, canvas, bodies = self.rng, self.scene, self.canvas, self.culture.bodies
-        seams = (bodies != np.roll(bodies, 1, 0)) | (bodies != np.roll(bodies, 1, 1))
+        rng, scene, canvas, cell_labels = self.rng, self.scene, self.canvas, self.culture.cell_labels
+        seams = (cell_labels != np.roll(cell_labels, 1, 0)) | (cell_labels != np.roll(cell_labels, 1, 1))
         seams = np.clip(canvas.blur(seams.astype(np.float32), 0.6) * 1.5 / scene.pixel_um, 0, 1)
         brightness = rng.lognormal(0, 0.25, len(self.host_dna)).astype(np.float32)
         brightness[0] = 0
-        thickness = brightness[bodies] * (0.35 + self.culture.depth) * (1 - scene.seam * seams)
+        thickness = brightness[cell_labels] * (0.35 + self.culture.depth) * (1 - scene.seam * seams)
         self.cytoplasm[0] += thickness * canvas.texture(rng, 1.5, 0.12) * canvas.texture(rng, 6, 0.15)
         self.cytoplasm[0][self.culture.nucleus_labels > 0] *= scene.cytoplasm_in_nucleus
         lumps = canvas.texture(rng, 0.6 * scene.nucleus_um, scene.haze_lumps)

@@ -1,14 +1,11 @@
 """Which of an image's candidates are the true nuclei and parasites."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from paracount.assays.leishmania.parasites import SAME_PARASITE_UM, ParasiteScale, select_parasites
+from paracount.assays.leishmania.parasites import SAME_PARASITE_UM, ParasiteScale
 from paracount.learning.candidates import Candidates
 from paracount.learning.fitting import Examples
-from paracount.learning.svm import AnySvm
-from paracount_kernels.backend import Array, Backend
+from paracount_kernels.backend import Array
 from paracount_kernels.grids import SUBPIXELS, containing_pixels
 from paracount_kernels.points import best_per_group, close_pairs
 from paracount_kernels.radial import Rings
@@ -25,59 +22,48 @@ def nucleus_examples(found: Candidates, true_labels: Array) -> Examples:
     points = np.rint(candidates["centre"][:, None] / SUBPIXELS + np.einsum("nij,kj->nki", candidates["axes"], _DISC))
     visible = ((points >= 0) & (points < true_labels.shape)).all(axis=2)
     rows, columns = np.moveaxis(points.clip(0, np.array(true_labels.shape) - 1).astype(int), 2, 0)
-    own = true_labels[tuple(containing_pixels(candidates["centre"]).T)]
+    nucleus = true_labels[tuple(containing_pixels(candidates["centre"]).T)]
     areas = np.pi * np.linalg.det(candidates["axes"])
-    shared = ((true_labels[rows, columns] == own[:, None]) & visible).mean(axis=1) * areas
-    overlap = (own > 0) * shared / (areas * visible.mean(axis=1) + np.bincount(true_labels.ravel())[own] - shared)
+    shared = ((true_labels[rows, columns] == nucleus[:, None]) & visible).mean(axis=1) * areas
+    overlap = (
+        (nucleus > 0) * shared / (areas * visible.mean(axis=1) + np.bincount(true_labels.ravel())[nucleus] - shared)
+    )
     best = np.zeros(true_labels.max() + 1)
-    np.maximum.at(best, own, overlap)
-    right = (overlap >= _RIGHT_OVERLAP) & (overlap >= _RIGHT_OF_BEST * best[own])
-    used = right | (overlap < _WRONG_OVERLAP) | (overlap < _WRONG_OF_BEST * best[own])
+    np.maximum.at(best, nucleus, overlap)
+    right = (overlap >= _RIGHT_OVERLAP) & (overlap >= _RIGHT_OF_BEST * best[nucleus])
+    used = right | (overlap < _WRONG_OVERLAP) | (overlap < _WRONG_OF_BEST * best[nucleus])
     return Examples(found.matrix[used], right[used], np.ones(used.sum()))
 
 
-@dataclass(frozen=True)
-class ParasiteCandidates:
-    table: Array
-    names: list[str]
-    matrix: Array
-    scale: ParasiteScale
+def parasite_examples(
+    candidates: Candidates, scale: ParasiteScale, parasites: Array, doubtful: Array | None = None
+) -> Examples:
+    """Each parasite's best candidate is accepted. Its twins, and those near `doubtful` points, are left out.
 
-    def scores(self, svm: AnySvm, backend: Backend) -> Array:
-        return svm.score_matrix(backend, self.matrix)
-
-    def accepted(self, scores: Array) -> Array:
-        table = self.table.copy()
-        table["score"] = scores
-        return select_parasites(table, self.scale)
-
-    def examples(self, parasites: Array, doubtful: Array | None = None) -> Examples:
-        """Each parasite's best candidate is accepted. Its twins, and those near `doubtful` points, are left out.
-
-        Points are in 1/256 px.
-        """
-        table, reach = self.table, self.scale.subpixels(_MATCH_UM)
-        own, true = close_pairs(table["centre"], parasites, reach)
-        distances = np.linalg.norm(table["centre"][own] - parasites[true], axis=1) / reach
-        nearest = best_per_group(own, distances)
-        own, true, distances = own[nearest], true[nearest], distances[nearest]
-        groups = 2 * true + table["in_stain"][own]
-        strongest = np.ones(2 * len(parasites))
-        np.maximum.at(strongest, groups, table["response"][own])
-        cost = distances - 0.6 * table["response"][own] / strongest[groups] + 0.2 * table["in_stain"][own]
-        right = np.zeros(len(table), bool)
-        right[own[best_per_group(true, cost)]] = True
-        used = np.ones(len(table), bool)
-        used[close_pairs(table["centre"], table["centre"][right], self.scale.subpixels(SAME_PARASITE_UM))[0]] = False
-        if doubtful is not None:
-            used[close_pairs(table["centre"], doubtful, reach)[0]] = False
-        used |= right
-        # A lone parasite decides whether a cell is infected, but is a small minority of all parasites.
-        company = np.bincount(
-            close_pairs(table["centre"], parasites, self.scale.subpixels(_COMPANY_UM))[0], minlength=len(table)
-        )
-        weights = np.where(right & (company <= 2), _LONE_WEIGHT, 1.0)
-        return Examples(self.matrix[used], right[used], weights[used])
+    Points are in 1/256 px.
+    """
+    table, reach = candidates.table, scale.subpixels(_MATCH_UM)
+    rows, true = close_pairs(table["centre"], parasites, reach)
+    distances = np.linalg.norm(table["centre"][rows] - parasites[true], axis=1) / reach
+    nearest = best_per_group(rows, distances)
+    rows, true, distances = rows[nearest], true[nearest], distances[nearest]
+    groups = 2 * true + table["in_stain"][rows]
+    strongest = np.ones(2 * len(parasites))
+    np.maximum.at(strongest, groups, table["response"][rows])
+    cost = distances - 0.6 * table["response"][rows] / strongest[groups] + 0.2 * table["in_stain"][rows]
+    right = np.zeros(len(table), bool)
+    right[rows[best_per_group(true, cost)]] = True
+    used = np.ones(len(table), bool)
+    used[close_pairs(table["centre"], table["centre"][right], scale.subpixels(SAME_PARASITE_UM))[0]] = False
+    if doubtful is not None:
+        used[close_pairs(table["centre"], doubtful, reach)[0]] = False
+    used |= right
+    # A lone parasite decides whether a cell is infected, but is a small minority of all parasites.
+    company = np.bincount(
+        close_pairs(table["centre"], parasites, scale.subpixels(_COMPANY_UM))[0], minlength=len(table)
+    )
+    weights = np.where(right & (company <= 2), _LONE_WEIGHT, 1.0)
+    return Examples(candidates.matrix[used], right[used], weights[used])
 
 
 def in_subpixels(points: Array) -> Array:

@@ -10,8 +10,9 @@ from paracount.assays.leishmania.parasites import ParasiteScale, parasite_candid
 from paracount.assays.leishmania.setup import find_nuclei
 from paracount.assays.leishmania.simulation.field import simulate_field
 from paracount.assays.leishmania.simulation.scene import Scene
-from paracount.assays.leishmania.training.examples import ParasiteCandidates, in_subpixels, nucleus_examples
+from paracount.assays.leishmania.training.examples import in_subpixels, nucleus_examples, parasite_examples
 from paracount.assays.leishmania.training.scenes import random_scene
+from paracount.learning.candidates import Candidates
 from paracount.learning.fitting import Examples
 from paracount.learning.model import Model
 from paracount_kernels.backend import Array, Backend
@@ -29,12 +30,11 @@ _EMPTY_SHARE = 0.1
 
 def candidates_of(
     backend: Backend, model: Model, dna: Array, stain: Array | None, pixel_um: float, diameter_px: float
-) -> ParasiteCandidates:
+) -> Candidates:
     channel, scale, nucleus_scale = Channel.whole(backend, dna), ParasiteScale(pixel_um), NucleusScale(diameter_px)
     nuclei = find_nuclei(channel, nucleus_scale, model)
     stained = None if stain is None else Channel.whole(backend, stain)
-    found = parasite_candidates(channel, stained, nuclei, scale, nucleus_scale)
-    return ParasiteCandidates(found.table, found.feature_names, found.matrix, scale)
+    return parasite_candidates(channel, stained, nuclei, scale, nucleus_scale)
 
 
 def _scene(rng: np.random.Generator) -> Scene:
@@ -70,4 +70,4 @@ def simulated_parasites(backend: Backend, model: Model, seed: int, *, stained: b
     field = simulate_field(scene, seed)
     pixel_um, diameter_px = scene.pixel_um * rng.lognormal(0, SCALE_SPREAD / 2), scene.nucleus_um / scene.pixel_um
     candidates = candidates_of(backend, model, field.dna, field.stain if stained else None, pixel_um, diameter_px)
-    return candidates.examples(in_subpixels(field.parasites)).thinned(rng)
+    return parasite_examples(candidates, ParasiteScale(pixel_um), in_subpixels(field.parasites)).thinned(rng)

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from paracount.assays.malaria.training.marks import Marks
+from paracount.learning.training_marks import Key
 from paracount.options import PathLike
 from paracount_kernels.backend import Array
 from paracount_storage.annotations.boxes import CORNERS, Box, check_classes, meaning, read_boxes
@@ -13,7 +14,6 @@ from paracount_storage.annotations.class_names import DOUBTFUL, OTHER, PARASITE
 from paracount_storage.annotations.points import by_field
 from paracount_storage.errors import InputError
 
-Key = tuple[str, str]
 Classes = Mapping[str, str] | None
 # Matching compares every find with every box of its image.
 _MOST_PARASITES_IN_AN_IMAGE = 20_000
@@ -22,7 +22,7 @@ _MOST_PARASITES_IN_AN_IMAGE = 20_000
 def read_marks(
     path: PathLike, keys: Iterable[Key], shape_of: Callable[[Key], tuple[int, int] | None], classes: Classes = None
 ) -> dict[Key, Marks]:
-    """For the fields that the file names, unless their shape is not known. `classes` says what names mean."""
+    """For the fields that the file names, unless they have no shape. `classes` says what names mean."""
     boxes = read_boxes(Path(path))
     check_classes(boxes, classes or {})
     # An image that is given a stage but no box is not empty, and nothing says where its parasites are.

@@ -18,7 +18,7 @@ _WHOLE_CELL_UM = 6.0
 
 @dataclass(frozen=True)
 class Marks:
-    """Boxes are rows of (top, left, bottom, right) in px. A stage or species that is not known is empty."""
+    """Boxes are rows of (top, left, bottom, right) in px. A stage or species that was not given is empty."""
 
     boxes: Array = field(default_factory=lambda: np.empty((0, 4)))
     stages: tuple[str, ...] = ()
@@ -65,17 +65,17 @@ class Marks:
 class MarkedSmear:
     setup: Setup
     images: list[Array]
-    survey: RedCellMeasures
+    red_cells: RedCellMeasures
     marks: Marks
     seed: int
 
 
-def agreement_figures(agreements: Sequence[Array]) -> dict[str, float]:
+def agreement_figures(agreements: Array) -> dict[str, float]:
     """In percent. The five metrics' negatives are red cells here, so that they mean the same for any method."""
     matched, found, true, clean, right, staged = np.sum(agreements, axis=0)
     return {
         "fields": len(agreements),
-        **measures_with_intervals(np.array(agreements)[:, :3]),
+        **measures_with_intervals(agreements[:, :3]),
         **five_metrics(matched, found - matched, true - matched, clean),
         "stage_accuracy": 100 * right / staged if staged else np.nan,
     }

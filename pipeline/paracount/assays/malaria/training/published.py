@@ -20,7 +20,7 @@ _MOST_IN_FINAL_FIT = 6000
 
 
 @dataclass(frozen=True)
-class StageLesson:
+class StageExamples:
     """One stage's candidates in one smear. `species` is empty for those that are no parasite of that stage."""
 
     matrix: Array
@@ -31,18 +31,20 @@ class StageLesson:
     segmented: int
 
 
-def published_lesson(smear: MarkedSmear) -> dict[str, StageLesson]:
+def published_examples(smear: MarkedSmear) -> dict[str, StageExamples]:
     setup, marks = smear.setup, smear.marks
-    candidates, picture, grid = segmented(setup.backend, smear.images, setup.calibration.gain, smear.survey)
+    candidates, picture, grid = segmented(setup.backend, smear.images, setup.calibration.gain, smear.red_cells)
     boxes, doubtful = ([_as_region(box / grid.step) for box in kind] for kind in (marks.boxes, marks.doubtful))
-    # The paper has no ring stage of its own, and nearly every parasite that is marked without a stage is a ring.
+    # The paper has no separate ring stage, and nearly every parasite that is marked without a stage is a ring.
     stages = [TROPHOZOITE if stage in ("", RING) else stage for stage in marks.stages]
-    lessons = {}
+    by_stage = {}
     for stage in CASCADE:
-        own = [number for number, name in enumerate(stages) if name == stage]
+        of_stage = [number for number, name in enumerate(stages) if name == stage]
         kept, found = [], []
         for candidate in candidates[stage]:
-            match = next((number for number in own if candidate.cytoplasm.overlap(boxes[number]) > SAME_OBJECT), None)
+            match = next(
+                (number for number in of_stage if candidate.cytoplasm.overlap(boxes[number]) > SAME_OBJECT), None
+            )
             if match is not None or not any(candidate.cytoplasm.overlap(box) > SAME_OBJECT for box in doubtful):
                 kept.append(candidate)
                 found.append(match)
@@ -51,8 +53,8 @@ def published_lesson(smear: MarkedSmear) -> dict[str, StageLesson]:
         parts = [describe(stage, positives if turn else kept, picture, grid.circle_px, turn) for turn in range(TURNS)]
         species = np.array(names + list(filter(None, names)) * (TURNS - 1), "U14")
         matrix, original = np.concatenate([part.matrix for part in parts]), np.arange(len(species)) < len(kept)
-        lessons[stage] = StageLesson(matrix, species, original, len(own), len(set(found) - {None}))
-    return lessons
+        by_stage[stage] = StageExamples(matrix, species, original, len(of_stage), len(set(found) - {None}))
+    return by_stage
 
 
 def _as_region(box: Array) -> Region:
@@ -60,30 +62,30 @@ def _as_region(box: Array) -> Region:
     return Region((slice(top, bottom + 1), slice(left, right + 1)), np.ones((bottom + 1 - top, right + 1 - left), bool))
 
 
-def learnable(lessons: Sequence[StageLesson], patients: Sequence[int]) -> list[str]:
+def learnable(smears: Sequence[StageExamples], patients: Sequence[int]) -> list[str]:
     """The species with enough candidates, from at least two patients so that one can be held out."""
-    names = np.concatenate([lesson.species[lesson.original] for lesson in lessons])
-    owners = np.repeat(patients, [lesson.original.sum() for lesson in lessons])
+    names = np.concatenate([smear.species[smear.original] for smear in smears])
+    patient_of = np.repeat(patients, [smear.original.sum() for smear in smears])
     return [
         str(name)
         for name in np.unique(names)
-        if name and (names == name).sum() >= FEWEST_PARASITES and len(set(owners[names == name])) > 1
+        if name and (names == name).sum() >= FEWEST_PARASITES and len(set(patient_of[names == name])) > 1
     ]
 
 
 def fit_published(
     stage: str,
     species: str,
-    lessons: Sequence[StageLesson],
+    smears: Sequence[StageExamples],
     patients: Sequence[int],
     schedule: SearchSchedule,
     mapper: Mapper = map,
     device: str = "cpu",
 ) -> tuple[PlainSvm, Choice]:
     matrix, names, original = (
-        np.concatenate([getattr(one, part) for one in lessons]) for part in ("matrix", "species", "original")
+        np.concatenate([getattr(one, part) for one in smears]) for part in ("matrix", "species", "original")
     )
-    groups, accept = np.repeat(patients, [len(lesson.species) for lesson in lessons]), names == species
+    groups, accept = np.repeat(patients, [len(smear.species) for smear in smears]), names == species
     matrix, groups, accept, original = (part[accept | original] for part in (matrix, groups, accept, original))
     lows, highs, rng = matrix.min(axis=0), matrix.max(axis=0), np.random.default_rng(0)
     points = to_unit_range(matrix, lows, highs)

@@ -22,17 +22,19 @@ def restained(stains: Stains, free_cells: Array, rng: np.random.Generator) -> tu
 
     Drawn parasites go into some of `free_cells`, given in px. Drawn clutter keeps them from standing out as drawn.
     """
-    backend, survey = stains.backend, stains.red_cells
+    backend, red_cells = stains.backend, stains.red_cells
     density = (np.dstack([backend.download(image) for image in stains.densities.colours]) - np.float32(GLASS)) / UNIT
-    zoom = rng.uniform(32, 52) / survey.diameter_px
+    zoom = rng.uniform(32, 52) / red_cells.diameter_px
     density = cv2.resize(density, None, fx=zoom * stains.scale.step, fy=zoom * stains.scale.step)
 
-    # The cells change colour by themselves. What is darker than a cell, the stain, keeps its own.
-    colour = np.array(survey.colour)
+    # The cells change colour by themselves. What is darker than a cell, the stain, keeps its colour.
+    colour = np.array(red_cells.colour)
     strength = colour[GREEN] ** 0.6 * 0.4**0.4 * np.exp(rng.normal(0, 0.35))
     other = strength * np.array([rng.uniform(0.1, 1.1), 1, rng.uniform(0.2, 1.15)])
-    foreign = np.abs(cv2.transform(density, np.array([[1, -colour[0] / colour[1], 0], [0, -colour[2] / colour[1], 1]])))
-    amount = ((density[..., GREEN] - foreign.sum(axis=2)) / np.float32(colour[GREEN])).clip(0, 1.2)
+    off_colour = np.abs(
+        cv2.transform(density, np.array([[1, -colour[0] / colour[1], 0], [0, -colour[2] / colour[1], 1]]))
+    )
+    amount = ((density[..., GREEN] - off_colour.sum(axis=2)) / np.float32(colour[GREEN])).clip(0, 1.2)
     density += amount[..., None] * ((other - colour) * rng.random()).astype(np.float32)
 
     scene = replace(

@@ -1,4 +1,4 @@
-"""From lessons to the default method's SVMs: rings, mature forms, stages and species."""
+"""From samples to the default method's SVMs: rings, mature forms, stages and species."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -7,12 +7,12 @@ import numpy as np
 
 from paracount.assays.malaria.findings import NON_FALCIPARUM, SPECIES_NAMES, STAGES
 from paracount.assays.malaria.setup import MATURE_SVM, RINGS_SVM, SPECIES_PREFIX, STAGE_PREFIX
-from paracount.assays.malaria.training.lessons import Lesson
 from paracount.assays.malaria.training.marks import MARGIN_UM
+from paracount.assays.malaria.training.samples import SmearSample, centres_px
 from paracount.learning.fitting import Examples, Schedule, fit_svm
 from paracount.learning.metrics import within_boxes
-from paracount.learning.model import Model
 from paracount.learning.svm import AnySvm
+from paracount.learning.trainer import Svms
 from paracount_kernels.backend import Array, Backend
 
 DETECTOR = Schedule(vectors=160, dimensions=48, steps=18000, jitter=0.3, decay=0.15)
@@ -20,22 +20,19 @@ _FIRST_PASS = replace(DETECTOR, steps=3000)
 _STAGES = Schedule(vectors=64, dimensions=20, steps=4000, jitter=0.3, decay=0.15)
 _SPECIES = Schedule(vectors=32, dimensions=12, steps=2000, jitter=0.3, decay=0.3)
 _PARASITE_WEIGHT, _EASY, _EASY_SHARE = 2.0, -0.8, 0.25
-Judge = Callable[[Array], Array]
+Scorer = Callable[[Array], Array]
 
 
 @dataclass(frozen=True)
 class Source:
-    """The lessons of one laboratory, or of the simulator, and how much they count in all."""
+    """The samples of one laboratory, or of the simulator, and how much they count in all."""
 
-    lessons: Sequence[Lesson]
+    samples: Sequence[SmearSample]
     weight: float
 
 
-def judge_of(svms: dict[str, AnySvm] | Model, backend: Backend) -> Judge:
-    machines = svms.svms if isinstance(svms, Model) else svms
-    return lambda matrix: np.maximum(
-        *(machines[name].score_matrix(backend, matrix) for name in (RINGS_SVM, MATURE_SVM))
-    )
+def scorer_of(svms: Svms, backend: Backend) -> Scorer:
+    return lambda matrix: np.maximum(*(svms[name].score_matrix(backend, matrix) for name in (RINGS_SVM, MATURE_SVM)))
 
 
 def representatives(candidates: Array, points: Array, box: Array, mature: bool, scores: Array | None) -> Array:
@@ -54,21 +51,21 @@ def representatives(candidates: Array, points: Array, box: Array, mature: bool, 
     ).astype(int)
 
 
-def _detector_examples(lesson: Lesson, judge: Judge | None, rng: np.random.Generator) -> dict[str, Examples]:
-    matrix, points = lesson.candidates.matrix, lesson.points
-    scores = judge(matrix) if judge else None
-    clear = ~lesson.marks.near(points, MARGIN_UM * lesson.scale.px_per_um)
+def _detector_examples(sample: SmearSample, scorer: Scorer | None, rng: np.random.Generator) -> dict[str, Examples]:
+    matrix, points, labels = sample.candidates.matrix, centres_px(sample), sample.labels
+    scores = scorer(matrix) if scorer else None
+    clear = ~labels.marks.near(points, MARGIN_UM * labels.scale.px_per_um)
     if scores is not None:
         clear &= (scores > _EASY) | (rng.random(len(scores)) < _EASY_SHARE)
     examples = {}
     for name, mature in ((RINGS_SVM, False), (MATURE_SVM, True)):
         weights = clear.astype(float)
-        for box in np.flatnonzero(lesson.mature == mature):
-            ranking = None if lesson.simulated else scores
-            rows = representatives(lesson.candidates.table, points, lesson.marks.boxes[box], mature, ranking)
-            weights[rows] = _PARASITE_WEIGHT * lesson.box_weights[box]
+        for box in np.flatnonzero(labels.mature == mature):
+            ranking = None if labels.simulated else scores
+            rows = representatives(sample.candidates.table, points, labels.marks.boxes[box], mature, ranking)
+            weights[rows] = _PARASITE_WEIGHT * labels.box_weights[box]
         kept = weights > 0
-        examples[name] = Examples(matrix[kept], ~clear[kept], lesson.weight * weights[kept])
+        examples[name] = Examples(matrix[kept], ~clear[kept], sample.weight * weights[kept])
     return examples
 
 
@@ -78,10 +75,10 @@ def _weighted(parts: Sequence[tuple[list[Examples], float]]) -> Examples:
 
 
 def _fit_detectors(
-    sources: Sequence[Source], judge: Judge | None, schedule: Schedule, device: str
+    sources: Sequence[Source], scorer: Scorer | None, schedule: Schedule, device: str
 ) -> dict[str, AnySvm]:
-    rng, names = np.random.default_rng(0), sources[0].lessons[0].candidates.feature_names
-    parts = [([_detector_examples(lesson, judge, rng) for lesson in one.lessons], one.weight) for one in sources]
+    rng, names = np.random.default_rng(0), sources[0].samples[0].candidates.feature_names
+    parts = [([_detector_examples(sample, scorer, rng) for sample in one.samples], one.weight) for one in sources]
     # Rings differ from specks by little, and a closer fit to one laboratory's specks misleads in the next.
     schedules = {
         RINGS_SVM: replace(schedule, steps=schedule.steps // 2, decay=2 * schedule.decay),
@@ -89,7 +86,7 @@ def _fit_detectors(
     }
     return {
         name: fit_svm(
-            names, _weighted([([both[name] for both in own], weight) for own, weight in parts]), plan, device=device
+            names, _weighted([([both[name] for both in pairs], weight) for pairs, weight in parts]), plan, device=device
         )
         for name, plan in schedules.items()
     }
@@ -105,54 +102,54 @@ def _one_against_rest(
     }
 
 
-def _stage_examples(lesson: Lesson, judge: Judge) -> list[Examples]:
-    """Any find in a box may be the one that is reported, so several teach its stage."""
-    matrix, examples = lesson.candidates.matrix, []
-    scores, inside = judge(matrix), within_boxes(lesson.points, lesson.marks.boxes)
-    for box, stage in enumerate(lesson.marks.stages):
+def _stage_examples(sample: SmearSample, scorer: Scorer) -> list[Examples]:
+    """Any find in a box may be the one that is reported, so several are examples of its stage."""
+    matrix, labels, examples = sample.candidates.matrix, sample.labels, []
+    scores, inside = scorer(matrix), within_boxes(centres_px(sample), labels.marks.boxes)
+    for box, stage in enumerate(labels.marks.stages):
         rows = np.flatnonzero(inside[:, box] & (scores > -0.3))
         if stage and len(rows := rows[np.argsort(-scores[rows], kind="stable")[:4]]):
-            weight = lesson.weight * lesson.box_weights[box] / len(rows)
+            weight = sample.weight * labels.box_weights[box] / len(rows)
             examples.append(Examples(matrix[rows], np.full(len(rows), stage), np.full(len(rows), weight)))
     return examples
 
 
 def _fit_species(sources: Sequence[Source], classes: Sequence[str], device: str) -> dict[str, AnySvm]:
-    def labelled(lesson: Lesson) -> Examples:
-        assert lesson.shapes
-        known = lesson.shape_species
-        known = np.where((NON_FALCIPARUM in classes) & np.isin(known, SPECIES_NAMES[1:]), NON_FALCIPARUM, known)
-        kept = np.isin(known, classes)
-        return Examples(lesson.shapes.matrix[kept], known[kept], np.full(kept.sum(), lesson.weight))
+    def labelled(sample: SmearSample) -> Examples:
+        assert sample.labels.shapes
+        species = sample.labels.shape_species
+        species = np.where((NON_FALCIPARUM in classes) & np.isin(species, SPECIES_NAMES[1:]), NON_FALCIPARUM, species)
+        kept = np.isin(species, classes)
+        return Examples(sample.labels.shapes.matrix[kept], species[kept], np.full(kept.sum(), sample.weight))
 
     examples, first = (
-        _weighted([(list(map(labelled, one.lessons)), one.weight) for one in sources]),
-        sources[0].lessons[0],
+        _weighted([(list(map(labelled, one.samples)), one.weight) for one in sources]),
+        sources[0].samples[0].labels,
     )
     # How common a species was in training says nothing about a new patient.
     stages = examples.matrix[:, : len(STAGES)].argmax(axis=1)
     for name in classes:
         # Rare stages count for more, since a crescent is the best evidence there is.
-        own = examples.accept == name
-        examples.weights[own] /= np.sqrt(np.bincount(stages[own], examples.weights[own]))[stages[own]]
-        examples.weights[own] /= examples.weights[own].sum()
+        rows = examples.accept == name
+        examples.weights[rows] /= np.sqrt(np.bincount(stages[rows], examples.weights[rows]))[stages[rows]]
+        examples.weights[rows] /= examples.weights[rows].sum()
     assert first.shapes
     return _one_against_rest(SPECIES_PREFIX, classes, first.shapes.names, examples, _SPECIES, device)
 
 
-def teach(
+def fit_classifiers(
     sources: Sequence[Source],
-    judge: Judge | None,
+    scorer: Scorer | None,
     backend: Backend,
     species: Sequence[str] = (SPECIES_NAMES[0], NON_FALCIPARUM),
     schedule: Schedule = DETECTOR,
 ) -> dict[str, AnySvm]:
-    """`judge` scores candidates as the starting model does. It picks each box's parasite, and then a first fit does."""
-    first = _fit_detectors(sources, judge, _FIRST_PASS, backend.name)
-    svms = _fit_detectors(sources, judge_of(first, backend), schedule, backend.name)
-    judge, names = judge_of(svms, backend), sources[0].lessons[0].candidates.feature_names
+    """`scorer` is that of the starting model. It picks each box's parasite, and then a first fit does."""
+    first = _fit_detectors(sources, scorer, _FIRST_PASS, backend.name)
+    svms = _fit_detectors(sources, scorer_of(first, backend), schedule, backend.name)
+    scorer, names = scorer_of(svms, backend), sources[0].samples[0].candidates.feature_names
     staged = [
-        ([part for lesson in one.lessons for part in _stage_examples(lesson, judge)], one.weight) for one in sources
+        ([part for sample in one.samples for part in _stage_examples(sample, scorer)], one.weight) for one in sources
     ]
     svms |= _one_against_rest(STAGE_PREFIX, STAGES, names, _weighted(staged), _STAGES, backend.name)
     return svms | (_fit_species(sources, species, backend.name) if species else {})

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from paracount.learning.model import TAUGHT as TAUGHT
+from paracount.learning.model import TRAINING_MARKS
 from paracount_kernels.backend import Array
 
 Key = tuple[str, str]
@@ -24,14 +24,14 @@ def fingerprints(marks: Mapping[Key, Array]) -> dict[Key, str]:
 
 def card_after(card: Mapping[str, Any], entry: Mapping[str, Any], marks: Mapping[Key, Array]) -> dict[str, Any]:
     """A model's card with one more training."""
-    taught = sorted({*card.get(TAUGHT, ()), *fingerprints(marks).values()})
-    return {**card, "retrained": [*card.get("retrained", []), entry], TAUGHT: taught}
+    learned = sorted({*card.get(TRAINING_MARKS, ()), *fingerprints(marks).values()})
+    return {**card, "retrained": [*card.get("retrained", []), entry], TRAINING_MARKS: learned}
 
 
 def fair_fields(marks: Mapping[Key, Array], run: Mapping[str, Any]) -> tuple[list[Key], dict[str, int]]:
     """The fields that the run's model did not learn from or, failing those, all; and a figure that says which."""
-    taught = set(run.get(TAUGHT, ()))
-    new = [key for key, mark in fingerprints(marks).items() if mark not in taught]
+    learned = set(run.get(TRAINING_MARKS, ()))
+    new = [key for key, mark in fingerprints(marks).items() if mark not in learned]
     if not new:
         return list(marks), {"taught_fields": len(marks)}
     return new, {"taught_fields_left_out": len(marks) - len(new)} if len(new) < len(marks) else {}
