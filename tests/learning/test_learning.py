@@ -187,6 +187,7 @@ def quick_training(monkeypatch):
 
 
 @pytest.mark.parametrize("source", ["teacher", "points"])
+@pytest.mark.slow
 def test_training_finds_parasites_too_faint_for_the_bundled_model(tmp_path, quick_training, source):
     faint = {**SMALL, "kinetoplast": 0.9, "parasite_nucleus": 0.3, "infected_share": 0.7, "dna_specks": 0}
     for folder, seed in (("train", 0), ("test", 1)):
@@ -218,6 +219,7 @@ def test_training_finds_parasites_too_faint_for_the_bundled_model(tmp_path, quic
         assert fair[["fields", "taught_fields_left_out", "f_measure"]].tolist() == [4, 4, after]
 
 
+@pytest.mark.slow
 def test_uninfected_wells_remove_false_parasites(tmp_path, quick_training):
     specks = {**SMALL, "infected_share": 0, "free_parasites": 0, "dna_specks": 0.9}
     paracount.simulate("leishmania", tmp_path / "plate", settings=specks)

@@ -89,6 +89,7 @@ def quick_training(monkeypatch):
         monkeypatch.setattr(module, name, replace(getattr(module, name), steps=250, vectors=32))
 
 
+@pytest.mark.slow
 def test_one_folder_is_tested_by_field(quick_training, tmp_path):
     scene = {"height_px": 400, "width_px": 400, "pixel_um": 0.16, "parasitaemia": 25}
     paracount.simulate("malaria", tmp_path / "one", slides=1, fields=2, settings=scene)
@@ -96,6 +97,7 @@ def test_one_folder_is_tested_by_field(quick_training, tmp_path):
     assert figures.loc["fields", "new model, on other fields of the one folder"] == 2
 
 
+@pytest.mark.slow
 def test_the_default_method_learns_the_species_that_the_boxes_hold(quick_training, slides, tmp_path):
     figures = paracount.train("malaria", slides, tmp_path / "model.npz", boxes=slides / "boxes.csv")
     assert (figures.loc["f1"] > 70).all()
@@ -104,6 +106,7 @@ def test_the_default_method_learns_the_species_that_the_boxes_hold(quick_trainin
     assert "flatters" in evaluation_text(paracount.evaluate(results, slides / "boxes.csv"))
 
 
+@pytest.mark.slow
 def test_the_published_method_learns_one_svm_per_species_and_stage(slides, tmp_path):
     figures = paracount.train("malaria", slides, tmp_path / "model.npz", boxes=slides / "boxes.csv", method="published")
     names = {name for name in ASSAYS["malaria"].open_model(tmp_path / "model.npz").svms if name.startswith("published")}
