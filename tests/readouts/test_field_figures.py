@@ -73,6 +73,7 @@ def test_a_cell_with_several_parasites_counts_once_per_microlitre():
     assert slides["parasites_per_ul"].tolist() == [100_000]
 
 
+@pytest.mark.slow
 def test_counted_says_which_fields_went_into_their_wells(tmp_path):
     tables = drawn_counts(dose_plate()[:3], fields_each=3)
     fields = tables["fields"].assign(out_of_focus=False, edge_width_um=2.0).convert_dtypes()

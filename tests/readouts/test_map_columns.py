@@ -266,6 +266,7 @@ def idle_columns(wells, rng):
 
 
 @pytest.mark.parametrize("seed", range(10))
+@pytest.mark.slow
 def test_any_map_is_read_rightly_or_refused_for_its_doses(judge, seed):
     rng = np.random.default_rng(seed)
     matters, dose, factor = seed % 2, *("".join(rng.choice(list("bfgjkwzñж"), 6)) for _ in range(2))
@@ -298,6 +299,7 @@ def test_other_columns_where_controls_or_wells_are_missing(judge):
     assert_right(judge(wells, plate_map[plate_map["well"] < "G"]))
 
 
+@pytest.mark.slow
 def test_the_summary_names_the_columns_and_the_option_stays_with_the_results(tmp_path, capsys):
     wells, plate_map = one_compound([0.3] * 3 + [9] * 3), tmp_path / "map.csv"
     out = save_run(tmp_path / "out", drawn_counts(wells))

@@ -271,6 +271,7 @@ def test_names_stay_text_in_the_tables(judge, tmp_path):
     assert {cell for cell in written if cell.startswith(("=", "@"))} == {"="}
 
 
+@pytest.mark.slow
 def test_runs_merge_as_one(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     tables, plate_map = drawn_counts(dose_plate()), save_map(dose_plate(), tmp_path / "map.csv")
@@ -339,6 +340,7 @@ def test_the_map_is_checked_before_any_image_is_read(count_plate, tmp_path, caps
     assert count_plate("--plate-map", tmp_path / "map.csv") == 2
 
 
+@pytest.mark.slow
 def test_report_repeats_the_run_and_counting_again_keeps_its_decisions(count_plate, tmp_path):
     out = tmp_path / "out"
     (tmp_path / "plate/P1_B01_s1_ch2.tif").unlink()

@@ -1,4 +1,4 @@
-"""Both reports in a real browser. `opened` fails a test on any console error or request."""
+"""The reports in a real browser. `opened` fails a test on any console error or request."""
 
 import io
 import json
@@ -14,8 +14,10 @@ from helpers import FILE_CHANNELS, run_command, write_plate
 from PIL import Image
 from playwright.sync_api import expect
 from screens import dose_plate, noise_jpeg, save_run, save_screen
+from spots import Spots
 
 import paracount
+from paracount.assays import ASSAYS
 from paracount.readouts.slides.readout import SlideReadout
 from paracount.readouts.slides.verdict import slide_verdict
 from paracount_storage.results.folder import ResultsFolder
@@ -43,6 +45,7 @@ def column(page, table, number):
     return page.locator(f"{table} tbody td:nth-child({number})").all_text_contents()
 
 
+@pytest.mark.slow
 def test_the_demo_recovers_its_compounds_from_images(demo):
     active, toxic, inactive = paracount.load(demo).compounds.itertuples()
     truth = pd.read_csv(demo / "images/potencies.csv", index_col="name")
@@ -57,6 +60,7 @@ def test_the_demo_recovers_its_compounds_from_images(demo):
     assert paracount.evaluate(demo, demo / "images/truth.csv").loc["hosts", "fields"] == 60
 
 
+@pytest.mark.slow
 def test_a_preview_is_the_middle_of_its_overlay(demo):
     preview = paracount.load(demo).previews.iloc[0]
     with (
@@ -67,6 +71,7 @@ def test_a_preview_is_the_middle_of_its_overlay(demo):
         assert np.corrcoef(middle.ravel(), np.array(part.convert("L")).ravel())[0, 1] > 0.95
 
 
+@pytest.mark.slow
 def test_clicking_through_the_plate_report(browser, demo):
     wells = paracount.load(demo).wells.set_index("well")
     with opened(browser, demo) as page:
@@ -95,6 +100,7 @@ def test_clicking_through_the_plate_report(browser, demo):
         expect(page.locator("#methods-text")).to_contain_text("Four-parameter logistic")
 
 
+@pytest.mark.slow
 def test_names_stay_text_in_the_page(browser, tmp_path):
     names = [*MARKUP, "1E5", "007", "NA", "__proto__", "constructor"]
     plates = [dose_plate(MARKUP[n], dict.fromkeys(names[4 * n :][:4], (1, math.inf))) for n in range(2)]
@@ -114,6 +120,7 @@ def test_names_stay_text_in_the_page(browser, tmp_path):
         assert page.locator("img").count() == 1
 
 
+@pytest.mark.slow
 def test_odd_curves_in_the_page(browser, tmp_path):
     missed, step = (f"N-(4-chlorophenyl)-2-[(5-methyl-1,3,4-thiadiazol-2-yl)sulfanyl]acetamide {end}" for end in "ab")
     wells = dose_plate(potencies={missed: (0.3, math.inf), step: (0.6, math.inf), "toxic": (2, 1.5)})
@@ -137,6 +144,7 @@ def test_odd_curves_in_the_page(browser, tmp_path):
             assert text in download.value.path().read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_a_large_screen_keeps_to_its_size_and_to_the_pictures_that_matter(browser, tmp_path, monkeypatch):
     monkeypatch.setattr("paracount.reporting.page.LARGEST_PAGE_BYTES", 6_000_000)
     wells = dose_plate(potencies={"x": (math.inf, math.inf)}, rows_each=8)
@@ -161,6 +169,7 @@ def test_a_large_screen_keeps_to_its_size_and_to_the_pictures_that_matter(browse
 
 
 @pytest.mark.parametrize(("wells", "code"), [(("A01", "AF48"), 0), (("x", "y"), 0), (("A01",), 2)])
+@pytest.mark.slow
 def test_a_report_without_a_map(browser, tmp_path, wells, code):
     plate = write_plate(tmp_path / "plate", wells)
     if code:
@@ -170,6 +179,17 @@ def test_a_report_without_a_map(browser, tmp_path, wells, code):
         expect(page.locator("#verdict")).to_contain_text("is empty" if code else "% infected in 2 ")
         page.click("#well-table tbody tr >> nth=-1")
         expect(page.locator("#well img")).to_have_count(0 if code else 1)
+
+
+@pytest.mark.slow
+def test_the_plain_report_shows_its_sums(browser, tmp_path, monkeypatch):
+    monkeypatch.setitem(ASSAYS, "spots", Spots())
+    image = np.zeros((50, 50), np.uint8)
+    image[10, 10:40:10] = 200
+    paracount.spots({"ch1": image}, tmp_path)
+    with opened(browser, tmp_path) as page:
+        assert page.locator("#well-table th").last.text_content() == "Spots"
+        assert column(page, "#well-table", 6) == ["3"]
 
 
 @pytest.fixture
@@ -195,10 +215,11 @@ def smears(tmp_path):
     gallery = gallery.assign(slide=names[0], field=MARKUP[1], doubtful=gallery["score"] < 0, jpeg=noise_jpeg(48))
     tables = {"fields": fields.assign(**counts, counted=[True, True, False], excluded=False), "slides": slides}
     results = paracount.load(save_run(tmp_path, tables | {"gallery": gallery}))
-    results.save(ResultsFolder(tmp_path))
+    results.save(ResultsFolder(tmp_path), SlideReadout())
     return results
 
 
+@pytest.mark.slow
 def test_clicking_through_the_slide_report(browser, smears, tmp_path):
     with opened(browser, tmp_path) as page:
         expect(page.locator("#research-only")).to_contain_text("not for diagnosis")

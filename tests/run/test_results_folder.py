@@ -44,6 +44,7 @@ def page_tables(out):
 
 
 @pytest.mark.parametrize("shards", [[None], ["1/2", "2/2"]], ids=["whole", "shards"])
+@pytest.mark.slow
 def test_only_pictures_of_what_was_counted_stay(tmp_path, shards):
     images, out = save_fields(tmp_path / "in", "kept", "replaced", "spoilt", "gone"), tmp_path / "out"
     # The first field has the well's preview, and so is counted again if another takes its place.
@@ -71,6 +72,7 @@ def test_long_names_get_their_pictures(tmp_path):
     assert [(tmp_path / "out" / file).is_file() for file in set(linked)] == [True] * 3
 
 
+@pytest.mark.slow
 @given(st.text(min_size=1, max_size=300), st.integers(1, 40))
 def test_any_name_gives_a_file_name_that_fits(name, depth):
     plate = "/".join([name.replace("/", "_")] * depth)
@@ -85,6 +87,7 @@ def test_short_names_keep_the_pictures_of_the_first_release():
     assert picture_name("overlays", "a/é", "x y..z") == "overlays/a/%C3%A9/x y%2E%2Ez.jpg"
 
 
+@pytest.mark.slow
 def test_folders_named_in_latin_1_and_control_characters(tmp_path):
     images, out = save_fields(tmp_path / LATIN_1 / "in", LATIN_1, "c\x1b\x07", "d\re"), tmp_path / LATIN_1 / LATIN_1
     (images / f"bad {LATIN_1}.tif").write_bytes(b"")
@@ -103,6 +106,7 @@ def test_folders_named_in_latin_1_and_control_characters(tmp_path):
     assert run_command("report", out / "2") == 0
 
 
+@pytest.mark.slow
 def test_nothing_to_be_shared_names_a_folder_above_the_input(tmp_path):
     private = tmp_path / "Jane Doe"
     images = save_fields(private / "in", "P1_A01_s1")
