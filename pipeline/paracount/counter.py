@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from paracount.learning.model import Model
 from paracount.options import InputOptions
 from paracount.tiling import Analysis, Window, WrongImageError
 from paracount_kernels.backend import Array, Backend
@@ -19,6 +18,9 @@ from paracount_kernels.grids import SUBPIXELS
 from paracount_storage.images.fields import Field
 from paracount_storage.images.layouts.assembly import Found
 from paracount_storage.images.names import valid_text
+
+if TYPE_CHECKING:
+    from paracount.learning.model import Model
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -123,7 +125,7 @@ class Counter(ABC):
 
     @abstractmethod
     def calibrate(
-        self, fields: Sequence[Field], model: Model, backend: Backend, mapper: Mapper
+        self, fields: Sequence[Field], model: "Model", backend: Backend, mapper: Mapper
     ) -> Sequence[Plan | Failure]:
         """For each field of one plate or slide."""
 
