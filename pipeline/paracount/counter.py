@@ -20,10 +20,9 @@ from paracount_storage.images.layouts.assembly import Found
 from paracount_storage.images.names import valid_text
 
 if TYPE_CHECKING:
-    from paracount.learning.model import Model
-
-if TYPE_CHECKING:
     import pandas as pd
+
+    from paracount.learning.model import Model
 
 # As `map`, but on the run's workers.
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], list[Any]]
