@@ -43,11 +43,11 @@ class Journal:
         return set(rows[0][0].split()) if rows else None
 
     def add(self, field: str, stamp: str, pictures: set[str], result: bytes, candidates: bytes | None) -> None:
-        # The field counts as finished with its row, so that comes last, and the old one goes first.
-        self.query("DELETE FROM fields WHERE field = ?", field)
-        self.query("REPLACE INTO candidates VALUES (?, ?)", field, candidates)
-        self.query("REPLACE INTO fields VALUES (?, ?, ?, ?)", field, stamp, " ".join(sorted(pictures)), result)
-        self.query("DELETE FROM tiles WHERE field = ?", field)
+        with self._connection:
+            self.query("BEGIN")
+            self.query("REPLACE INTO candidates VALUES (?, ?)", field, candidates)
+            self.query("REPLACE INTO fields VALUES (?, ?, ?, ?)", field, stamp, " ".join(sorted(pictures)), result)
+            self.query("DELETE FROM tiles WHERE field = ?", field)
 
     def is_empty(self) -> bool:
         return not self.query("SELECT 1 FROM fields UNION ALL SELECT 1 FROM tiles LIMIT 1")
