@@ -22,7 +22,7 @@ static const Index blockDim = {1}, threadIdx = {0};
 template <class T> T atomicAdd(T* target, T amount) { T before = *target; *target += amount; return before; }
 extern "C" void launch(void (*kernel)(...), long threads, long* a) {
     for (blockIdx.x = 0; blockIdx.x < threads + 3; blockIdx.x++)
-        kernel(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11]);
+        kernel(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11], a[12], a[13], a[14]);
 }
 """
 POINTER_TYPES = {
@@ -110,7 +110,7 @@ class EmulatedBackend(CudaBackend):
 
     def launch(self, name, threads, arguments):
         slots = [_slot(*pair) for pair in zip(self.parameters[name], arguments, strict=True)]
-        self.library.launch(getattr(self.library, name), ctypes.c_long(threads), (ctypes.c_long * 12)(*slots))
+        self.library.launch(getattr(self.library, name), ctypes.c_long(threads), (ctypes.c_long * 15)(*slots))
 
     def label(self, mask):
         """cuCIM labels on CUDA, so there is no kernel of ours to emulate."""

@@ -5,8 +5,11 @@ division rounds half up. Tables go in and come back as NumPy arrays.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
@@ -19,10 +22,32 @@ GAIN_BITS = 4
 NOISE_BLOCK = 8
 MOST_LEVELS = 8
 UNREACHED = 2**63 - 1
+CONTRAST_BLOCK = 4
+# A network's activations have 7 bits, which every processor's 8-bit dot product sums without saturating.
+ACTIVATION_LIMIT = 127
+# The inputs in a row of a layer's kernel, and its outputs, are multiples of these. The inputs of a pixel are one of 4.
+CHANNEL_GROUP, OUTPUT_GROUP = 8, 16
 
 
 class DeviceError(RuntimeError):
     """The device that was asked for cannot be used."""
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """A convolution. `weights` are int8 by row, column, input and output. The other arrays are int32 by output."""
+
+    weights: Array
+    bias: Array
+    shifts: Array
+    shortcut_gains: Array
+    stride: int
+
+    @cached_property
+    def grouped_weights(self) -> Array:
+        """By group of inputs and by output: the group's eight weights in one int64."""
+        groups = self.weights.reshape(-1, CHANNEL_GROUP, len(self.bias)).transpose(0, 2, 1)
+        return np.ascontiguousarray(groups).view(np.int64)[..., 0].copy()
 
 
 class Backend(Protocol):
@@ -45,6 +70,24 @@ class Backend(Protocol):
 
     def enlarge(self, image: Image, factor: int, shape: tuple[int, int]) -> Image:
         """Undo `shrink` by bilinear interpolation between the blocks' centres; `factor` is at most 64."""
+
+    def resample(self, image: Image, corner: tuple[int, int], step: int, shape: tuple[int, int]) -> Image:
+        """Bilinear samples `step` apart, of which the first is at `corner`. Both are in 1/256 px."""
+
+    def contrast(self, image: Image, base: Image, unit: Image, zero: int, planes: Image, plane: int) -> None:
+        """Set a plane, which was 0, of four interleaved uint8 planes to `zero + (127 - zero) * v / (|v| + unit)`.
+
+        `v` is `image - base`. `base` and `unit`, which is above 0, have a value for each 4 x 4 block, and are enlarged
+        bilinearly and rounded down. The quotient is a float32, cut to a whole number. Results below 0 become 0.
+        """
+
+    def layer(self, maps: Image, layer: Layer, shortcut: Image | None = None, shortcut_shift: int = 0) -> Image:
+        """`(convolution + bias + shortcut * gains) >> shifts`, clipped to activations.
+
+        Maps are uint8 by image, row, column and channel. They are padded with 0, by `(side - 1) // 2` at the top and
+        left, and their sides are divided by the stride, rounding up. Row y reads row `y >> shortcut_shift` of the
+        shortcut, and columns likewise.
+        """
 
     def lookup(self, image: Image, table: Array) -> Image:
         """`table[image]`, for a uint16 table of 65,536 entries."""

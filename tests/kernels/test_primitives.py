@@ -1,5 +1,8 @@
 """Each primitive, on each back end, against a plain statement of what it computes."""
 
+import os
+import platform
+import subprocess
 import sys
 from functools import partial
 
@@ -10,7 +13,7 @@ from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage, sparse
 
-from paracount_kernels.backend import MOST_LEVELS
+from paracount_kernels.backend import MOST_LEVELS, Layer
 from paracount_kernels.cuda import kernel_source
 from paracount_kernels.filters import gaussian_taps
 
@@ -54,6 +57,60 @@ def test_shrink(backend, image, factor):
     for dim in (image // 16 + 900, (image // 257).astype(np.uint8)):
         offset, shift = int(dim.min()), 4 if dim.itemsize == 2 else 8
         same(run(backend, "shrink", dim, factor, offset, shift), means(dim.astype(int) - offset << shift))
+
+
+def bilinear(image, rows, columns):
+    return ndimage.map_coordinates(1.0 * image, np.meshgrid(rows, columns, indexing="ij"), order=1, mode="nearest")
+
+
+@given(pictures(), st.integers(-300, 3000), st.integers(-300, 3000), st.integers(90, 460), seeds)
+def test_resample(backend, image, top, left, step, seed):
+    shape = tuple(np.random.default_rng(seed).integers(1, 60, 2))
+    places = ((first + step * np.arange(side)) / 256 for first, side in zip((top, left), shape, strict=True))
+    same(run(backend, "resample", image, (top, left), step, shape), np.floor(bilinear(image, *places) + 0.5))
+
+
+@given(pictures(), st.integers(0, 126), st.integers(0, 3), st.sampled_from([2, 500, 65536]), seeds)
+def test_contrast(backend, image, zero, plane, largest_unit, seed):
+    rng, coarse = np.random.default_rng(seed), blocks(image, 4).shape
+    base, unit = rng.integers(0, 65536, coarse, np.uint16), rng.integers(1, largest_unit, coarse, np.uint16)
+    places = [(np.arange(side) - 1.5) / 4 for side in image.shape]
+    above, divisor = np.float32(image - np.floor(bilinear(base, *places))), np.float32(bilinear(unit, *places) // 1)
+    expected = rng.integers(0, 128, (*image.shape, 4), np.uint8) * (np.arange(4) != plane)
+    planes = backend.upload(expected.copy())
+    backend.contrast(*map(backend.upload, (image, base, unit)), zero, planes, plane)
+    expected[..., plane] = (zero + np.trunc((127 - zero) * above / (abs(above) + divisor))).clip(0)
+    same(backend.download(planes), expected, np.uint8)
+
+
+@given(st.sampled_from([(1, 8), (2, 4), (3, 16), (4, 4), (5, 8), (3, 48)]), st.sampled_from([None, 0, 1, 2]), seeds)
+def test_layer(backend, kernel, shortcut_shift, seed):
+    rng, (side, inputs) = np.random.default_rng(seed), kernel
+    stride, outputs = rng.integers(1, min(side, 3) + 1), 16 * rng.integers(1, 4)
+    # The widest need more than one strip of the CPU's, and the extremes would saturate an 8-bit instruction.
+    shape = rng.integers(1, 4), rng.integers(1, 20), rng.choice([1, 7, 30, 900]), inputs
+    maps = rng.integers(-60, 300, shape).clip(0, 127).astype(np.uint8)
+    weights = rng.integers(-200, 200, (side, side, inputs, outputs)).clip(-127, 127).astype(np.int8)
+    bias, shifts, gains = (rng.integers(*span, outputs, np.int32) for span in ((-9999, 9999), (7, 13), (0, 999)))
+    margins = (side - 1) // 2, side
+    squares = sliding_window_view(np.pad(1.0 * maps, [(0, 0), margins, margins, (0, 0)]), (side, side), (1, 2))
+    sums = np.tensordot(squares[:, : shape[1] : stride, : shape[2] : stride], weights, ((4, 5, 3), (0, 1, 2))) + bias
+    added = ()
+    if shortcut_shift is not None:
+        rows, columns = (np.arange(length) >> shortcut_shift for length in sums.shape[1:3])
+        shortcut = rng.integers(0, 128, (len(maps), rows[-1] + 1, columns[-1] + 1, outputs), np.uint8)
+        sums, added = sums + shortcut[:, rows][:, :, columns] * gains, (backend.upload(shortcut), shortcut_shift)
+    found = run(backend, "layer", maps, Layer(weights, bias, shifts, gains, int(stride)), *added)
+    same(found, (sums.astype(int) >> shifts).clip(0, 127), np.uint8)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="these are x86 processors")
+@pytest.mark.parametrize(("processor", "features"), [("haswell", "+avx,+avx2"), ("x86-64", "")])
+def test_layers_are_the_same_without_dot_product_instructions(tmp_path, processor, features):
+    older = {"NUMBA_CPU_NAME": processor, "NUMBA_CPU_FEATURES": features, "NUMBA_CACHE_DIR": str(tmp_path)}
+    command = [sys.executable, "-m", "pytest", f"{__file__}::test_layer[cpu]", "-p", "no:cacheprovider"]
+    subprocess.run(command, env=os.environ | older, check=True)
 
 
 def squares(image, radius):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from paracount_kernels.backend import NOISE_BLOCK, UNREACHED, Array, DeviceError, Image, needs_stretch
+from paracount_kernels.backend import NOISE_BLOCK, UNREACHED, Array, DeviceError, Image, Layer, needs_stretch
 from paracount_kernels.grids import shrunk_shape
 
 _BLOCK_THREADS = 256
@@ -101,6 +101,19 @@ class CudaBackend:
 
     def enlarge(self, image: Image, factor: int, shape: tuple[int, int]) -> Image:
         return self._fill("enlarge", self.xp.empty(shape, np.uint16), image, *image.shape, factor, *shape)
+
+    def resample(self, image: Image, corner: tuple[int, int], step: int, shape: tuple[int, int]) -> Image:
+        return self._fill("resample", self.xp.empty(shape, np.uint16), image, *image.shape, *corner, step, *shape)
+
+    def contrast(self, image: Image, base: Image, unit: Image, zero: int, planes: Image, plane: int) -> None:
+        self._fill("contrast", planes, image, *image.shape, base, unit, zero, plane, threads=image.size)
+
+    def layer(self, maps: Image, layer: Layer, shortcut: Image | None = None, shortcut_shift: int = 0) -> Image:
+        out = self.xp.empty((len(maps), *shrunk_shape(maps.shape[1:], layer.stride), len(layer.bias)), np.uint8)
+        constants = map(self._constant, (layer.grouped_weights, layer.bias, layer.shifts, layer.shortcut_gains))
+        added = (maps, -1) if shortcut is None else (shortcut, shortcut_shift)
+        sizes = len(layer.weights), layer.stride, len(layer.bias)
+        return self._fill("layer", out, maps, *maps.shape, *sizes, *constants, *added)
 
     def lookup(self, image: Image, table: Array) -> Image:
         return self._fill("lookup", self.xp.empty_like(image), image, image.size, self._constant(table))

@@ -15,7 +15,7 @@ typedef long long i64;
     THREAD_BELOW((i64)(height) * (width)); \
     const int y = (u32)i / (u32)(width), x = (u32)i % (u32)(width)
 
-const int TAP_BITS = 15, SUBPIXEL_BITS = 8, GAIN_BITS = 4, NOISE_BLOCK = 8;
+const int TAP_BITS = 15, SUBPIXEL_BITS = 8, GAIN_BITS = 4, NOISE_BLOCK = 8, ACTIVATION_LIMIT = 127;
 const i64 UNREACHED = 0x7FFFFFFFFFFFFFFF;
 
 __device__ inline int clamp(int value, int low, int high) { return value < low ? low : value > high ? high : value; }
@@ -48,6 +48,72 @@ KERNEL enlarge(const u16* image, int height, int width, int factor, int rows, in
                       + at(image, height, width, row - 1, column) * fx;
     const u32 lower = at(image, height, width, row, column - 1) * (whole - fx) + at(image, height, width, row, column) * fx;
     out[i] = (upper * (whole - fy) + lower * fy + whole * whole / 2) / (whole * whole);
+}
+
+KERNEL resample(const u16* image, int height, int width, int top, int left, int step, int rows, int columns, u16* out) {
+    PIXEL_OF(rows, columns);
+    const int one = 1 << SUBPIXEL_BITS;
+    const int v = clamp(top + y * step, 0, (height - 1) * one), u = clamp(left + x * step, 0, (width - 1) * one);
+    u32 sum = one * one / 2;
+    for (int dy = 0; dy < 2; dy++)
+        for (int dx = 0; dx < 2; dx++) {
+            const u32 share = (dy ? v % one : one - v % one) * (dx ? u % one : one - u % one);
+            sum += share * at(image, height, width, v / one + dy, u / one + dx);
+        }
+    out[i] = sum >> 2 * SUBPIXEL_BITS;
+}
+
+// Between the centres of 4 x 4 blocks, rounded down.
+__device__ inline int between_blocks(const u16* blocks, int height, int width, int y, int x) {
+    const int rows = (height + 3) / 4, columns = (width + 3) / 4, row = (y + 2) / 4 - 1, column = (x + 2) / 4 - 1;
+    const int down = (y + 2) % 4 * 2 + 1, across = (x + 2) % 4 * 2 + 1;
+    int sum = 0;
+    for (int dy = 0; dy < 2; dy++)
+        for (int dx = 0; dx < 2; dx++)
+            sum += (dy ? down : 8 - down) * (dx ? across : 8 - across) * at(blocks, rows, columns, row + dy, column + dx);
+    return sum >> 6;
+}
+
+KERNEL contrast(const u16* image, int height, int width, const u16* base, const u16* unit, int zero, int plane, u8* out) {
+    PIXEL_OF(height, width);
+    const int value = image[i] - between_blocks(base, height, width, y, x);
+    const int divisor = (value < 0 ? -value : value) + between_blocks(unit, height, width, y, x);
+    out[4 * i + plane] = clamp(zero + (int)((float)((ACTIVATION_LIMIT - zero) * value) / (float)divisor), 0, 255);
+}
+
+// Adds the products of four signed bytes.
+__device__ inline int add_products(int left, int right, int sum) {
+#ifdef __CUDA_ARCH__
+    return __dp4a(left, right, sum);
+#else
+    for (int bit = 0; bit < 32; bit += 8) sum += (signed char)(left >> bit) * (signed char)(right >> bit);
+    return sum;
+#endif
+}
+
+// With no shortcut, `shortcut_shift` is negative.
+KERNEL layer(const u8* maps, int count, int height, int width, int inputs, int side, int stride, int outputs,
+             const i64* weights, const int* bias, const int* shifts, const int* gains, const u8* shortcut,
+             int shortcut_shift, u8* out) {
+    const int rows = (height + stride - 1) / stride, columns = (width + stride - 1) / stride, groups = inputs / 4;
+    THREAD_BELOW((i64)count * rows * columns * outputs);
+    const u32 pixel = i / outputs;
+    const int channel = i % outputs, x = pixel % columns, y = pixel / columns % rows, image = pixel / columns / rows;
+    int sum = bias[channel];
+    for (int dy = 0; dy < side; dy++)
+        for (int dx = 0; dx < side; dx++) {
+            const int row = y * stride - (side - 1) / 2 + dy, column = x * stride - (side - 1) / 2 + dx;
+            if (row < 0 || row >= height || column < 0 || column >= width) continue;
+            const int* activations = (const int*)maps + (((i64)image * height + row) * width + column) * groups;
+            for (int group = 0, place = (dy * side + dx) * groups; group < groups; group++, place++)
+                sum = add_products(activations[group], weights[place / 2 * outputs + channel] >> place % 2 * 32, sum);
+        }
+    if (shortcut_shift >= 0) {
+        const i64 row = (i64)image * (((rows - 1) >> shortcut_shift) + 1) + (y >> shortcut_shift);
+        const i64 place = row * (((columns - 1) >> shortcut_shift) + 1) + (x >> shortcut_shift);
+        sum += shortcut[place * outputs + channel] * gains[channel];
+    }
+    out[i] = clamp(sum >> shifts[channel], 0, ACTIVATION_LIMIT);
 }
 
 KERNEL lookup(const u16* image, int count, const u16* table, u16* out) {
