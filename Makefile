@@ -41,6 +41,7 @@ bench: $(VENV)/.dev
 	$(BIN)/python benchmarks/run.py $(if $(PEERS),--peers $(PEERS))
 
 leishmania-model malaria-model: %-model: $(VENV)/.product
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[models]'
 	$(BIN)/python models/build_$*.py $(or $(PARACOUNT_DATA),$(error set PARACOUNT_DATA)) --folds build/$*-folds
 
 $(VENV)/.product: pyproject.toml constraints.txt

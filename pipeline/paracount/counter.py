@@ -26,6 +26,9 @@ if TYPE_CHECKING:
 
 # As `map`, but on the run's workers.
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], list[Any]]
+Planner = Callable[[Sequence[Field]], Sequence["Plan | Failure"]]
+# What the plate map says that each plate's well is for.
+Roles = Mapping[tuple[str, str | None], str]
 Painter = Callable[[Window], Array]
 # Of one field, by table and column: a value in the table `fields`, and an array in the others.
 FieldTables = Mapping[str, Mapping[str, Any]]
@@ -127,6 +130,12 @@ class Counter(ABC):
         self, fields: Sequence[Field], model: "Model", backend: Backend, mapper: Mapper
     ) -> Sequence[Plan | Failure]:
         """For each field of one plate or slide."""
+
+    def planner(
+        self, found: Sequence[Field], roles: Roles, model: "Model", backend: Backend, mapper: Mapper
+    ) -> Planner:
+        """What calibrates each plate of a run in turn. Replace it if plates learn from each other or from their map."""
+        return lambda fields: self.calibrate(fields, model, backend, mapper)
 
 
 def positions(objects: Array, number: str | None = None) -> dict[str, Array]:

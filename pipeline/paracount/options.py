@@ -138,6 +138,9 @@ class ReportOptions(ScreenOptions, OverwriteOption):
     exclude: str | Sequence[str] | None = option(
         list, "WHAT", "Leave out B03, P1:B03, P1:A01:H02, a plate, slide or field; repeat as needed."
     )
+    include: str | Sequence[str] | None = option(
+        list, "WHAT", "Bring back what was excluded, or left out as blurred or flagged; repeat as needed."
+    )
     include_all: bool = switch("Undo earlier exclusions.")
 
 

@@ -10,7 +10,7 @@ from paracount.assays import ASSAYS
 from paracount.assays.leishmania import default_method as infection_method
 from paracount.assays.leishmania import parameters as infection_parameters
 from paracount.assays.leishmania import setup as infection_setup
-from paracount.assays.leishmania.parasites import select_parasites
+from paracount.assays.leishmania.spots import counted_parasites, spots_of
 from paracount.assays.malaria import default_method as smear_method
 from paracount.assays.malaria import parameters as smear_parameters
 from paracount.assays.malaria import setup as smear_setup
@@ -69,7 +69,9 @@ def test_candidates_are_the_same_at_any_tile_size(monkeypatch, cpu, kind):
     analysis, images = infection(cpu, stained=kind == "stain") if kind in ("dna", "stain") else smear(cpu)
     whole, tiled = (analyse(analysis, images, tile_px).candidates for tile_px in (10_000, 410))
     scores = whole.table["score"]
-    assert -NEAR_THRESHOLD < scores.min() < 0 < scores.max()
+    # An amastigote's candidate is kept for its share of the density too.
+    assert ((scores > -NEAR_THRESHOLD) | (kind in ("dna", "stain") and whole.table["mass"] > 0.1)).all()
+    assert scores.min() < 0 < scores.max()
     assert whole.feature_names == tiled.feature_names
     np.testing.assert_array_equal(whole.table, tiled.table, strict=True)
     np.testing.assert_array_equal(whole.inputs, tiled.inputs, strict=True)
@@ -83,7 +85,8 @@ def test_saved_amastigote_candidates_give_the_same_scores_and_parasites(cpu, sta
     assert saved.inputs.dtype == np.int8
     again = method.setup.score_parasites(saved.with_scores(0))
     np.testing.assert_array_equal(again.table["score"], findings.candidates.table["score"])
-    parasites = select_parasites(again.table, method.setup.parasite_scale)
+    scale = method.setup.parasite_scale
+    parasites = counted_parasites(spots_of(again.table, scale), scale, images[0].shape, stained=stained)
     assert len(parasites) > 100
     np.testing.assert_array_equal(parasites["centre"], findings.parasites["centre"])
 

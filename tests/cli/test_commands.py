@@ -163,7 +163,7 @@ def test_running_again_loses_nothing(plate, monkeypatch):
     out = plate.parent / "out"
     assert analyse(plate, "--overlays") == analyse(plate) == 0
     assert len(list(out.rglob("*.jpg"))) == 3
-    monkeypatch.setattr("paracount.assays.leishmania.counter.InfectionCounter.calibrate", None)
+    monkeypatch.setattr("paracount.assays.leishmania.counter.InfectionCounter.planner", None)
     with pytest.raises(TypeError):
         analyse(plate)
     assert len(paracount.load(out).fields) == 3

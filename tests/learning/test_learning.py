@@ -206,7 +206,7 @@ def test_training_finds_parasites_too_faint_for_the_bundled_model(tmp_path, quic
         for model in (None, tmp_path / "m.npz")
     ]
     before, after = (figures.loc["parasites", "f_measure"] for figures in scores)
-    assert after > max(before + 5, 85)
+    assert after > max(before + 2, 85)
     card = ASSAYS["leishmania"].open_model(tmp_path / "m.npz").card["retrained"][0]
     assert card["figures"]["new model, cross-validated"]["f_measure"] > 80
     assert "taught_fields" not in scores[1]

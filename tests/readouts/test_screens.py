@@ -330,7 +330,7 @@ def count_plate(tmp_path):
 
 
 def test_the_map_is_checked_before_any_image_is_read(count_plate, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("paracount.assays.leishmania.counter.InfectionCounter.calibrate", None)
+    monkeypatch.setattr("paracount.assays.leishmania.counter.InfectionCounter.planner", None)
     with pytest.raises(TypeError):
         count_plate("--plate-map", tmp_path / "map.csv")
     printed = capsys.readouterr().err

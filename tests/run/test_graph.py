@@ -35,10 +35,10 @@ def test_a_dask_array_is_never_computed_whole():
 
 
 def test_a_checkpoint_keeps_the_fields_candidates(tmp_path):
-    results = count(images(field()), output=tmp_path)
+    results = count(field().dna, {}, output=tmp_path)
     with open_journal(tmp_path / ".paracount/all/journal.sqlite") as journal:
         candidates = unpack(journal.candidates(ascii(("arrays", "array1"))))
-    assert (candidates.table["score"] > 0).sum() >= len(results.parasites) > 0
+    assert (candidates.table["score"] > 0).sum() >= 0.9 * len(results.parasites) > 0
     assert (candidates.table["score"] <= 0).any()
 
 

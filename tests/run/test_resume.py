@@ -35,7 +35,7 @@ def test_only_what_changed_is_counted_again(plates, tmp_path):
     assert own.run(out) == own.run(out) == 0
     assert record(out)["fields_reused"] == 6
     own.assert_clean(out)
-    path = own.images / "a/P1_A02_s1_ch3.tif"
+    path = own.images / "a/P1_A02_s1_ch2.tif"
     tifffile.imwrite(path, tifffile.imread(path)[::-1])
     assert own.run(out) == own.run(tmp_path / "fresh") == 0
     assert record(out)["fields_reused"] == 5
@@ -184,7 +184,7 @@ def test_work_is_taken_a_batch_at_a_time():
 
 
 def test_running_out_of_memory_retries_with_smaller_tiles(monkeypatch):
-    channels, upload = images(field(3, height_px=600, width_px=1300, hosts=150)), Setup.upload
+    channels, upload = images(field(3, height_px=300, width_px=2700, hosts=150)), Setup.upload
     whole = count(channels)
 
     def upload_within(room_px):
@@ -195,7 +195,7 @@ def test_running_out_of_memory_retries_with_smaller_tiles(monkeypatch):
 
         monkeypatch.setattr(Setup, "upload", limited)
 
-    upload_within(600 * 1299)
+    upload_within(300 * 2699)
     assert_same_tables(whole, count(channels))
     upload_within(0)
     assert "out of memory" in count(channels).fields.loc[0, "error"]

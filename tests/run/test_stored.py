@@ -25,8 +25,16 @@ def test_results_open_whole_and_can_be_reported_again(tmp_path, name, summary):
     assert (folder / "report.html").exists()
 
 
-def test_a_model_scores_as_it_did(cpu):
-    svms = ASSAYS["leishmania"].open_model(STORED / "version1/model.npz").svms
+def test_a_network_answers_as_it_did(cpu):
+    network = ASSAYS["leishmania"].open_model(STORED / "version2/model.npz").networks["small"]
+    # A quarter of the sum of eight inputs, plus 1. Then half of that, plus itself through the shortcut.
+    features, answers = network.run(cpu, np.full((1, 3, 3, 8), 10, np.uint8))
+    assert (np.unique(features).tolist(), np.unique(answers).tolist()) == ([21], [32])
+
+
+@pytest.mark.parametrize("version", ["version1", "version2"])
+def test_a_model_scores_as_it_did(cpu, version):
+    svms = ASSAYS["leishmania"].open_model(STORED / version / "model.npz").svms
     # At the first of two support vectors, of weights 1 and -1, with a bias of 0.25.
     gap = 1 - np.exp(-(1 + 0.25**2))
     scores = {name: svm.score_matrix(cpu, np.float32([[0.5, 0]]))[0] for name, svm in svms.items()}

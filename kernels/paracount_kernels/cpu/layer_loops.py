@@ -1,11 +1,10 @@
-"""A network's layer on the CPU. Numba does not find the 8-bit dot-product instructions, so the inner loop is LLVM IR."""
+"""A network's layer on the CPU. Numba does not use the 8-bit dot-product instructions, so the inner loop is IR."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numba
 import numba.extending
-import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 

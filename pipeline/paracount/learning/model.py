@@ -1,19 +1,20 @@
-"""A model file: named SVMs and a card, as NumPy arrays in a zip. Never a pickle."""
+"""A model file: named SVMs, any networks that feed them, and a card, as NumPy arrays in a zip. Never a pickle."""
 
 import hashlib
 import json
 import zipfile
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import IO, Any
 
 import numpy as np
 
+from paracount.learning.network import Network
 from paracount.learning.svm import AnySvm, PlainSvm, Svm
 from paracount_storage.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 TRAINING_MARKS = "taught_marks"
 _LARGEST_BYTES, _DEEPEST_CARD = 64 * 2**20, 20
 _STAGES = {"stage_ring", "stage_trophozoite", "stage_schizont", "stage_gametocyte"}
@@ -34,10 +35,15 @@ class Model:
     assay: str
     svms: Mapping[str, AnySvm]
     card: Mapping[str, Any]
+    networks: Mapping[str, Network] = field(default_factory=dict)
 
     def _arrays(self) -> dict[str, Any]:
         return {
             f"{name}.{part.name}": getattr(svm, part.name) for name, svm in self.svms.items() for part in fields(svm)
+        } | {
+            f"network.{name}.{key}": array
+            for name, network in self.networks.items()
+            for key, array in network.arrays().items()
         }
 
     @cached_property
@@ -49,6 +55,7 @@ class Model:
 
     def save(self, file: IO[bytes]) -> None:
         about = {"format_version": FORMAT_VERSION, "assay": self.assay, "svms": list(self.svms), "card": self.card}
+        about["networks"] = list(self.networks)
         np.savez_compressed(file, about=np.array(json.dumps(about)), **self._arrays())
 
     @classmethod
@@ -68,7 +75,8 @@ class Model:
                     key: kind(*(arrays[f"{key}.{part.name}"] for part in fields(kind))) for key, kind in kinds.items()
                 }
                 _check_parts(svms, about["card"])
-                return cls(assay, _SavedSvms(svms), about["card"])
+                networks = {key: Network.from_arrays(arrays, f"network.{key}.") for key in about.get("networks", ())}
+                return cls(assay, _SavedSvms(svms), about["card"], networks)
         except (ValueError, KeyError, TypeError, MemoryError, RecursionError, zipfile.BadZipFile) as error:
             raise InputError(f"{name} is not a usable {assay} model: {error}") from error
 

@@ -4,7 +4,7 @@ import json
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 import pandas as pd
@@ -124,7 +124,7 @@ def train_model(
     subject, sources = steps.describe(plans)
     entry = {**subject, "paracount_version": __version__, **sources, "figures": json.loads(fitted.figures.to_json())}
     kept = {name: svm for name, svm in start.svms.items() if not steps.outdates(name)}
-    return Model(start.assay, {**kept, **fitted.svms}, card_after(start.card, entry, marks)), fitted.figures
+    return replace(start, svms={**kept, **fitted.svms}, card=card_after(start.card, entry, marks)), fitted.figures
 
 
 def cross_validate(fitter: Fitter, start: Svms, mapper: Mapper) -> Fitted:

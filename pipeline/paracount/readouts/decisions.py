@@ -16,6 +16,7 @@ class Decisions:
     criteria: Mapping[str, Any] = field(default_factory=dict)
     map_columns: Mapping[str, str] = field(default_factory=dict)
     exclude: Sequence[str] = ()
+    include: Sequence[str] = ()
     include_all: bool = False
 
     @property

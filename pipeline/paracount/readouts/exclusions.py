@@ -11,7 +11,7 @@ from paracount_storage.errors import InputError
 from paracount_storage.wells import wells_in
 
 
-def named_fields(fields: pd.DataFrame, specimen: str, names: Iterable[str]) -> pd.Series:
+def named_fields(fields: pd.DataFrame, specimen: str, names: Iterable[str], verb: str = "exclude") -> pd.Series:
     """Each name is PLATE, or WELLS or FIELD on any plate, or PLATE:WELLS or PLATE:FIELD. A slide is as a plate."""
     chosen = pd.Series(False, fields.index)
     specimens, field_names = fields[specimen].str.casefold(), fields["field"].str.casefold()
@@ -31,10 +31,10 @@ def named_fields(fields: pd.DataFrame, specimen: str, names: Iterable[str]) -> p
         readings += [] if readings[1].any() else [within(text)]
         found = [reading for reading in readings if reading.any()]
         if not found:
-            raise InputError(f"cannot exclude {name}: the results have no such {specimen}, well or field")
+            raise InputError(f"cannot {verb} {name}: the results have no such {specimen}, well or field")
         if not found[0].equals(found[-1]):
             raise InputError(
-                f"cannot exclude {name}, which is both a {specimen} and a well or field. "
+                f"cannot {verb} {name}, which is both a {specimen} and a well or field. "
                 f"Write {name}:A1:AF48 for a whole plate, or put the {specimen}'s name and a colon first"
             )
         chosen |= found[0]

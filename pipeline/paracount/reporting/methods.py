@@ -12,4 +12,5 @@ def opening(run: Run, method: str = "") -> str:
 
 def default_method(run: Run) -> str:
     model = run["settings"]["model_sha256"][:12]
-    return f"Laplacian-of-Gaussian detection and support vector classification (model {model})"
+    network = "a convolutional network, " if run.get("networks") else ""
+    return f"{network}Laplacian-of-Gaussian detection and support vector classification (model {model})"

@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from paracount.counter import Counter, Failure, FieldTables, Plan, WrongImage
+from paracount.counter import Counter, Failure, FieldTables, Plan, Planner, WrongImage
 from paracount.readouts.time_points import with_times
 from paracount.run.exports import Saver
 from paracount.run.graph import FieldRun
@@ -65,9 +65,7 @@ class Counting:
         """What must be equal in shards that are to be merged."""
         return {"fields": digest([self.method, *map(_key, self.found)]), "plates": self._plate_stamps}
 
-    def unfinished(
-        self, calibrate: Callable[[list[Field]], Sequence[Plan | Failure]], advance: Advance
-    ) -> Iterator[FieldRun]:
+    def unfinished(self, calibrate: Planner, advance: Advance) -> Iterator[FieldRun]:
         """A plate is calibrated whole even if it is shared, so that every shard calibrates it alike."""
         side_px = preview_side_px(self.found) if self.output and self.counter.previews else None
         for plate, group in groupby(range(len(self.found)), lambda number: self.found[number].plate):

@@ -80,6 +80,7 @@ def _counted(
         "gaps": images.gaps,
         "left_out": images.left_out_files,
         "formulas": readout.formulas,
+        "networks": list(model.networks),
         "device": placement.backend.name,
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
         "files": [
@@ -111,9 +112,9 @@ def _counted(
             tile_px=tile_size(options.tile_size),
             whole_px=0 if options.tile_size else counter.whole_field_px,
         )
-        mapper = workers.mapper("calibrate")
-        runs = counting.unfinished(lambda plate: counter.calibrate(plate, model, placement.backend, mapper), advance)
-        workers.complete(runs, found[share.start : share.stop])
+        roles = layout["layout"].set_index(["plate", "well"])["role"].to_dict() if layout else {}
+        planner = counter.planner(found, roles, model, placement.backend, workers.mapper("calibrate"))
+        workers.complete(counting.unfinished(planner, advance), found[share.start : share.stop])
         record["workers"] = workers.scheduler.threads if workers.scheduler.remote else workers.count
     if not shard:
         counting.refuse_wrong_images()

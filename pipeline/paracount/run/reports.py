@@ -18,6 +18,7 @@ from paracount.run.summaries import summarise_and_save, summarised
 from paracount_storage.errors import InputError
 from paracount_storage.results.claims import Workspace
 from paracount_storage.results.folder import COUNTED, REPORT, SHARDS, ResultsFolder, table_files
+from paracount_storage.results.saved_tables import CHOICES
 
 
 def report_again(
@@ -33,8 +34,8 @@ def report_again(
         raise InputError(f"{folder.path} is one of the runs to merge. Choose another folder for the result")
     assays = {path: assay_of(ResultsFolder(path).record()) for path in paths}
     assay = assays[paths[0]]
-    readout, exclude = assay.readout(), as_list(options.exclude or [])
-    decisions = replace(readout.decisions(options), exclude=exclude, include_all=options.include_all)
+    readout, exclude, include = assay.readout(), as_list(options.exclude or []), as_list(options.include or [])
+    decisions = replace(readout.decisions(options), exclude=exclude, include=include, include_all=options.include_all)
     with ExitStack() as stack:
         for source in map(ResultsFolder, paths):
             if source.record().get(SHARDS) or in_place:
@@ -102,6 +103,5 @@ def _counts(folder: ResultsFolder, readout: Readout, *, objects: bool) -> Result
     counted = read_results(folder, readout, run, without=(*readout.summary_tables, *unneeded, *unsaved))
     # A CSV does not say which columns are counts, and the count of a failed field is empty.
     fields = readout.upgraded_fields(counted.fields.convert_dtypes(), folder.read_table)
-    if "excluded" not in fields:
-        fields["excluded"] = False
+    fields = fields.assign(**{name: False for name in CHOICES if name not in fields})
     return Results(counted.tables | {"fields": fields}, counted.run)

@@ -10,6 +10,7 @@ from paracount.readouts.readout import LAYOUT_FILE, Readout
 from paracount.run.results import Results, Tables, read_table
 from paracount_storage.errors import InputError
 from paracount_storage.results.folder import REPORT, ResultsFolder, table_files
+from paracount_storage.results.saved_tables import CHOICES
 
 
 def summarise_and_save(
@@ -28,13 +29,8 @@ def summarised(
     if folder:
         counted = _with_earlier_decisions(counted, readout, folder)
     tables, run = Tables(counted.tables.data), dict(counted.run)
-    excluded = named_fields(tables["fields"], readout.specimen, decisions.exclude)
-    if "excluded" in tables["fields"] and not decisions.include_all:
-        excluded |= tables["fields"]["excluded"].astype(bool)
-    if excluded.all():
-        raise InputError("that would exclude every field")
-    tables["fields"] = tables["fields"].assign(excluded=excluded)
-    run["excluded_fields"] = int(excluded.sum())
+    tables["fields"] = _with_choices(tables["fields"], readout.specimen, decisions)
+    run |= {f"{name}_fields": int(tables["fields"][name].sum()) for name in CHOICES}
     summaries, record = readout.summaries(tables, run, decisions)
     tables |= summaries
     run |= record
@@ -51,6 +47,20 @@ def summarised(
     return Results(tables, run)
 
 
+def _with_choices(fields: pd.DataFrame, specimen: str, decisions: Decisions) -> pd.DataFrame:
+    """A field is `excluded` or `included` by the last word on it."""
+    out, back = (
+        named_fields(fields, specimen, decisions.exclude),
+        named_fields(fields, specimen, decisions.include, "include"),
+    )
+    if (out & back).any():
+        raise InputError(f"field {fields['field'][out & back].iloc[0]} is both excluded and included")
+    excluded, included = (fields[name].astype(bool) if name in fields else out & False for name in CHOICES)
+    if (excluded := out | excluded & ~back & (not decisions.include_all)).all():
+        raise InputError("that would exclude every field")
+    return fields.assign(excluded=excluded, included=back | included & ~out)
+
+
 def _with_earlier_decisions(counted: Results, readout: Readout, folder: ResultsFolder) -> Results:
     """Even from a run that stopped as it replaced the tables, since the old and the new both hold the decisions."""
     earlier, tables = folder.record(), Tables(counted.tables.data)
@@ -58,10 +68,11 @@ def _with_earlier_decisions(counted: Results, readout: Readout, folder: ResultsF
     present = [file for file in earlier["files"] if "/" not in file and (folder.path / file).exists()]
     if "layout" not in tables and LAYOUT_FILE in present:
         tables["layout"] = folder.read_table(LAYOUT_FILE)
-    if earlier.get("excluded_fields") and "fields.csv" in present:
-        before, now = read_table(folder, readout, "fields.csv"), tables["fields"]
-        again = rows_among(now, before[before["excluded"]], [readout.specimen, "field"])
-        tables["fields"] = now.assign(excluded=again | now.get("excluded", False))
+    for name in CHOICES:
+        if earlier.get(f"{name}_fields") and "fields.csv" in present:
+            before, now = read_table(folder, readout, "fields.csv"), tables["fields"]
+            again = rows_among(now, before[before[name]], [readout.specimen, "field"])
+            tables["fields"] = now.assign(**{name: again | now.get(name, False)})
     run = kept | counted.run
     if "criteria" in kept:
         run["criteria"] = kept["criteria"] | run["criteria"]

@@ -48,6 +48,10 @@ def altered(path: Path, change: str) -> InputError:
     )
 
 
+# The columns that hold what a user said of a field.
+CHOICES = ("excluded", "included")
+
+
 @dataclass(frozen=True)
 class FieldChecks:
     """What fields.csv must hold. The columns after `counts` are checked if it has them."""
@@ -81,7 +85,7 @@ def checked_fields(fields: pd.DataFrame, path: Path, checks: FieldChecks) -> pd.
         require(name, numbers.between(0, 2**53) & (numbers % 1 == 0) | fields[name].isna() & may_be_empty, "a count")
     for name in fields.columns.intersection(list(checks.numbers)):
         require(name, pd.to_numeric(fields[name], errors="coerce").notna() | fields[name].isna(), "a number")
-    for name in fields.columns.intersection(["excluded", *checks.booleans]):
-        empty = fields[name].isna() & (name != "excluded")
+    for name in fields.columns.intersection([*CHOICES, *checks.booleans]):
+        empty = fields[name].isna() & (name not in CHOICES)
         require(name, fields[name].isin([True, False, 0, 1]) | empty, "True or False")
-    return fields.astype({"excluded": bool}) if "excluded" in fields else fields
+    return fields.astype({name: bool for name in CHOICES if name in fields})

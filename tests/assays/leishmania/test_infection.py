@@ -10,7 +10,9 @@ from helpers import STAININGS, Drawing, count, counts, f_measure, field, images
 
 import paracount
 from paracount.assays import ASSAYS
-from paracount.assays.leishmania.calibration import measure_nuclei
+from paracount.assays.leishmania.channels import Channel
+from paracount.assays.leishmania.measurements import measure_nuclei
+from paracount.imaging.ellipses import diameters
 
 stainings = pytest.mark.parametrize("staining", STAININGS.values(), ids=STAININGS)
 dna_or_all = pytest.mark.parametrize("staining", [STAININGS["dna"], STAININGS["all"]], ids=["dna", "all"])
@@ -154,7 +156,10 @@ def test_the_pixel_size_is_estimated_and_said_to_be(pixel_um):
 @pytest.mark.parametrize("seed", range(3))
 def test_calibration_measures_the_nuclei_whatever_the_parasites(cpu, seed, pixel_um):
     wells = field(seed, infected_share=0), field(seed, infected_share=1, parasites_per_infected=30)
-    clean, infected = (measure_nuclei(well.dna, pixel_um, cpu, ASSAYS["leishmania"].open_model()) for well in wells)
+    model = ASSAYS["leishmania"].open_model()
+    clean, infected = (
+        diameters(measure_nuclei(Channel.whole(cpu, well.dna), pixel_um, model)["axes"]) for well in wells
+    )
     assert np.median(infected) == pytest.approx(np.median(clean), rel=0.05)
 
 

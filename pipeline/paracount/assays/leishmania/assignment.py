@@ -1,12 +1,14 @@
 """The default method on a whole field's tables: which nuclei share a cell, and which cell holds each parasite."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.recfunctions import require_fields
 
 from paracount.assays.leishmania.cell_bodies import (
     AREA,
-    ON_FIELD_EDGE,
+    ON_FURTHER_PARTNERS,
     ON_GLASS,
     ON_OTHERS,
     ON_PARTNER,
@@ -14,26 +16,28 @@ from paracount.assays.leishmania.cell_bodies import (
     CellBodyScale,
 )
 from paracount.assays.leishmania.channels import Range
-from paracount.assays.leishmania.findings import HOST, CompressedLabels, Findings, HostMask
-from paracount.assays.leishmania.quality import QualityTally, assess, is_debris
+from paracount.assays.leishmania.clusters import hosts_of_nests, unite_clusters
+from paracount.assays.leishmania.findings import ASSIGNED, HOST, CompressedLabels, Findings, HostMask
+from paracount.assays.leishmania.quality import QualityTally, assess, is_debris, is_haze
 from paracount.assays.leishmania.setup import Setup
-from paracount.imaging.ellipses import near_edge
+from paracount.assays.leishmania.spots import counted_parasites
 from paracount.learning.candidates import Candidates
 from paracount.tiling import Tile
 from paracount_kernels.backend import Array
 from paracount_kernels.grids import SUBPIXELS
-from paracount_kernels.points import best_per_group, close_pairs, connected_groups, in_order, position_keys
+from paracount_kernels.points import close_pairs, connected_groups, in_order, position_keys
 
 # Two touching nuclei are one cell if their cell bodies meet along this share of the root of their area (no waist)
 _WAISTLESS = 0.85
 # and this much of their outline borders on glass. In a sheet of cells, touching nuclei are usually two cells.
 _FREE_OUTLINE = 0.6
-# A cell gives up its part of a cluster if that is at most this share, and it holds at most this many parasites in all.
-_STRAY_SHARE, _STRAY_PARASITES = 0.4, 4
-# So does one whose parasites are this share of a large nest, if their mean direction from its nucleus is this long.
-_NEST_FRINGE, _ONE_SIDED = 0.2, 0.85
-# With no cell stain, a cell is taken to reach this many times as far as its nucleus.
-_UNSTAINED_EXTENT = 2.0
+# More nuclei are a giant cell if it is also round. A disc's outline on the grid, squared, is 20 times its area.
+_MOST_NUCLEI, _ROUND = 12, 30
+# Hosts count if their nucleus is this many typical diameters from the edge. Were their own size to decide, the large
+# and heavily infected would be dropped more often than the rest.
+_FRAME_DIAMETERS = 1.25
+# With no cell stain, a parasite is outside the cells at these log odds, unless it has more company within this length.
+_FREE_ODDS, _MOST_FREE_TOGETHER, _TOGETHER_UM = 0.5, 2, 6.0
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ class TileFindings:
     partners: Array
     cell_body_tally: Array
     cell_body_labels: Array | CompressedLabels
-    parasites: Array
+    spots: Array
     candidates: Candidates
     quality: QualityTally
 
@@ -55,43 +59,68 @@ def resolve_field(setup: Setup, ranges: list[Range], tiles: list[TileFindings]) 
     keys, shape = position_keys(nuclei), tiles[0].tile.field_shape
     numbers = [_field_numbers(part, keys) for part in tiles]
     tally = np.zeros((len(nuclei) + 1, len(TALLY_COLUMNS)), np.int64)
-    partners = np.zeros(len(nuclei) + 1, np.int64)
+    partners = np.zeros((len(nuclei) + 1, tiles[0].partners.shape[1]), np.int64)
     for part, number in zip(tiles, numbers, strict=True):
         np.add.at(tally, number, part.cell_body_tally)
         in_core = np.flatnonzero(part.tile.owns(part.nuclei["centre"])) + 1
         partners[number[in_core]] = number[part.partners[in_core]]
     hosts, host_of = _hosts(setup, nuclei, tally, partners, shape)
 
-    host_masks, tile_parasites = [], []
+    host_masks, tile_spots = [], []
     for part, number in zip(tiles, numbers, strict=True):
         rows, columns = part.tile.core
         host_masks.append(
             HostMask((rows.start, columns.start), CellBodyScale(setup).step, part.cell_body_labels, host_of[number])
         )
-        tile_parasites.append(part.parasites.copy())
-        tile_parasites[-1]["host"] = host_of[number[part.parasites["host"]]]
-    parasites = in_order(np.concatenate(tile_parasites))
-    gap = round(setup.parameters.cluster_gap_um / setup.calibration.pixel_um * SUBPIXELS)
-    parasites["host"] = _unite_clusters(parasites, hosts["centre"], gap)
-    quality = assess(setup, ranges, [part.quality for part in tiles], nuclei, shape)
-    parasites = _with_enough_evidence(parasites, setup.parameters.infection_evidence)
-    return Findings(hosts, parasites, host_masks, quality, Candidates.joined([part.candidates for part in tiles]))
+        tile_spots.append(part.spots.copy())
+        tile_spots[-1]["host"] = host_of[number[part.spots["host"]]]
+    scale, parameters, stained = setup.parasite_scale, setup.parameters, setup.staining.parasites is not None
+    parasites = counted_parasites(in_order(np.concatenate(tile_spots)), scale, shape, stained=stained)
+    if parameters.cluster_gap_um:
+        parasites["host"] = hosts_of_nests(parasites, nuclei, host_of[1:], scale, shape)
+    gap = round(parameters.cluster_gap_um / setup.calibration.search_pixel_um * SUBPIXELS)
+    parasites["host"] = unite_clusters(parasites, hosts["centre"], gap)
+    by_chance = 0.0 if setup.staining.cytoplasm is not None else _release_free(setup, parasites, hosts, shape)
+    quality = assess(setup, ranges, [part.quality for part in tiles], nuclei, shape, by_chance)
+    parasites = _with_enough_evidence(parasites, parameters.infection_evidence)
+    assigned = require_fields(parasites, ASSIGNED)
+    return Findings(hosts, assigned, host_masks, quality, Candidates.joined([part.candidates for part in tiles]))
+
+
+def _release_free(setup: Setup, parasites: Array, hosts: Array, shape: tuple[int, int]) -> float:
+    """Take from their hosts the lone parasites that lie on glass. Returns how many more a host holds by chance.
+
+    Beyond the reach of any cell, free parasites are plain. As many to the area must lie within reach.
+    """
+    centres = parasites["centre"]
+    company = np.bincount(close_pairs(centres, centres, setup.parasite_scale.subpixels(_TOGETHER_UM))[0])
+    lone, held = company <= _MOST_FREE_TOGETHER, parasites["host"] > 0
+    beyond, within_px = int((lone & ~held).sum()), int(hosts["area_px"].sum())
+    # Less two deviations, so that a few specks are not taken for an inoculum.
+    expected = (
+        max(beyond - 2 * math.sqrt(beyond), 0) * within_px / max(math.prod(shape) - within_px, 0.1 * within_px, 1)
+    )
+    # Where the cells themselves do not show, every parasite seems to lie on glass. So no more go than are expected.
+    on_glass = np.flatnonzero(lone & held & (parasites["free"] > _FREE_ODDS))
+    released = on_glass[np.argsort(-parasites["free"][on_glass], kind="stable")[: round(expected)]]
+    parasites["host"][released] = 0
+    return max(min(expected, int((lone & held).sum())) - len(released), 0) / max(len(hosts), 1)
 
 
 def _hosts(setup: Setup, nuclei: Array, tally: Array, partners: Array, shape: tuple[int, int]) -> tuple[Array, Array]:
-    """The table of hosts, and the host of each nucleus; debris has none."""
-    is_host = np.concatenate([[False], ~is_debris(nuclei)])
+    """The table of hosts, and the host of each nucleus; debris and haze have none."""
+    is_host = np.concatenate([[False], ~is_debris(nuclei) & ~is_haze(nuclei)])
     if setup.staining.cytoplasm is None:
-        firsts, at_border = np.arange(len(tally)), near_edge(nuclei, shape, _UNSTAINED_EXTENT)
+        firsts = np.arange(len(tally))
     else:
-        firsts = _first_nuclei(partners * (is_host & is_host[partners]), tally)
-        at_border = (tally[1:, ON_FIELD_EDGE] > 0) | near_edge(nuclei, shape, 1.0)
+        firsts = _first_nuclei(partners * (is_host[:, None] & is_host[partners]), tally)
     first_nuclei, host_of = np.unique(firsts * is_host, return_inverse=True)
     hosts = np.zeros(len(first_nuclei) - 1, HOST)
     hosts["centre"] = nuclei["centre"][first_nuclei[1:] - 1]
     hosts["nuclei"] = np.bincount(host_of)[1:]
     hosts["area_px"] = np.bincount(host_of, tally[:, AREA])[1:] * CellBodyScale(setup).step ** 2
-    hosts["at_border"] = np.bincount(host_of[1:], at_border, len(first_nuclei))[1:] > 0
+    from_edge_px = np.minimum(hosts["centre"] / SUBPIXELS, np.array(shape) - 1 - hosts["centre"] / SUBPIXELS)
+    hosts["at_border"] = from_edge_px.min(axis=1) < _FRAME_DIAMETERS * setup.nucleus_scale.diameter_px
     return hosts, host_of
 
 
@@ -107,34 +136,25 @@ def _field_numbers(part: TileFindings, keys: Array) -> Array:
 
 def _first_nuclei(partners: Array, tally: Array) -> Array:
     """For each nucleus, the first nucleus of its cell."""
-    paired = np.flatnonzero(partners)
-    both = tally[paired] + tally[partners[paired]]
+    count, nearest = len(partners), partners[:, 0]
+    paired = np.flatnonzero(nearest)
+    both = tally[paired] + tally[nearest[paired]]
     waistless = tally[paired, ON_PARTNER] >= _WAISTLESS * np.sqrt(both[:, AREA])
-    free = both[:, ON_GLASS] >= _FREE_OUTLINE * (both[:, ON_GLASS] + both[:, ON_OTHERS])
-    one_cell = paired[waistless & free]
-    return connected_groups(len(partners), one_cell, partners[one_cell])
+    free = both[:, ON_GLASS] >= _FREE_OUTLINE * both[:, [ON_GLASS, ON_FURTHER_PARTNERS, ON_OTHERS]].sum(axis=1)
+    in_pair = paired[waistless & free]
 
-
-def _unite_clusters(parasites: Array, host_centres: Array, gap: int) -> Array:
-    """Amastigotes divide in place, so the fringe of a cluster belongs to the cell that holds the rest."""
-    hosts = parasites["host"]
-    clusters = connected_groups(len(hosts), *close_pairs(parasites["centre"], parasites["centre"], gap))
-    # A part is what one host holds of one cluster.
-    parts, part_of, part_sizes = np.unique(clusters << 32 | hosts, return_inverse=True, return_counts=True)
-    part_clusters, part_hosts = np.divmod(parts, 1 << 32)
-    largest, cluster_sizes = best_per_group(part_clusters, -part_sizes), np.bincount(clusters)[clusters]
-    holder = np.zeros(len(hosts), np.int64)
-    holder[part_clusters[largest]] = part_hosts[largest]
-    stray = (part_sizes[part_of] <= _STRAY_SHARE * cluster_sizes) & (holder[clusters] > 0)
-    loads = np.bincount(hosts)[hosts]
-    offsets = parasites["centre"] - np.concatenate([[(0, 0)], host_centres])[hosts]
-    down, across = (np.bincount(hosts, axis)[hosts] for axis in offsets.T / (np.sqrt((offsets**2).sum(axis=1)) + 1))
-    to_one_side = (down**2 + across**2 > (_ONE_SIDED * loads) ** 2) & (loads <= _NEST_FRINGE * cluster_sizes)
-    stray &= (hosts == 0) | (loads <= _STRAY_PARASITES) | to_one_side
-    return np.where(stray, holder[clusters], hosts)
+    rows, places = np.nonzero(partners)
+    groups = connected_groups(count, rows, partners[rows, places])
+    area, on_glass, on_others = (np.bincount(groups, tally[:, column], count) for column in (AREA, ON_GLASS, ON_OTHERS))
+    outline, nuclei = on_glass + on_others, np.bincount(groups, minlength=count)
+    giant = (
+        (nuclei > 2) & (nuclei <= _MOST_NUCLEI) & (on_glass >= _FREE_OUTLINE * outline) & (outline**2 <= _ROUND * area)
+    )
+    in_giant = np.flatnonzero(giant[groups])
+    return connected_groups(count, np.append(in_pair, in_giant), np.append(nearest[in_pair], groups[in_giant]))
 
 
 def _with_enough_evidence(parasites: Array, evidence: float) -> Array:
     """One doubtful speck should not make a cell infected: its parasites' scores must add up to `evidence`."""
     hosts, scores = parasites["host"], parasites["score"]
-    return np.asarray(parasites[np.where(hosts > 0, np.bincount(hosts, scores)[hosts], scores) >= evidence])
+    return np.asarray(parasites[(hosts == 0) | (np.bincount(hosts, scores)[hosts] >= evidence)])

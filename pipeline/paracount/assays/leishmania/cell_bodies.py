@@ -22,9 +22,9 @@ _NEST_RADIUS_UM = 2.2
 # Cytoplasm has at least this fraction of the brightest stain nearby, above the background.
 _CYTOPLASM_FRACTION = 7
 
-# The columns of a cell body's tally, in pixels of its grid: its area, the lengths of its outline against glass, against
-# its partner and against other cells, and how much of it lies on the field's edge.
-TALLY_COLUMNS = AREA, ON_GLASS, ON_PARTNER, ON_OTHERS, ON_FIELD_EDGE = range(5)
+# The columns of a cell body's tally, in pixels of its grid: its area, and the lengths of its outline against glass,
+# against its nearest partner, against its further partners and against other cells.
+TALLY_COLUMNS = AREA, ON_GLASS, ON_PARTNER, ON_FURTHER_PARTNERS, ON_OTHERS = range(5)
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class CellBodyScale:
     def reach_px(self) -> float:
         """How far from a pixel another can decide whose body it is in."""
         path = self.step * (self.budget / (2 * _NEST_COST) + 2)
-        parasites = self.setup.parasite_scale.reach_px(self.setup.nucleus_scale) + self.step * (self.nest_radius + 1)
+        parasites = self.setup.parasite_reach_px + self.step * (self.nest_radius + 1)
         stain = self.step * (gaussian_radius(self.sigma) + self.radius(_BACKGROUND_RADIUS))
         return (
             path + max(parasites, stain) + self.step * (self.radius(_BRIGHTEST_RADIUS) + 2 * self.radius(_SEAM_RADIUS))
@@ -116,26 +116,25 @@ def _read_stain(cytoplasm: Channel, bright_parasites: Array | None, scale: CellB
 def tally_cell_bodies(labels: Array, partners: Array, tile: Tile, step: int) -> Array:
     """A row of `TALLY_COLUMNS` for each label, over the tile's core."""
     rows, columns = tile.local_core(step)
-    on_edge = [(part.start == 0, part.stop == side) for part, side in zip(tile.core, tile.field_shape, strict=True)]
     tally = np.zeros((len(partners), len(TALLY_COLUMNS)), np.int64)
-    _tally(labels, partners, np.array([rows.start, rows.stop, columns.start, columns.stop]), np.ravel(on_edge), tally)
+    _tally(labels, partners, np.array([rows.start, rows.stop, columns.start, columns.stop]), tally)
     return tally
 
 
 @compiled
-def _tally(labels: Array, partners: Array, core: Array, on_edge: Array, tally: Array) -> None:
-    (top, bottom, left, right), (at_top, at_bottom, at_left, at_right) = core, on_edge
+def _tally(labels: Array, partners: Array, core: Array, tally: Array) -> None:
+    top, bottom, left, right = core
     height, width = labels.shape
     for y in range(top, bottom):
         above, row, below = labels[max(y - 1, 0)], labels[y], labels[min(y + 1, height - 1)]
-        edge_row = (at_top and y == top) or (at_bottom and y == bottom - 1)
         for x in range(left, right):
             label = row[x]
             if label:
                 tally[label, AREA] += 1
                 for other in (above[x], below[x], row[max(x - 1, 0)], row[min(x + 1, width - 1)]):
                     if other != label:
-                        side = ON_GLASS if other == 0 else ON_PARTNER if other == partners[label] else ON_OTHERS
+                        side = ON_OTHERS if other else ON_GLASS
+                        for place, partner in enumerate(partners[label]):
+                            if other and other == partner:
+                                side = ON_FURTHER_PARTNERS if place else ON_PARTNER
                         tally[label, side] += 1
-                if edge_row or (at_left and x == left) or (at_right and x == right - 1):
-                    tally[label, ON_FIELD_EDGE] += 1

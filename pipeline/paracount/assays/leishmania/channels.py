@@ -5,34 +5,54 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from paracount.imaging.blobs import ShrunkGrid
+from paracount.imaging.drawn_marks import without_drawn_marks
 from paracount_kernels.backend import NOISE_BLOCK, Array, Backend, Image
 from paracount_kernels.filters import ROUGHNESS_PER_DEVIATION, noise_map
 from paracount_kernels.grids import containing_pixels
 from paracount_kernels.jit import compiled
 
+_HEADROOM, _COARSEST_GREY_STEP = 6, 4096
+# Anything drawn onto a picture gives at least this many pixels its highest value.
+_LEAST_INK_PX = 20
+
 
 @dataclass(frozen=True)
 class Range:
-    """The lowest and highest value of one channel over a whole field, and how many pixels have the highest."""
+    """The lowest and highest value of one channel over a whole field, and how many pixels have the highest.
+
+    `solid_high` is the highest level that a 2 x 2 block reaches throughout, short of white. Neither a hot pixel nor a
+    white scale bar can raise it.
+    """
 
     low: float
     high: float
     at_high: int
+    solid_high: float
+    grey_step: int
+    """The largest power of two that divides every pixel, as in 12 bits that were saved as 16."""
     only_noise: bool = False
 
     @classmethod
     def of(cls, pixels: Array) -> "Range":
         # Each kind of pixel is compiled apart, and Numba has no 16-bit floats.
         usual = pixels.dtype in (np.uint8, np.uint16, np.float32)
-        return cls(*_extremes(np.require(pixels, None if usual else np.float64, ("C", "W"))))
+        bits = int(np.bitwise_or.reduce(pixels, axis=None)) | 1 << 15 if pixels.dtype.kind != "f" else 1
+        return cls(*_extremes(np.require(pixels, None if usual else np.float64, ("C", "W"))), bits & -bits)
 
     def __or__(self, other: "Range") -> "Range":
         high = max(self.high, other.high)
-        return Range(min(self.low, other.low), high, sum(part.at_high for part in (self, other) if part.high == high))
+        at_high = sum(part.at_high for part in (self, other) if part.high == high)
+        solid_high, grey_step = max(self.solid_high, other.solid_high), min(self.grey_step, other.grey_step)
+        return Range(min(self.low, other.low), high, at_high, solid_high, grey_step)
+
+    @property
+    def ceiling(self) -> float:
+        """Pixels above it are cut, or a single one would leave the picture too few of the 16 bits."""
+        return min(self.high, self.low + _HEADROOM * max(self.solid_high - self.low, (self.high - self.low) / 4096))
 
 
 @compiled
-def _extremes(pixels: Array) -> tuple[float, float, int]:
+def _extremes(pixels: Array) -> tuple[float, float, int, float]:
     low = high = pixels[0, 0]
     at_high = 0
     for y in range(len(pixels)):
@@ -43,7 +63,13 @@ def _extremes(pixels: Array) -> tuple[float, float, int]:
             high, at_high = row_high, 0
         for x in range(len(row) if row_high == high else 0):
             at_high += row[x] == high
-    return low, high, at_high
+    solid_high = low
+    for y in range(len(pixels) // 2):
+        above, below = pixels[2 * y], pixels[2 * y + 1]
+        for x in range(len(above) // 2):
+            level = min(min(above[2 * x], above[2 * x + 1]), min(below[2 * x], below[2 * x + 1]))
+            solid_high = max(solid_high, level if level != 65535 else low)
+    return low, high, at_high, solid_high
 
 
 @dataclass
@@ -53,6 +79,10 @@ class Channel:
     """As the camera gave them. `shrunk` takes away `offset` and shifts them up."""
     offset: int
     shift: int
+    gain: float
+    """Units of `shrunk` for each of the camera's."""
+    grey_step: int
+    """In those units."""
     only_noise: bool = False
     _shrunk: dict[int, Image] = field(default_factory=dict)
     _noise: dict[int, Image] = field(default_factory=dict)
@@ -60,14 +90,27 @@ class Channel:
     @classmethod
     def upload(cls, backend: Backend, pixels: Array, limits: Range) -> "Channel":
         """Only the field's range sets the gain, never the type, and a power of two loses nothing."""
-        span = limits.high - limits.low
+        span = limits.ceiling - limits.low
+        if limits.at_high >= _LEAST_INK_PX and span:
+            pixels = without_drawn_marks(pixels, limits.low, limits.high)
+        if limits.ceiling < limits.high:
+            pixels = np.minimum(pixels, pixels.dtype.type(limits.ceiling))
         if pixels.dtype.kind == "f" or span > 65535:
-            pixels = np.rint((pixels.astype(np.float64) - limits.low) * (65535 / (span or 1))).astype(np.uint16)
-            return cls(backend, backend.upload(pixels), 0, 0, limits.only_noise)
-        offset = int(limits.low)
+            gain = 65535 / (span or 1)
+            pixels = np.rint((pixels.astype(np.float64) - limits.low) * gain).clip(0, 65535).astype(np.uint16)
+            return cls(backend, backend.upload(pixels), 0, 0, gain, 1, limits.only_noise)
+        offset, shift = int(limits.low), 16 - max(int(span), 1).bit_length()
         if pixels.dtype not in (np.uint8, np.uint16):
             pixels, offset = (pixels.astype(np.int64) - offset).astype(np.uint16), 0
-        return cls(backend, backend.upload(pixels), offset, 16 - max(int(span), 1).bit_length(), limits.only_noise)
+        return cls(
+            backend,
+            backend.upload(pixels),
+            offset,
+            shift,
+            1 << shift,
+            min(limits.grey_step << shift, _COARSEST_GREY_STEP),
+            limits.only_noise,
+        )
 
     @classmethod
     def whole(cls, backend: Backend, pixels: Array) -> "Channel":

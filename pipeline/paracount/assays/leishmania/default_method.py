@@ -10,20 +10,20 @@ from paracount.assays.leishmania.assignment import TileFindings, resolve_field
 from paracount.assays.leishmania.cell_bodies import CellBodyScale, grow_cell_bodies, tally_cell_bodies
 from paracount.assays.leishmania.channels import Range
 from paracount.assays.leishmania.exposure import exposure_pass
-from paracount.assays.leishmania.findings import ASSIGNED, CompressedLabels, Findings
-from paracount.assays.leishmania.parasites import select_parasites
+from paracount.assays.leishmania.findings import CompressedLabels, Findings
 from paracount.assays.leishmania.quality import quality_reach_px, tally_quality
 from paracount.assays.leishmania.setup import Channels, Setup
+from paracount.assays.leishmania.spots import kept_candidates, likely_parasites, spots_of
 from paracount.imaging.tiles import rows_in_core
 from paracount.learning.candidates import Candidates
 from paracount.tiling import Pass, Tile
 from paracount_kernels.backend import Array
 from paracount_kernels.grids import SUBPIXELS, containing_pixels
 from paracount_kernels.outlines import pair_levels
-from paracount_kernels.points import best_per_group, close_pairs
+from paracount_kernels.points import close_pairs
 
 # Nuclei touch if their centres are no farther apart than this many times the sum of their radii.
-_TOUCHING = 1.25
+_TOUCHING, _MOST_PARTNERS = 1.25, 4
 
 
 @dataclass(frozen=True)
@@ -53,20 +53,19 @@ class DefaultMethod:
         return exposure_pass(self.setup.staining), Pass(self.detect, self.resolve, self.halo_px, self.score)
 
     def detect(self, images: list[Array], tile: Tile, ranges: list[Range]) -> Detected:
-        channels = self.setup.upload(images, ranges)
-        nuclei = self.setup.find_nuclei(channels.dna)
+        channels = self.setup.viewed(self.setup.upload(images, ranges), tile)
+        nuclei = self.setup.find_nuclei(channels)
         return Detected(channels, nuclei, self.setup.parasite_candidates(channels, nuclei))
 
     def score(self, detected: Detected, tile: Tile, ranges: list[Range]) -> TileFindings:
         setup, scale, nuclei = self.setup, CellBodyScale(self.setup), detected.nuclei
-        candidates = setup.score_parasites(detected.candidates).accepted_or_near()
-        parasites = select_parasites(candidates.table, setup.parasite_scale)
+        candidates = kept_candidates(setup.score_parasites(detected.candidates))
+        spots = spots_of(candidates.table, setup.parasite_scale)
+        parasites = likely_parasites(spots)
         labels = grow_cell_bodies(detected.channels, nuclei, parasites, scale)
         partners = self._partners(nuclei)
 
-        assigned = np.zeros(len(parasites), ASSIGNED)
-        assigned["centre"], assigned["score"] = parasites["centre"], parasites["score"]
-        assigned["host"] = labels[tuple(containing_pixels(parasites["centre"], scale.step).T)]
+        spots["host"] = labels[tuple(containing_pixels(spots["centre"], scale.step).T)]
         field_nuclei = nuclei.copy()
         field_nuclei["centre"] += tile.origin
         core_labels = labels[tile.local_core(scale.step)].astype(np.min_scalar_type(len(nuclei)))
@@ -77,7 +76,7 @@ class DefaultMethod:
             partners=partners,
             cell_body_tally=tally_cell_bodies(labels, partners, tile, scale.step),
             cell_body_labels=core_labels if is_whole_field else CompressedLabels.of(core_labels),
-            parasites=rows_in_core(assigned, tile),
+            spots=rows_in_core(spots, tile),
             candidates=candidates.in_core(tile).rounded_for(setup.model.svms[setup.parasite_svm]),
             quality=tally_quality(setup, detected.channels, nuclei, parasites, tile),
         )
@@ -86,15 +85,16 @@ class DefaultMethod:
         return resolve_field(self.setup, ranges, tiles)
 
     def _partners(self, nuclei: Array) -> Array:
-        """By label, the label of the nearest nucleus that touches it, which may share its cell; or 0."""
+        """By label, those of the nuclei that touch it and so may share its cell, nearest first, and then 0s."""
         centres, reach = nuclei["centre"], int(2 * _TOUCHING * self.setup.nucleus_scale.longest_px * SUBPIXELS)
         first, second = close_pairs(centres, centres, reach)
         first, second = first[first != second], second[first != second]
         level_in_first, _ = pair_levels(centres, second, nuclei, first)
         level_in_second, _ = pair_levels(centres, first, nuclei, second)
         spacing = 1 / (1 / level_in_first + 1 / level_in_second)
-        nearest = best_per_group(first, spacing)
-        nearest = nearest[spacing[nearest] <= _TOUCHING]
-        partners = np.zeros(len(nuclei) + 1, np.int64)
-        partners[first[nearest] + 1] = second[nearest] + 1
+        order = np.lexsort((spacing, first))
+        first, second = (part[order][spacing[order] <= _TOUCHING] for part in (first, second))
+        ranks = np.arange(len(first)) - np.searchsorted(first, first)
+        partners, near = np.zeros((len(nuclei) + 1, _MOST_PARTNERS), np.int64), ranks < _MOST_PARTNERS
+        partners[first[near] + 1, ranks[near]] = second[near] + 1
         return partners

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from paracount.assays.leishmania.channels import Channel
+from paracount.assays.leishmania.density import DENSITY_UNIT, Answer, NetworkView, answer_value
 from paracount.imaging.ellipses import EllipseLimits, OutlineTracer, diameters, distances_px, roundness
 from paracount.learning.candidates import Candidates
 from paracount.learning.features import Features, soft_ratio
@@ -40,6 +41,11 @@ _INSIDE_RINGS, _WITHIN_RIM, _BEYOND_RIM, _AROUND, _FAR_AROUND = (1, 3, 4), 6, 8,
 _LOWER_QUARTILE = _RAYS.spokes // 4
 _DESCRIBED_RINGS = [0, 2, 4, 5, 6, 7, 8, 9, 11, 14]
 _SPECKLE_RINGS = Rings((0.25, 0.5, 0.75, 1.1, 1.5), 16)
+# A nucleus's core, in the network's map: its blob's sigma and least log odds, and the radii that it is traced from.
+_CORE_SIGMA, _LEAST_ODDS, _TRIED_SIZES = 0.2, -2.5, (0.5, 1.2)
+# Log odds: of a nucleus, for a LoG blob to be traced, and of a core, all the way between two centres of one nucleus.
+_LEAST_BLOB_ODDS, _UNBROKEN_ODDS = -3.0, 1.5
+_NETWORK_RINGS = Rings((0.15, 0.45, 0.75, 1.05, 1.35), 10)
 _EDGE_RANKS = (0, 1, 2, 4, 7, 11, 15)
 # Two nuclei are one if either's centre lies this deep in the neighbours.
 _SAME_NUCLEUS = 0.95
@@ -47,7 +53,7 @@ _SUPPRESSION_ROUNDS = 2
 # A patch of haze can resemble a nucleus, but it is this much fainter than several real ones within so many radii.
 _HAZE_SHARE, _NEIGHBOURHOOD = 0.17, 9
 # An outline that only just passes must also have this share of the brightness of most sure nuclei nearby.
-_SURE_SCORE, _ALIKE_SHARE = 0.85, 0.4
+_SURE_SCORE, _SURE_SCORE_WITH_NETWORK, _ALIKE_SHARE = 0.85, 0.55, 0.4
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,8 @@ class NucleusScale:
     """The grids on which nuclei of a typical diameter are sought."""
 
     diameter_px: float
+    # With a network's help, outlines can be traced on a grid that is this coarse.
+    coarse: bool = False
 
     @property
     def radius_px(self) -> float:
@@ -62,7 +70,7 @@ class NucleusScale:
 
     @property
     def outline_step(self) -> int:
-        return max(1, round(self.diameter_px / 24))
+        return max(1, round(self.diameter_px / (12.5 if self.coarse else 24)))
 
     @property
     def blob_step(self) -> int:
@@ -94,16 +102,22 @@ class NucleusScale:
         return smoothing + max(blobs, rays) + (_LIMITS.farthest_move + _NEIGHBOURHOOD) * self.radius_px + rivals
 
 
-def nucleus_candidates(dna: Channel, scale: NucleusScale) -> Candidates:
+def nucleus_candidates(dna: Channel, scale: NucleusScale, view: NetworkView | None = None) -> Candidates:
     backend, step = dna.backend, scale.outline_step
     smooth = gaussian(backend, dna.shrunk(step), max(0.6, scale.diameter_px / step / 30))
     # Opening wipes out parasites, which would otherwise bend outlines and, in nests, pass for nuclei.
     opened = opening(backend, smooth, max(1, round(scale.diameter_px / step / 9)))
     speckles = backend.xp.subtract(smooth, opened, out=smooth)
     starts, radii, responses = _starting_points(dna, opened, scale)
+    if view:
+        odds = answer_value(Answer.NUCLEUS, view.at(view.answers, starts)[:, Answer.NUCLEUS])
+        blobs = (part[odds > _LEAST_BLOB_ODDS] for part in (starts, radii, responses))
+        starts, radii, responses = map(np.concatenate, zip(blobs, _core_points(view, scale), strict=True))
 
     shape = dna.pixels.shape
     centres, axes = _TRACER.trace(backend, opened, step, starts, circles(_HEAD_START * radii), shape).fit()
+    if view:  # A nucleus that the edge cuts may have its centre beyond it.
+        centres = centres.clip(0, (np.array(shape) - 1) * SUBPIXELS)
     moved_px = distances_px(centres, starts)
     in_image = ((centres >= 0) & (centres <= (np.array(shape) - 1) * SUBPIXELS)).all(axis=1)
     plausible = in_image & _LIMITS.allow(axes, moved_px, scale.radius_px)
@@ -141,10 +155,30 @@ def nucleus_candidates(dna: Channel, scale: NucleusScale) -> Candidates:
     speckle_names = (f"speckle_ring{ring}_{kind}" for ring in range(speckle.shape[1]) for kind in ("mean", "max"))
     speckle = speckle[:, :, [Statistic.MEAN, Statistic.MAX]]
     features.add_block(speckle_names, soft_ratio(speckle, 0.3 * contrast[:, None, None]))
+    if view:
+        _describe_answers(features, view, centres, axes)
 
     table = np.zeros(len(centres), NUCLEUS)
     table["centre"], table["axes"], table["brightness"], table["surroundings"] = centres, axes, contrast, around
     return Candidates.of(table, features)
+
+
+def _describe_answers(features: Features, view: NetworkView, centres: Array, axes: Array) -> None:
+    rings = range(len(_NETWORK_RINGS.radii))
+    for answer in (Answer.NUCLEUS, Answer.NUCLEUS_CORE):
+        levels = view.ring_statistics(view.answer(answer), _NETWORK_RINGS, centres, axes)[..., : Statistic.MAX + 1]
+        names = (f"{answer.name.lower()}_ring{ring}_{kind}" for ring in rings for kind in ("mean", "min", "max"))
+        features.add_block(names, levels)
+    density = view.ring_statistics(view.density, _NETWORK_RINGS, centres, axes)[..., Statistic.MEAN]
+    features.add_block((f"density_ring{ring}" for ring in rings), soft_ratio(density, DENSITY_UNIT / 30))
+
+
+def _core_points(view: NetworkView, scale: NucleusScale) -> tuple[Array, Array, Array]:
+    """As `_starting_points`, from the peaks of the network's map. It finds nuclei that touch, or lie deep in a nest."""
+    sigma = max(_CORE_SIGMA * scale.radius_px / view.step_px, 0.8)
+    centres = view.peaks(Answer.NUCLEUS_CORE, sigma, _LEAST_ODDS)
+    radii = np.tile(_TRIED_SIZES, len(centres)) * scale.radius_px
+    return np.repeat(centres, len(_TRIED_SIZES), axis=0), radii, np.zeros(len(radii))
 
 
 def _starting_points(dna: Channel, opened: Image, scale: NucleusScale) -> tuple[Array, Array, Array]:
@@ -163,13 +197,23 @@ def _starting_points(dna: Channel, opened: Image, scale: NucleusScale) -> tuple[
     return centres[clear], radii[clear], responses[clear]
 
 
-def select_nuclei(candidates: Array, scale: NucleusScale) -> Array:
+def _share_a_core(view: NetworkView, first: Array, second: Array) -> Array:
+    """Whether the network's core runs unbroken between two centres, as along one long nucleus."""
+    shares = np.arange(1, 8)[:, None, None]
+    points = (first * shares + second * (8 - shares)) // 8
+    cores = view.at(view.answers, points.reshape(-1, 2))[:, Answer.NUCLEUS_CORE].reshape(len(shares), -1)
+    return np.asarray(answer_value(Answer.NUCLEUS_CORE, cores.min(axis=0)) > _UNBROKEN_ODDS)
+
+
+def select_nuclei(candidates: Array, scale: NucleusScale, view: NetworkView | None = None) -> Array:
     """The accepted candidates, one per nucleus, in order of position."""
     accepted = candidates.compress(candidates["score"] > 0)
     centres = accepted["centre"]
     first, second = close_pairs(centres, centres, math.ceil(_SAME_NUCLEUS * scale.longest_px * SUBPIXELS))
     levels, _ = pair_levels(centres, second, accepted, first)
     same = levels < _SAME_NUCLEUS
+    if view:
+        same[~same] = _share_a_core(view, centres[first[~same]], centres[second[~same]])
     nuclei = in_order(accepted.compress(suppress(accepted["score"], first[same], second[same], _SUPPRESSION_ROUNDS)))
     rows, neighbours = close_pairs(
         nuclei["centre"], nuclei["centre"], round(_NEIGHBOURHOOD * scale.radius_px * SUBPIXELS)
@@ -177,6 +221,6 @@ def select_nuclei(candidates: Array, scale: NucleusScale) -> Array:
     light, neighbour_light = nuclei["brightness"].take(rows), nuclei["brightness"].take(neighbours)
     outshone = np.bincount(rows, light < _HAZE_SHARE * neighbour_light, len(nuclei))
     haze = (outshone >= 2) & (outshone >= 0.4 * np.bincount(rows, minlength=len(nuclei)))
-    sure = nuclei["score"] > _SURE_SCORE
+    sure = nuclei["score"] > (_SURE_SCORE_WITH_NETWORK if view else _SURE_SCORE)
     alike = sure[neighbours] * np.sign(light - _ALIKE_SHARE * neighbour_light)
     return np.asarray(nuclei[~haze & (sure | (np.bincount(rows, alike, len(nuclei)) > 0))])

@@ -1,12 +1,13 @@
 """Signs that a field's counts cannot be trusted."""
 
 import math
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from paracount.assays.leishmania.cell_bodies import nest_mask, nucleus_labels
 from paracount.assays.leishmania.channels import Range
+from paracount.assays.leishmania.density import Answer
 from paracount.assays.leishmania.focus import edge_widths_px, focus_reach_px
 from paracount.assays.leishmania.setup import Channels, Setup, Staining
 from paracount.imaging.ellipses import areas
@@ -18,12 +19,14 @@ _BACKGROUND_DIAMETERS = 3
 _NUCLEUS_MARGIN = 1.45
 _HISTOGRAM_SHIFT = 4
 # Brightness in the DNA channel as a multiple of the field's median nucleus.
-_CLUMP_LEVEL, _DEBRIS_LEVEL, _DEBRIS_NUCLEUS_LEVEL = 0.6, 3.0, 8.0
+_CLUMP_LEVEL, _DEBRIS_LEVEL, _DEBRIS_NUCLEUS_LEVEL, _HAZE_LEVEL = 0.6, 3.0, 8.0, 0.04
 _LEAST_NUCLEI_FOR_A_MEDIAN = 5
 
-# A flag for each member of `Quality` that is above its limit, then one for the count of hosts.
-FLAGS = ("out_of_focus", "saturated", "debris", "clumps", "low_resolution", "too_few_cells")
-_LIMITS = (3.8, 0.5, 0.1, 20.0, 1.0)
+FLAGS = ("out_of_focus", "saturated", "debris", "clumps", "low_resolution", "free_parasites", "too_few_cells")
+# Beyond this blur the network no longer counts parasites rightly. Without a network, only edges tell of the focus.
+_MOST_BLUR_UM, _WIDEST_EDGE_UM = 0.9, 3.8
+# The share of a pixel's width that counts as blur, and is no fault of the focus.
+_PIXEL_BLUR = 0.45
 _FEW_HOSTS = 10
 # Parasites of a clear score: more than the specks and dying nuclei of uninfected cells give.
 _CLEAR_SCORE, _LEAST_UNSTAINED, _LEAST_UNSTAINED_PER_NUCLEUS = 0.5, 15, 0.5
@@ -31,37 +34,48 @@ _CLEAR_SCORE, _LEAST_UNSTAINED, _LEAST_UNSTAINED_PER_NUCLEUS = 0.5, 15, 0.5
 
 @dataclass(frozen=True)
 class QualityTally:
-    """Of a tile's core: a histogram of the DNA that no object explains, and its nuclei's edges.
+    """Of a tile's core: a histogram of the DNA that no object explains, and how sharp each nucleus is.
 
     If the parasite channel holds only noise, `unstained` is how many more parasites the DNA alone shows.
     """
 
     unexplained: Array
     edge_widths_px: Array
+    blurs_px: Array
     unstained: int
 
 
 @dataclass(frozen=True)
 class Quality:
-    """Values are NaN where a field has no nucleus to measure by."""
+    """Values are NaN where a field has no nucleus to measure by, and `blur_um` if the model has no network."""
 
     edge_width_um: float
     percent_saturated: float
     percent_debris: float
     percent_clumped: float
     pixel_um: float
+    blur_um: float
+    percent_infected_by_chance: float
 
     def flags(self, hosts: int) -> dict[str, bool | None]:
         def above(value: float, limit: float) -> bool | None:
             return None if math.isnan(value) else value > limit
 
-        return dict(zip(FLAGS, [*map(above, astuple(self), _LIMITS), hosts < _FEW_HOSTS], strict=True))
+        blurred = above(self.blur_um, _MOST_BLUR_UM)
+        return {
+            "out_of_focus": above(self.edge_width_um, _WIDEST_EDGE_UM) if blurred is None else blurred,
+            "saturated": above(self.percent_saturated, 0.5),
+            "debris": above(self.percent_debris, 0.1),
+            "clumps": above(self.percent_clumped, 20),
+            "low_resolution": above(self.pixel_um, 1),
+            "free_parasites": above(self.percent_infected_by_chance, 2),
+            "too_few_cells": hosts < _FEW_HOSTS,
+        }
 
 
 def quality_reach_px(setup: Setup) -> float:
     """A parasite's reach takes in that of the nuclei around it, with their margins, and of the background."""
-    scale, parasites = setup.nucleus_scale, setup.parasite_scale
-    return parasites.reach_px(scale) + 4 * scale.blob_step + focus_reach_px(parasites)
+    return setup.parasite_reach_px + 4 * setup.nucleus_scale.blob_step + focus_reach_px(setup.parasite_scale)
 
 
 def tally_quality(setup: Setup, channels: Channels, nuclei: Array, parasites: Array, tile: Tile) -> QualityTally:
@@ -75,9 +89,14 @@ def tally_quality(setup: Setup, channels: Channels, nuclei: Array, parasites: Ar
     in_core = nuclei[tile.owns(nuclei["centre"] + tile.origin)]
     unstained = 0
     if channels.stain and channels.stain.only_noise:
-        in_dna = replace(setup, staining=Staining()).find_parasites(replace(channels, stain=None), nuclei)
+        dna_alone = setup.viewed(replace(channels, stain=None), tile)
+        # The plate's levels of brightness are those of the stain.
+        calibration = replace(setup.calibration, parasite_brightness=None, least_brightness=0.0)
+        in_dna = replace(setup, staining=Staining(), calibration=calibration).find_parasites(dna_alone, nuclei)
         unstained = len(rows_in_core(in_dna[in_dna["score"] > _CLEAR_SCORE], tile)) - len(rows_in_core(parasites, tile))
-    return QualityTally(unexplained, edge_widths_px(channels.dna, in_core, setup.parasite_scale), unstained)
+    view, edges = channels.view, edge_widths_px(channels.dna, in_core, setup.parasite_scale)
+    blurs = np.exp(view.in_nuclei(Answer.BLUR, in_core)) * view.grid.step_px if view else np.full(len(in_core), np.nan)
+    return QualityTally(unexplained, edges, blurs, unstained)
 
 
 def is_debris(nuclei: Array) -> Array:
@@ -87,9 +106,22 @@ def is_debris(nuclei: Array) -> Array:
     return np.asarray(nuclei["brightness"] > _DEBRIS_NUCLEUS_LEVEL * np.median(nuclei["brightness"]))
 
 
+def is_haze(nuclei: Array) -> Array:
+    """Which are far too faint, as ripples on empty glass are. Nearby, there is nothing to compare those with."""
+    if len(nuclei) < _LEAST_NUCLEI_FOR_A_MEDIAN:
+        return np.zeros(len(nuclei), bool)
+    return np.asarray(nuclei["brightness"] < _HAZE_LEVEL * np.median(nuclei["brightness"]))
+
+
 def assess(
-    setup: Setup, ranges: list[Range], tallies: list[QualityTally], nuclei: Array, field_shape: tuple[int, int]
+    setup: Setup,
+    ranges: list[Range],
+    tallies: list[QualityTally],
+    nuclei: Array,
+    field_shape: tuple[int, int],
+    by_chance: float = 0.0,
 ) -> Quality:
+    """`by_chance` is how many free parasites a host has been given, on average."""
     unstained = sum(tally.unstained for tally in tallies)
     if len(nuclei) and unstained >= max(_LEAST_UNSTAINED, _LEAST_UNSTAINED_PER_NUCLEUS * len(nuclei)):
         raise UnusableFieldError(
@@ -100,17 +132,20 @@ def assess(
     counted = ranges[0], ranges[setup.staining.parasites or 0]
     saturated = 100 * max(limits.at_high for limits in counted) / field_px
     if not len(nuclei):
-        return Quality(math.nan, saturated, math.nan, math.nan, pixel_um)
+        return Quality(math.nan, saturated, math.nan, math.nan, pixel_um, math.nan, math.nan)
     unexplained = np.sum([tally.unexplained for tally in tallies], axis=0) * (2 * setup.nucleus_scale.blob_step) ** 2
     typical = float(np.median(nuclei["brightness"]))
     clump_bin, debris_bin = (1 + (int(level * typical) >> _HISTOGRAM_SHIFT) for level in (_CLUMP_LEVEL, _DEBRIS_LEVEL))
     nucleus_areas = areas(nuclei["axes"])
     debris = is_debris(nuclei)
     clumped = float(unexplained[clump_bin:debris_bin].sum())
+    blur_px = np.median(np.concatenate([tally.blurs_px for tally in tallies]))
     return Quality(
         edge_width_um=float(np.median(np.concatenate([tally.edge_widths_px for tally in tallies]))) * pixel_um,
         percent_saturated=saturated,
         percent_debris=100 * float(unexplained[debris_bin:].sum() + nucleus_areas[debris].sum()) / field_px,
         percent_clumped=100 * clumped / (clumped + float(nucleus_areas[~debris].sum())),
         pixel_um=pixel_um,
+        blur_um=round(float(np.sqrt(np.maximum(blur_px**2 - _PIXEL_BLUR**2, 0))) * setup.parasite_scale.pixel_um, 3),
+        percent_infected_by_chance=round(-100 * math.expm1(-by_chance), 1),
     )

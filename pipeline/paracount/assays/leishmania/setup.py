@@ -1,20 +1,34 @@
 """What an analysis of one plate works with, and the first steps that every method shares."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from paracount.assays.leishmania.blob_candidates import blob_candidates, blob_reach_px
 from paracount.assays.leishmania.channels import Channel, Range
+from paracount.assays.leishmania.density import NetworkView, density_reach_px, network_of
+from paracount.assays.leishmania.density_candidates import density_candidates
+from paracount.assays.leishmania.network_input import NetworkGrid
 from paracount.assays.leishmania.nuclei import NucleusScale, nucleus_candidates, select_nuclei
 from paracount.assays.leishmania.parameters import USUAL_PARASITE_UM, Parameters
-from paracount.assays.leishmania.parasites import ParasiteScale, parasite_candidates, select_parasites
+from paracount.assays.leishmania.parasites import NEAREST_HOST, ParasiteScale, select_parasites
+from paracount.imaging.drawn_marks import MARK_REACH_PX
 from paracount.imaging.ellipses import diameters
 from paracount.learning.candidates import Candidates
 from paracount.learning.model import Model
+from paracount.learning.network import Network
+from paracount.tiling import Tile
 from paracount_kernels.backend import Array, Backend
 
 NUCLEI_SVM, DNA_PARASITES_SVM, STAINED_PARASITES_SVM = "nuclei", "parasites_in_dna", "parasites_in_stain"
+# With a network, another SVM judges nuclei once the scale is known.
+HOSTS_SVM = "hosts"
 _SMALLEST_NUCLEUS = 0.95  # in parasite diameters
+# The SVMs that a network informs score higher than those without, for which the thresholds were set.
+_HOST_MARGIN, _PARASITE_MARGIN = 0.2, 0.25
+# One laboratory's specks are as bright as another's parasites. So a spot gains the plate's `score_bonus` only if it has
+# the second share of the brightness of the plate's parasites, and none of it below the first.
+_UNLIKE, _ALIKE = 0.35, 0.7
 
 
 @dataclass(frozen=True)
@@ -31,6 +45,19 @@ class Calibration:
     pixel_size_from: str  # option, file or estimate
     nucleus_diameter_px: float
     nuclei_measured: int = field(default=0, compare=False)
+    apparent_pixel_um: float | None = None
+    """What the cells and parasites show, if that contradicts a stated size. They are then sought at this one."""
+    parasite_dna_visible: bool = True
+    parasite_brightness: float | None = None
+    """That of the plate's clear parasites, if it has enough."""
+    score_bonus: float = 0.0
+    least_score: float = 0.0
+    least_brightness: float = 0.0
+    """Below these two lie the specks that the plate's uninfected wells hold."""
+
+    @property
+    def search_pixel_um(self) -> float:
+        return self.apparent_pixel_um or self.pixel_um
 
 
 @dataclass(frozen=True)
@@ -38,6 +65,7 @@ class Channels:
     dna: Channel
     stain: Channel | None
     cytoplasm: Channel | None
+    view: NetworkView | None = None
 
 
 @dataclass(frozen=True)
@@ -50,11 +78,26 @@ class Setup:
 
     @cached_property
     def nucleus_scale(self) -> NucleusScale:
-        return NucleusScale(self.calibration.nucleus_diameter_px)
+        return NucleusScale(self.calibration.nucleus_diameter_px, coarse=self.network is not None)
 
     @cached_property
     def parasite_scale(self) -> ParasiteScale:
-        return ParasiteScale(self.calibration.pixel_um * USUAL_PARASITE_UM / self.parameters.parasite_diameter_um)
+        return ParasiteScale(
+            self.calibration.search_pixel_um * USUAL_PARASITE_UM / self.parameters.parasite_diameter_um
+        )
+
+    @cached_property
+    def network(self) -> Network | None:
+        return network_of(self.model)
+
+    @property
+    def parasite_reach_px(self) -> float:
+        """How far from a parasite a pixel can decide whether it is found."""
+        scale, nuclei = self.parasite_scale, self.nucleus_scale
+        if not self.network:
+            return scale.rivals_px + blob_reach_px(scale, nuclei) + MARK_REACH_PX
+        answers = density_reach_px(self.network, NetworkGrid(scale.pixel_um, scale.step, ()))
+        return scale.rivals_px + NEAREST_HOST * nuclei.longest_px + nuclei.reach_px + answers + MARK_REACH_PX
 
     @property
     def parasite_svm(self) -> str:
@@ -67,18 +110,40 @@ class Setup:
     def upload(self, images: list[Array], ranges: list[Range]) -> Channels:
         channels = [Channel.upload(self.backend, *pair) for pair in zip(images, ranges, strict=True)]
         roles = self.staining.parasites, self.staining.cytoplasm
-        return Channels(channels[0], *(None if index is None else channels[index] for index in roles))
+        stain, cytoplasm = (None if index is None else channels[index] for index in roles)
+        return Channels(channels[0], stain, cytoplasm)
 
-    def find_nuclei(self, dna: Channel) -> Array:
+    def viewed(self, channels: Channels, tile: Tile | None = None) -> Channels:
+        """With what the network sees in them, if the model has one. With no tile, they are a whole field."""
+        if not self.network:
+            return channels
+        scale, origin = self.parasite_scale, tuple(part.start for part in tile.window) if tile else (0, 0)
+        grid = NetworkGrid(scale.pixel_um, scale.step, channels.dna.pixels.shape, origin)
+        needs_dna = self.calibration.parasite_dna_visible
+        return replace(
+            channels, view=NetworkView.of(self.network, grid, channels.dna, channels.stain, needs_dna=needs_dna)
+        )
+
+    def find_nuclei(self, channels: Channels) -> Array:
         # Beside small nuclei, only its size tells a parasite's DNA from a host's.
-        smallest_px = _SMALLEST_NUCLEUS * self.parameters.parasite_diameter_um / self.calibration.pixel_um
-        return find_nuclei(dna, self.nucleus_scale, self.model, self.parameters.host_threshold, smallest_px)
+        smallest_px = _SMALLEST_NUCLEUS * self.parameters.parasite_diameter_um / self.calibration.search_pixel_um
+        threshold = self.parameters.host_threshold + (_HOST_MARGIN if self.network else 0)
+        return find_nuclei(channels.dna, self.nucleus_scale, self.model, threshold, smallest_px, channels.view)
 
     def parasite_candidates(self, channels: Channels, nuclei: Array) -> Candidates:
-        return parasite_candidates(channels.dna, channels.stain, nuclei, self.parasite_scale, self.nucleus_scale)
+        arguments = channels.dna, channels.stain, nuclei, self.parasite_scale, self.nucleus_scale
+        return density_candidates(channels.view, *arguments) if channels.view else blob_candidates(*arguments)
 
     def score_parasites(self, candidates: Candidates) -> Candidates:
-        return candidates.scored(self.model.svms[self.parasite_svm], self.backend, self.parameters.parasite_threshold)
+        threshold = self.parameters.parasite_threshold + self.calibration.least_score
+        threshold += _PARASITE_MARGIN if self.network else 0
+        bright = candidates[candidates.table["brightness"] >= self.calibration.least_brightness]
+        scores = bright.scores(self.model.svms[self.parasite_svm], self.backend) - threshold
+        if usual := self.calibration.parasite_brightness:
+            scores += self.calibration.score_bonus * (
+                (bright.table["brightness"] / usual - _UNLIKE) / (_ALIKE - _UNLIKE)
+            ).clip(0, 1)
+        return bright.with_scores(scores)
 
     def find_parasites(self, channels: Channels, nuclei: Array) -> Array:
         scored = self.score_parasites(self.parasite_candidates(channels, nuclei))
@@ -91,6 +156,8 @@ def find_nuclei(
     model: Model,
     threshold: float = Parameters.host_threshold,
     smallest_px: float = 0.0,
+    view: NetworkView | None = None,
 ) -> Array:
-    candidates = nucleus_candidates(dna, scale).scored(model.svms[NUCLEI_SVM], dna.backend, threshold).table
-    return select_nuclei(candidates.compress(diameters(candidates["axes"]) >= smallest_px), scale)
+    svm = model.svms[HOSTS_SVM if view else NUCLEI_SVM]
+    candidates = nucleus_candidates(dna, scale, view).scored(svm, dna.backend, threshold).table
+    return select_nuclei(candidates.compress(diameters(candidates["axes"]) >= smallest_px), scale, view)

@@ -23,7 +23,11 @@ _UNEVEN_VARIANCE, _UNLIKELY = 4, 0.001
 
 def counted_smears(fields: pd.DataFrame) -> pd.Series:
     """Which fields go into their slides' figures."""
-    return (fields["status"].isin(["ok"]) & fields["flags"].isna() & ~fields["excluded"]).astype(bool)
+    return (
+        fields["status"].isin(["ok"])
+        & (fields["flags"].isna() | fields["included"] & fields["red_cells"].notna())
+        & ~fields["excluded"]
+    ).astype(bool)
 
 
 def pool_slides(fields: pd.DataFrame, parasites: pd.DataFrame) -> pd.DataFrame:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from paracount.readouts.intervals import mean_count_interval, share_interval
 from paracount.readouts.time_points import TIME, plate_times
+from paracount.readouts.wells.focus import blurred_fields
 from paracount_kernels.backend import Array
 
 COUNTS = (
@@ -24,8 +25,6 @@ FORMULAS = {
     "infection_index": "percent_infected x parasites_per_infected",
 }
 FEW_HOSTS_IN_A_WELL = 100
-# Edges this many times as wide as those of a plate's sharp fields are more than its own scatter.
-_BLURRIER = 1.25
 
 
 def _values(column: pd.Series) -> Array:
@@ -55,25 +54,15 @@ def squared_loads(fields: pd.DataFrame, hosts: pd.DataFrame) -> pd.Series:
     return totals.fillna(0).astype("Int64").where(fields["status"] == "ok")
 
 
-def _blurred(fields: pd.DataFrame) -> pd.Series:
-    """Blur hides parasites long before hosts, which looks like a cure. Dim or soft optics affect every well alike."""
-    if "out_of_focus" not in fields:
-        return pd.Series(False, fields.index)
-    kept, flagged = ~fields["excluded"], fields["out_of_focus"].astype("boolean").fillna(False)
-    edges = fields["edge_width_um"].astype(float)
-    usual = edges.where(kept & ~flagged).groupby(fields["plate"]).transform("median")
-    return (kept & flagged & (edges > _BLURRIER * usual)).astype(bool)
-
-
-def counted_fields(fields: pd.DataFrame) -> pd.Series:
+def counted_fields(fields: pd.DataFrame, layout: pd.DataFrame | None = None) -> pd.Series:
     """Which go into their wells' figures."""
-    return (fields["status"].isin(["ok"]) & ~fields["excluded"] & ~_blurred(fields)).astype(bool)
+    return (fields["status"].isin(["ok"]) & ~fields["excluded"] & ~blurred_fields(fields, layout)).astype(bool)
 
 
-def pool_wells(fields: pd.DataFrame) -> pd.DataFrame:
+def pool_wells(fields: pd.DataFrame, layout: pd.DataFrame | None = None) -> pd.DataFrame:
     """Counts are pooled before dividing. A plate's fields without a well make one row."""
     keys, sums = ["plate", "well"], [*COUNTS, "squared_loads"]
-    kept, done, counted = ~fields["excluded"], fields["status"] == "ok", counted_fields(fields)
+    kept, done, counted = ~fields["excluded"], fields["status"] == "ok", counted_fields(fields, layout)
     tallies = {
         "fields": counted,
         "failed_fields": kept & ~done,

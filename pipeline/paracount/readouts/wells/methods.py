@@ -14,7 +14,7 @@ def plate_methods(tables: Tables, run: Run) -> str:
     paper = "the method of Neves et al. (Cytometry A, 2014, doi:10.1002/cyto.a.22465)"
     border = "left out with their parasites" if settings["border"] == "drop" else "kept"
     excluded = (wells["excluded_fields"] > 0).sum()
-    blurred = wells["blurred_fields"].sum()
+    blurred, included = wells["blurred_fields"].sum(), tables["fields"]["included"].sum()
     sentences = [
         opening(run, paper if settings["method"] == "published" else default_method(run)),
         f"Host cells were found from their nuclei{' and a cell stain' if channels['cytoplasm'] else ''}, "
@@ -25,6 +25,7 @@ def plate_methods(tables: Tables, run: Run) -> str:
         "percentage of infected cells multiplied by the mean number of parasites per infected cell.",
         "A well's 95% intervals are score intervals, widened for the differences between its fields.",
         f"Fields of {counted(excluded, 'well')} were excluded by the user." if excluded else "",
+        f"The user brought back {counted(included, 'field')} whatever the focus." if included else "",
         f"For being out of focus, {counted(blurred, 'field')} counted towards viability only." if blurred else "",
     ]
     return " ".join(filter(None, sentences + (_screen_methods(tables, run) if "plates" in tables else [])))

@@ -45,7 +45,7 @@ class WellReadout(Readout):
             self.specimen,
             self.counts,
             optional_counts=["squared_loads"],
-            numbers=["edge_width_um"],
+            numbers=["edge_width_um", "blur_um"],
             booleans=["out_of_focus"],
         )
 
@@ -101,8 +101,8 @@ class WellReadout(Readout):
         layout, meanings = tables["layout"], {**run, **record}.get("map_columns", {})
         excluded_by_map = rows_among(fields, layout[layout["exclude"]], ["plate", "well"])
         kept = fields.assign(excluded=fields["excluded"] | excluded_by_map)
-        summaries, conditions = screen_tables(pool_wells(kept), layout, criteria, meanings)
-        return {"fields": fields.assign(counted=counted_fields(kept))} | summaries, record | {
+        summaries, conditions = screen_tables(pool_wells(kept, layout), layout, criteria, meanings)
+        return {"fields": fields.assign(counted=counted_fields(kept, layout))} | summaries, record | {
             "map_conditions": conditions
         }
 

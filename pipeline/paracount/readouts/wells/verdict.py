@@ -22,12 +22,14 @@ from paracount_storage.phrases import counted, some
 from paracount_storage.plate_maps.words import EMPTY, INFECTED, UNINFECTED
 
 _HIGH_FALSE_INFECTION_PERCENT = 5
+_BRING_BACK = "since blur hides parasites. `paracount report --include` brings a field back"
 _FLAG_WORDS = {
     "out_of_focus": "out of focus",
     "saturated": "overexposed",
     "debris": "with bright debris",
     "clumps": "with clumps of nuclei that could not be counted",
     "low_resolution": "with pixels too coarse to show parasites well",
+    "free_parasites": "with no cell stain and so many free parasites that the run cannot tell which cells are infected",
     "too_few_cells": "with hardly any cells",
 }
 _PATTERNS = {
@@ -41,8 +43,9 @@ def plate_verdict(tables: Tables, run: Run) -> Verdict:
     wells = tables["wells"]
     notices = field_notices(tables["fields"], run, "plate", _FLAG_WORDS) + _well_notices(wells)
     if sizes := pixel_sizes(run, estimated=True):
-        text = f"The files give no pixel size, so it was estimated from the nuclei as {sizes} um"
+        text = f"The files give no pixel size, so it was estimated from the cells as {sizes} um"
         notices.append(Notice("warning", f"{text}. The search for parasites depends on it: give --pixel-size."))
+    notices += _calibration_notices(run)
     if "plates" not in tables:
         return _counts_verdict(wells, by_gravity(notices))
     plates, compounds = tables["plates"], tables["compounds"]
@@ -61,6 +64,22 @@ def plate_verdict(tables: Tables, run: Run) -> Verdict:
     return Verdict(
         level, f"{hits_headline(compounds)} {quality}".strip(), best_hits(compounds), figures, by_gravity(notices)
     )
+
+
+def _calibration_notices(run: Run) -> Iterator[Notice]:
+    plates = pd.DataFrame(run["calibration"])
+    if "apparent_pixel_um" not in plates:
+        return
+    text = "the cells and parasites contradict the pixel size, and were sought at the size that they show"
+    text += ". Check it, since areas still rest on it"
+    sizes = plates["pixel_um"].map("{:.3g} um stated, ".format) + plates["apparent_pixel_um"].astype(float).map(
+        "about {:.2g} seen".format
+    )
+    yield from _of_plates("warning", plates, plates["apparent_pixel_um"].notna(), text, sizes)
+    text = "the parasites' DNA does not show, so spots were counted on their stain alone"
+    yield from _of_plates("note", plates, ~plates["parasite_dna_visible"], text)
+    text = f"spots as faint as those in the {UNINFECTED}s were not counted as parasites"
+    yield from _of_plates("note", plates, plates["least_score"] + plates["least_brightness"] > 0, text)
 
 
 def _counts_verdict(wells: pd.DataFrame, notices: list[Notice]) -> Verdict:
@@ -104,7 +123,7 @@ def _well_notices(wells: pd.DataFrame) -> list[Notice]:
         sparse &= ~wells["role"].isin([EMPTY]) & ~(wells["toxic"].fillna(False) & wells["compound"].notna())
     cases: list[tuple[Level, pd.Series, str]] = [
         ("warning", sparse, f"with under {FEW_HOSTS_IN_A_WELL} hosts, which makes the figures noisy"),
-        ("warning", wells["blurred_fields"] > 0, "whose blurred fields are left out, since blur hides parasites"),
+        ("warning", wells["blurred_fields"] > 0, f"whose blurred fields are left out, {_BRING_BACK}"),
         ("note", wells["excluded_fields"] > 0, "excluded in whole or in part"),
     ]
     return [

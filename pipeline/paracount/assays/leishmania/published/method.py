@@ -112,7 +112,8 @@ class PublishedMethod:
     def _find_blobs(self, images: list[Array], tile: Tile, ranges: list[Range]) -> _TileSearch:
         channels, (host_search, parasite_search, spot_search) = self.setup.upload(images, ranges), self._searches
         # Quality flags and debris mean the same under either method, so they rest on what the default finds.
-        nuclei = self.setup.find_nuclei(channels.dna)
+        channels = self.setup.viewed(channels, tile)
+        nuclei = self.setup.find_nuclei(channels)
         parasites = self.setup.find_parasites(channels, nuclei)
         return _TileSearch(
             hosts=host_search.search(channels.dna, tile),

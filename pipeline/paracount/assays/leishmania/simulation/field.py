@@ -26,6 +26,8 @@ class SimulatedField:
     parasites: Array
     parasite_hosts: Array
     nucleus_labels: Array
+    promastigotes: Array
+    aggregates: Array
 
 
 def simulate_field(scene: Scene, seed: int | tuple[int, ...]) -> SimulatedField:
@@ -38,6 +40,11 @@ def simulate_field(scene: Scene, seed: int | tuple[int, ...]) -> SimulatedField:
         painter.paint_nucleus(nucleus)
     for centre, host in zip(culture.parasites, culture.parasite_hosts, strict=True):
         painter.paint_parasite(centre, host)
+    for centre in culture.promastigotes:
+        painter.paint_promastigote(centre)
+    aggregates = rng.uniform(0, scene.shape, (scene.stain_aggregates, 2))
+    for centre in aggregates * scene.pixel_um:
+        painter.paint_aggregate(centre)
     for _ in range(scene.debris):
         painter.paint_debris()
     dna, cytoplasm, stain = painter.photograph()
@@ -50,6 +57,8 @@ def simulate_field(scene: Scene, seed: int | tuple[int, ...]) -> SimulatedField:
         parasites=culture.parasites / scene.pixel_um,
         parasite_hosts=culture.parasite_hosts,
         nucleus_labels=culture.nucleus_labels,
+        promastigotes=culture.promastigotes / scene.pixel_um,
+        aggregates=aggregates,
     )
 
 
@@ -78,6 +87,9 @@ class _Painter:
         brightness = rng.lognormal(0, 0.25, len(self.host_dna)).astype(np.float32)
         brightness[0] = 0
         thickness = brightness[cell_labels] * (0.35 + self.culture.depth) * (1 - scene.seam * seams)
+        for centre, radius in self.culture.vacuoles:
+            region, along, across = canvas.around(centre, radius + 1)
+            thickness[region] *= 1 - 0.7 * canvas.fill(np.hypot(along, across) / radius, radius)
         self.cytoplasm[0] += thickness * canvas.texture(rng, 1.5, 0.12) * canvas.texture(rng, 6, 0.15)
         self.cytoplasm[0][self.culture.nucleus_labels > 0] *= scene.cytoplasm_in_nucleus
         lumps = canvas.texture(rng, 0.6 * scene.nucleus_um, scene.haze_lumps)
@@ -87,10 +99,19 @@ class _Painter:
             (self.stain, scene.stain_haze, scene.stain_specks, 0.36),
         )
         for planes, haze, specks, widest in channels:
-            planes[0] += haze * thickness * canvas.texture(rng, 2, rng.uniform(0.03, 0.2)) * lumps
+            grain = self._grain() if scene.haze_grain else 1
+            planes[0] += haze * thickness * canvas.texture(rng, 2, rng.uniform(0.03, 0.2)) * lumps * grain
             count = int(len(self.culture.cells) * rng.uniform(1, 8)) if specks and len(inside) else 0
             for centre in inside[rng.integers(len(inside) or 1, size=count)]:
                 self._add_dot(planes[0], centre, rng.uniform(0.15, widest), specks * rng.lognormal(0.3, 0.5))
+
+    def _grain(self) -> Array:
+        """A factor around 1, of granules and thin ridges that come in patches."""
+        rng, canvas = self.rng, self.canvas
+        granules = canvas.texture(rng, rng.uniform(0.6, 1.4), 0.7) - 1.2
+        ridges = np.exp(-np.square(np.log(canvas.texture(rng, rng.uniform(4, 14), 1)) / 0.15))
+        patches = np.minimum(canvas.texture(rng, 15, 0.7), 3)
+        return np.asarray((1 + self.scene.haze_grain * patches * (granules + rng.uniform(0, 2) * ridges)).clip(0))
 
     def paint_nucleus(self, nucleus: Nucleus) -> None:
         rng, scene, canvas = self.rng, self.scene, self.canvas
@@ -136,17 +157,36 @@ class _Painter:
         along, across = along / (radius * stretch), across * stretch / radius
         level = np.hypot(along, across * (1 + 0.25 * along**2))
         body = canvas.fill(level, radius) * (1 - scene.stain_hollow * np.exp(-3 * level**2)) * self.granules[region]
-        body *= self.host_stain[host] * rng.lognormal(0, 0.15)
+        body *= self.host_stain[host] * rng.lognormal(0, 0.15) * np.exp(-scene.stain_dome * level**2)
         # Neighbours press on each other more than they overlap.
         stain = self.stain[plane][region]
         stain += np.maximum(body - 0.7 * stain, 0.3 * body)
         self.dna[plane][region] += (scene.stain_in_dna + 0.3 * scene.dna_haze) * body
+        self._add_parasite_dna(self.dna[plane], centre, heading, radius, self.host_dna[host] ** 0.5)
+
+    def _add_parasite_dna(self, image: Array, centre: Array, heading: Array, radius: float, brightness: float) -> None:
+        rng, scene = self.rng, self.scene
         offset = heading * scene.kinetoplast_offset_um * rng.uniform(0.5, 1.15)
-        brightness = self.host_dna[host] ** 0.5 * rng.lognormal(0, 0.25)
+        brightness *= rng.lognormal(0, 0.25)
         nucleus = scene.parasite_nucleus * brightness * rng.lognormal(0, 0.2)
-        self._add_disc(self.dna[plane], centre - 0.4 * offset, 0.45 * radius * rng.uniform(0.85, 1.15), nucleus)
-        rod = rng.uniform(0.3, 0.5), 0.22
-        canvas.add_spot(self.dna[plane], centre + 0.6 * offset, rod, angle + np.pi / 2, scene.kinetoplast * brightness)
+        self._add_disc(image, centre - 0.4 * offset, 0.45 * radius * rng.uniform(0.85, 1.15), nucleus)
+        rod = scene.kinetoplast_um * scene.kinetoplast_elongation * rng.uniform(0.75, 1.25), scene.kinetoplast_um
+        across = float(np.arctan2(*heading)) + np.pi / 2
+        self.canvas.add_spot(image, centre + 0.6 * offset, rod, across, scene.kinetoplast * brightness)
+
+    def paint_promastigote(self, centre: Array) -> None:
+        """A spindle, with a flagellum at the end that holds its kinetoplast."""
+        rng, canvas, heading = self.rng, self.canvas, self._direction()
+        angle, length, width = float(np.arctan2(*heading)), rng.uniform(4.5, 7), rng.uniform(0.7, 1.1)
+        region, along, across = canvas.around(centre, length + 1, angle)
+        bent = across + float(rng.normal(0, 0.03)) * along**2
+        level = np.hypot(along / length, bent / width * (1 + 0.5 * (along / length) ** 2))
+        self.stain[0][region] += rng.lognormal(0, 0.25) * canvas.fill(level, width) * self.granules[region]
+        canvas.add_spot(self.stain[0], centre + 1.7 * length * heading, (0.5 * length, 0.15), angle, 0.4)
+        self._add_parasite_dna(self.dna[0], centre, 2 * heading, 1.3, 1)
+
+    def paint_aggregate(self, centre: Array) -> None:
+        self._add_disc(self.stain[0], centre, self.rng.uniform(0.5, 1.5), self.rng.uniform(0.3, 1.5), wobble=0.15)
 
     def paint_debris(self) -> None:
         rng = self.rng
@@ -180,6 +220,8 @@ class _Painter:
             glow = scene.flare * canvas.blur(np.asarray(sharp), 2.5) + background * canvas.texture(
                 rng, 12, scene.haze_lumps / 6
             )
+            if scene.glow:
+                glow = glow + scene.glow * canvas.blur(np.asarray(sharp), 6)
             expected = (sharp + glow) * light * photons
             expected.flat[rng.integers(expected.size, size=scene.hot_pixels)] += photons * rng.lognormal(
                 0.7, 1, scene.hot_pixels

@@ -9,7 +9,7 @@ import numpy as np
 
 from paracount.assays.leishmania.channels import Range
 from paracount.assays.leishmania.exposure import exposure_pass
-from paracount.assays.leishmania.parasites import ParasiteScale, parasite_candidates, select_parasites
+from paracount.assays.leishmania.parasites import ParasiteScale, select_parasites
 from paracount.assays.leishmania.setup import Setup, Staining
 from paracount.assays.leishmania.training.examples import parasite_examples
 from paracount.imaging.tiles import rows_in_core
@@ -66,15 +66,15 @@ class SampleAnalysis:
 
     @property
     def passes(self) -> Sequence[Pass]:
-        halo_px = math.ceil(self.setup.parasite_scale.reach_px(self.setup.nucleus_scale))
+        halo_px = math.ceil(self.setup.parasite_reach_px)
         return exposure_pass(self.setup.staining), Pass(self._detect, self._resolve, halo_px)
 
     def _detect(self, images: list[Array], tile: Tile, ranges: list[Range]) -> _TileReport:
         setup = self.setup
-        channels = setup.upload(images, ranges)
-        nuclei = setup.find_nuclei(channels.dna)
-        stain = None if self.labels_from_stain else channels.stain
-        found = parasite_candidates(channels.dna, stain, nuclei, setup.parasite_scale, setup.nucleus_scale)
+        channels = setup.viewed(setup.upload(images, ranges), tile)
+        fitted = setup.viewed(replace(channels, stain=None), tile) if self.labels_from_stain else channels
+        nuclei = setup.find_nuclei(fitted)
+        found = setup.parasite_candidates(fitted, nuclei)
         lenient = replace(setup, parameters=replace(setup.parameters, parasite_threshold=_DOUBTFUL_SCORE))
         stained = lenient.find_parasites(channels, nuclei) if self.labels_from_stain else found.table[:0]
         return _TileReport(found.in_core(tile), len(rows_in_core(nuclei, tile)), rows_in_core(stained, tile))

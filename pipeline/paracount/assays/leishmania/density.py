@@ -1,0 +1,170 @@
+"""What the network sees in a window: how many parasites lie where, and how the picture was taken."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cache, cached_property
+
+import numpy as np
+
+from paracount.assays.leishmania.channels import Channel
+from paracount.assays.leishmania.network_input import ANSWER_STEP, COARSEST_STEP, PLANES, NetworkGrid, network_planes
+from paracount.learning.model import Model
+from paracount.learning.network import Network, map_steps
+from paracount_kernels.backend import ACTIVATION_LIMIT, NOISE_BLOCK, Array, Backend, Image
+from paracount_kernels.filters import gaussian
+from paracount_kernels.grids import SUBPIXELS, shrunk_shape
+from paracount_kernels.jit import in_place
+from paracount_kernels.points import close_pairs
+from paracount_kernels.radial import Rings, circles, sample_pattern
+from paracount_kernels.scale_space import CROSS, Peaks, scale_space
+from paracount_storage.errors import InputError
+
+NETWORK = "infection"
+# One parasite, in a density map.
+DENSITY_UNIT = 1 << 14
+# In the answers' pixels: how far a candidate gathers density.
+_MASS_REACH = 3
+_DISC = np.array([step for step in np.ndindex(7, 7) if np.square(np.subtract(step, 3)).sum() <= 10]) - _MASS_REACH
+_BLOB_SIGMA, _LONE_RESPONSE = 0.7, 0.08 * DENSITY_UNIT
+_INSIDE_RIM = Rings((0.8,), 8)
+
+
+class Answer(IntEnum):
+    """The channels of the network's last layer."""
+
+    DENSITY = 0
+    """The logarithm of the parasites in a pixel. With a parasite stain, only spots that hold DNA count."""
+    STAIN_DENSITY = 1
+    """The same of spots in the parasite stain, with or without DNA."""
+    DNA_VISIBLE = 2
+    """At a stained parasite, the log odds that its DNA can be seen."""
+    NUCLEUS = 3
+    """The log odds of lying in a host's nucleus."""
+    NUCLEUS_CORE = 4
+    """The same of the middle of one, which parts nuclei that touch."""
+    BLUR = 5
+    """The logarithm of the deviation of the picture's blur, in the network's pixels."""
+    FREE = 6
+    """At a parasite, the log odds that it lies outside every cell."""
+
+
+# What the lowest and highest activation of each stand for.
+ANSWER_RANGES = ((-9.5, 0.5), (-9.5, 0.5), (-4, 4), (-6, 6), (-6, 6), (-1.2, 2.0), (-6, 6))
+
+
+def network_of(model: Model) -> Network | None:
+    if network := model.networks.get(NETWORK):
+        steps = map_steps(network.wiring)
+        if (network.inputs, steps[-2:]) != (PLANES, [ANSWER_STEP] * 2) or any(COARSEST_STEP % step for step in steps):
+            raise InputError("the model's network is not a usable one for this version of paracount")
+    return network
+
+
+def density_reach_px(network: Network, grid: NetworkGrid) -> float:
+    """How far from a blob of the density a pixel of the picture can change it or its mass."""
+    return grid.reach_px(network) + 4 * _MASS_REACH * ANSWER_STEP * grid.step_px
+
+
+def answer_value(answer: Answer, activation: Array | float) -> Array:
+    low, high = ANSWER_RANGES[answer]
+    return np.asarray(low + (high - low) / ACTIVATION_LIMIT * activation)
+
+
+@cache
+def _density_table() -> Array:
+    table = np.zeros(65536, np.uint16)
+    table[1 : ACTIVATION_LIMIT + 1] = np.rint(DENSITY_UNIT * np.exp(answer_value(Answer.DENSITY, np.arange(1, 128))))
+    return table
+
+
+@dataclass(frozen=True)
+class NetworkView:
+    """`features` and `answers` are the network's last two maps, by row, column and channel.
+
+    `counted` is the answer that gives the parasites.
+    """
+
+    backend: Backend
+    grid: NetworkGrid
+    features: Image
+    answers: Image
+    counted: Answer = Answer.DENSITY
+
+    @classmethod
+    def of(
+        cls, network: Network, grid: NetworkGrid, dna: Channel, stain: Channel | None, *, needs_dna: bool = True
+    ) -> "NetworkView":
+        features, answers = network.run(dna.backend, network_planes(grid, dna, stain)[None])
+        counted = Answer.DENSITY if needs_dna or stain is None else Answer.STAIN_DENSITY
+        return cls(dna.backend, grid, features[0], answers[0], counted)
+
+    @property
+    def step_px(self) -> float:
+        return ANSWER_STEP * self.grid.step_px
+
+    def answer(self, answer: Answer) -> Image:
+        return self.answers[..., answer.value].astype(np.uint16)
+
+    @cached_property
+    def density(self) -> Image:
+        """In parts of `DENSITY_UNIT`."""
+        return self.backend.lookup(self.answer(self.counted), _density_table())
+
+    def blobs(self, least_share: float) -> tuple[Array, Array]:
+        """The positions in the window, and the responses, of the blobs that hold that share of a lone parasite."""
+        backend, space = self.backend, scale_space(self.backend, self.density, [_BLOB_SIGMA])
+        floor = self._floor(int(least_share * _LONE_RESPONSE))
+        peaks = Peaks.from_rows(backend.peaks(space.smoothed, [floor], 0, space.gains))
+        places = peaks.pixels * SUBPIXELS
+        cross = sample_pattern(backend, self.density, 1, places, circles(np.ones(len(places))), CROSS).astype(np.int64)
+        # Towards the denser neighbours, but within the pixel.
+        shifts = 2 * cross @ CROSS // np.maximum(cross.sum(axis=1, keepdims=True), 1)
+        return self.grid.off_answers(places + shifts.clip(-SUBPIXELS // 2 + 2, SUBPIXELS // 2 - 2)), peaks.responses
+
+    def peaks(self, answer: Answer, sigma: float, least: float) -> Array:
+        """The window's positions at which a smoothed answer peaks above `least`."""
+        (low, high), image = ANSWER_RANGES[answer], self.answer(answer) << np.uint16(8)
+        floor = self._floor(round(256 * ACTIVATION_LIMIT * (least - low) / (high - low)))
+        peaks = Peaks.from_rows(self.backend.peaks([gaussian(self.backend, image, sigma)], [floor], 0))
+        return self.grid.off_answers(peaks.pixels * SUBPIXELS)
+
+    def _floor(self, level: int) -> Image:
+        return self.backend.xp.full(shrunk_shape(self.answers.shape, NOISE_BLOCK), level, np.uint16)
+
+    def masses(self, positions: Array) -> Array:
+        """How many parasites lie within reach of each position, and nearer to it than to any other."""
+        pixels = np.column_stack(self.grid.answer_pixels(positions))
+        frames = pixels * SUBPIXELS, circles(np.ones(len(pixels)))
+        densities = sample_pattern(self.backend, self.density, 1, *frames, (_DISC * SUBPIXELS).astype(np.int32))
+        for axis, side in enumerate(self.density.shape):
+            places = pixels[:, axis, None] + _DISC[:, axis]
+            densities[(places < 0) | (places >= side)] = 0
+        _leave_to_nearest(pixels, *close_pairs(pixels, pixels, 2 * _MASS_REACH + 1), _DISC, densities)
+        return np.asarray(densities.sum(axis=1) / DENSITY_UNIT)
+
+    def ring_statistics(self, image: Image, rings: Rings, centres: Array, axes: Array) -> Array:
+        """Of an image with the answers' pixels, in frames that are given in the window's."""
+        frames = self.grid.onto_answers(centres), axes / self.step_px
+        return rings.statistics(rings.sample(self.backend, image, 1, *frames))
+
+    def in_nuclei(self, answer: Answer, nuclei: Array) -> Array:
+        """The answer's mean value just inside each one's rim, which infection does not change."""
+        axes, (down, across) = nuclei["axes"][:, None], _INSIDE_RIM.pattern.T[..., None]
+        points = nuclei["centre"][:, None] + (axes[..., 0] * down + axes[..., 1] * across).astype(np.int64)
+        values = self.at(self.answers, points.reshape(-1, 2))[:, answer].reshape(-1, _INSIDE_RIM.spokes)
+        return answer_value(answer, values.mean(axis=1))
+
+    def at(self, maps: Image, positions: Array) -> Array:
+        """The channels of `features` or `answers` at the window's positions."""
+        return self.backend.download(maps[tuple(map(self.backend.upload, self.grid.answer_pixels(positions)))])
+
+
+@in_place
+def _leave_to_nearest(pixels: Array, rows: Array, others: Array, offsets: Array, densities: Array) -> None:
+    """Clear the density that is nearer to another point. The earlier point wins a tie."""
+    for pair in range(len(rows)):
+        row, other = rows[pair], others[pair]
+        down, across = pixels[other, 0] - pixels[row, 0], pixels[other, 1] - pixels[row, 1]
+        limit = down * down + across * across - (other < row)
+        for place in range(len(offsets)):
+            densities[row, place] *= 2 * (offsets[place, 0] * down + offsets[place, 1] * across) <= limit

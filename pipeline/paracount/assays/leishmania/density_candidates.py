@@ -1,0 +1,67 @@
+"""Parasite candidates: LoG blobs in the network's density map, described by what it saw and by the picture itself."""
+
+import numpy as np
+
+from paracount.assays.leishmania.channels import Channel
+from paracount.assays.leishmania.density import DENSITY_UNIT, Answer, NetworkView, answer_value
+from paracount.assays.leishmania.nuclei import NucleusScale
+from paracount.assays.leishmania.parasites import PARASITE, ParasiteScale, nearest_nucleus
+from paracount.learning.candidates import Candidates
+from paracount.learning.features import Features, soft_ratio
+from paracount_kernels.backend import Array
+from paracount_kernels.radial import Rings, Statistic, circles
+
+# Of a parasite. A blob that holds less is no candidate.
+_LEAST_SHARE = 0.05
+_INSIDE_NUCLEUS = 0.85
+# Radii in micrometres.
+_DENSITY_RINGS, _PICTURE_RINGS = Rings((0.6, 1.4, 2.4, 4.0), 8), Rings((0.45, 1.1, 2.0, 3.3), 8)
+_CORE_RINGS, _SURROUNDING_RINGS = slice(0, 2), slice(2, 4)
+
+
+def density_candidates(
+    view: NetworkView,
+    dna: Channel,
+    stain: Channel | None,
+    nuclei: Array,
+    scale: ParasiteScale,
+    nucleus_scale: NucleusScale,
+) -> Candidates:
+    centres, responses = view.blobs(_LEAST_SHARE)
+    answers, hidden = view.at(view.answers, centres), view.at(view.features, centres)
+    table = np.zeros(len(centres), PARASITE)
+    table["centre"], table["response"], table["mass"] = centres, responses, view.masses(centres)
+    table["free"] = answer_value(Answer.FREE, answers[:, Answer.FREE])
+
+    features, frames = Features(), circles(np.full(len(table), 1 / scale.pixel_um))
+    features.add("mass", soft_ratio(table["mass"], 0.6))
+    features.add("response", soft_ratio(responses, DENSITY_UNIT / 20))
+    features.add("log_density", answers[:, view.counted])
+    features.add("log_odds_of_nucleus", answers[:, Answer.NUCLEUS])
+    rings = view.ring_statistics(view.density, _DENSITY_RINGS, centres, frames)[..., [Statistic.MEAN, Statistic.MAX]]
+    names = (f"density_ring{ring}_{kind}" for ring in range(rings.shape[1]) for kind in ("mean", "max"))
+    features.add_block(names, soft_ratio(rings, DENSITY_UNIT / 12))
+    features.add_block((f"network{number}" for number in range(hidden.shape[1])), hidden)
+
+    nearest = nearest_nucleus(centres, nuclei, scale, nucleus_scale)
+    contrast, host_brightness = _describe(features, "dna", dna, centres, scale), nearest["brightness"]
+    features.add("depth_in_nucleus", np.minimum(nearest["level"], 1.6))
+    features.add("gap_to_nucleus", soft_ratio(nearest["gap_um"], 6))
+    features.add("beside_host", np.where(host_brightness > 0, soft_ratio(contrast, 0.3 * host_brightness), 0.5))
+    if stain is None:  # The speckle of a nucleus can pass for a nest.
+        table["mass"] *= nearest["level"] > _INSIDE_NUCLEUS
+    else:
+        features.add("needs_dna", np.full(len(table), view.counted == Answer.DENSITY))
+        contrast = _describe(features, "stain", stain, centres, scale)
+    table["brightness"] = contrast / (stain or dna).gain
+    return Candidates.of(table, features)
+
+
+def _describe(features: Features, name: str, channel: Channel, centres: Array, scale: ParasiteScale) -> Array:
+    """Add each candidate's rings in one channel, from which `train` can learn more. Returns its contrast."""
+    frames, image = circles(np.full(len(centres), 1 / scale.pixel_um)), channel.shrunk(scale.step)
+    rings = _PICTURE_RINGS.statistics(_PICTURE_RINGS.sample(channel.backend, image, scale.step, centres, frames))
+    base = rings[:, _SURROUNDING_RINGS, Statistic.MIN].mean(axis=1)
+    contrast = np.maximum(rings[:, _CORE_RINGS, Statistic.MEAN].max(axis=1) - base, np.float32(channel.grey_step))
+    features.add_rings(name, rings, base, contrast)
+    return np.asarray(contrast)
