@@ -23,6 +23,7 @@ NOISE_BLOCK = 8
 MOST_LEVELS = 8
 UNREACHED = 2**63 - 1
 CONTRAST_BLOCK = 4
+_CACHE_LINE = 64
 # A network's activations have 7 bits, which every processor's 8-bit dot product sums without saturating.
 ACTIVATION_LIMIT = 127
 # The inputs in a row of a layer's kernel, and its outputs, are multiples of these. The inputs of a pixel are one of 4.
@@ -47,7 +48,11 @@ class Layer:
     def grouped_weights(self) -> Array:
         """By group of inputs and by output: the group's eight weights in one int64."""
         groups = self.weights.reshape(-1, CHANNEL_GROUP, len(self.bias)).transpose(0, 2, 1)
-        return np.ascontiguousarray(groups).view(np.int64)[..., 0].copy()
+        # A load that straddles two cache lines takes twice as long.
+        room = np.empty(groups.size + _CACHE_LINE, np.int8)
+        aligned = room[-room.ctypes.data % _CACHE_LINE :][: groups.size].reshape(groups.shape)
+        aligned[:] = groups
+        return aligned.view(np.int64).reshape(groups.shape[:2])
 
 
 class Backend(Protocol):

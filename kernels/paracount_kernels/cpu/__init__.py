@@ -14,7 +14,7 @@ from paracount_kernels.jit import LANES
 # Products of this many points with the vectors stay in the processor's cache.
 _POINTS_PER_PRODUCT = 256
 # So does a strip of this many bytes of a layer's inputs.
-_STRIP_BYTES = 200_000
+_STRIP_BYTES = 80_000
 
 
 class CpuBackend:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from paracount_kernels.backend import ACTIVATION_LIMIT, CONTRAST_BLOCK, SUBPIXEL_BITS, Array
-from paracount_kernels.jit import compiled
+from paracount_kernels.jit import compiled, in_place
 
 _ONE = 1 << SUBPIXEL_BITS
 
@@ -27,38 +27,38 @@ def resample(image: Array, top: int, left: int, step: int, out: Array) -> None:
             row[x] = np.uint32(total + np.uint32(_ONE * _ONE // 2)) >> np.uint32(2 * SUBPIXEL_BITS)
 
 
-@compiled
+@in_place
 def _widen(blocks: Array, padded: Array, line: Array) -> None:
-    """A row of blocks at each pixel, times 8."""
+    """A row of blocks at each pixel. Eighths of 16 bits are exact in float32."""
+    befores, middles, afters = padded, padded[1:], padded[2:]
     for x in range(len(blocks)):
-        padded[x + 1] = blocks[x]
+        middles[x] = blocks[x]
     padded[0], padded[-1] = blocks[0], blocks[-1]
+    near, far = np.float32(1 / 8), np.float32(3 / 8)
     for x in range(len(blocks)):
-        before, middle, after = padded[x], padded[x + 1], padded[x + 2]
-        line[4 * x], line[4 * x + 1] = 3 * before + 5 * middle, before + 7 * middle
-        line[4 * x + 2], line[4 * x + 3] = after + 7 * middle, 3 * after + 5 * middle
+        middle, before, after = middles[x], befores[x] - middles[x], afters[x] - middles[x]
+        line[4 * x], line[4 * x + 1] = middle + far * before, middle + near * before
+        line[4 * x + 2], line[4 * x + 3] = middle + near * after, middle + far * after
 
 
 @compiled
 def contrast(image: Array, base: Array, unit: Array, zero: int, plane: int, out: Array) -> None:
     """`out` has a pixel's four planes in one uint32."""
     (height, width), (rows, columns) = image.shape, base.shape
-    padded, lines = np.empty(columns + 2, np.int32), np.empty((2, 2, CONTRAST_BLOCK * columns), np.int32)
-    span, middle, shift = np.float32(ACTIVATION_LIMIT - zero), np.int32(zero), np.uint32(8 * plane)
+    padded, lines = np.empty(columns + 2, np.float32), np.empty((2, 2, CONTRAST_BLOCK * columns), np.float32)
+    span, middle, place = np.float32(ACTIVATION_LIMIT - zero), np.int32(zero), np.uint32(256**plane)
+    _widen(base[0], padded, lines[1, 0])
+    _widen(unit[0], padded, lines[1, 1])
     for block in range(-1, rows):
-        if block < 0:
-            _widen(base[0], padded, lines[1, 0])
-            _widen(unit[0], padded, lines[1, 1])
         upper, lower = lines[block & 1], lines[~block & 1]
         _widen(base[min(block + 1, rows - 1)], padded, lower[0])
         _widen(unit[min(block + 1, rows - 1)], padded, lower[1])
         base_above, unit_above, base_below, unit_below = upper[0], upper[1], lower[0], lower[1]
         for y in range(max(4 * block + 2, 0), min(4 * block + 6, height)):
-            down = np.int32(2 * (y - 4 * block - 2) + 1)
-            up, pixels, row = np.int32(8 - down), image[y], out[y]
+            down, pixels, row = np.float32((2 * (y - 4 * block - 2) + 1) / 8), image[y], out[y]
             for x in range(width):
-                level = np.int32(np.int32(base_above[x] * up + base_below[x] * down) >> 6)
-                scale = np.int32(np.int32(unit_above[x] * up + unit_below[x] * down) >> 6)
-                value = np.float32(np.int32(pixels[x] - level))
-                share = np.int32(span * value / (abs(value) + np.float32(scale)))
-                row[x] |= np.uint32(np.uint32(max(np.int32(middle + share), np.int32(0))) << shift)
+                level = np.floor(base_above[x] + down * (base_below[x] - base_above[x]))
+                scale = np.floor(unit_above[x] + down * (unit_below[x] - unit_above[x]))
+                value = np.float32(pixels[x]) - level
+                share = np.int32(span * value / (abs(value) + scale))
+                row[x] |= np.uint32(np.uint32(max(np.int32(middle + share), np.int32(0))) * place)

@@ -15,11 +15,15 @@ MARK_REACH_PX = _BAR + _THICKEST_STROKE + max(_TEXT_REACH, _THICKEST_BAR) + _FRI
 
 def without_drawn_marks(pixels: Array, low: float, high: float) -> Array:
     """Marks take the mean of what lies around them. `low` and `high` are the extremes of the whole picture."""
-    ink, ground = (pixels >= low + _INK * (high - low)).view(np.uint8), pixels <= low + _GROUND * (high - low)
-    thin = (ink > _grown(_opened(ink, (_THICKEST_STROKE, _THICKEST_STROKE)), 1)).view(np.uint8)
-    marks: Array = _straight_edges(ink, thin, ground) | _straight_edges(ink.T, thin.T, ground.T).T
-    if not marks.any():
+    ink = (pixels >= pixels.dtype.type(low + _INK * (high - low))).view(np.uint8)
+    inked, ground = np.divmod(np.flatnonzero(ink.view(bool)), ink.shape[1]), low + _GROUND * (high - low)
+    strokes, bars = (_straight_edges(pixels, inked, ground, *edge) for edge in ((1, _STROKE), (2, _BAR)))
+    if not len(strokes) + len(bars):
         return pixels
+    thin = (ink > _grown(_opened(ink, _THICKEST_STROKE), 1)).view(np.uint8)
+    marks: Array = np.zeros_like(ink)
+    marks.flat[strokes] = thin.flat[strokes]
+    marks.flat[bars] = 1
     letters = _grown(marks, _TEXT_REACH) & thin
     for _ in range(_THICKEST_BAR):
         marks = _grown(marks, 1) & ink
@@ -37,17 +41,25 @@ def without_drawn_marks(pixels: Array, low: float, high: float) -> Array:
     return filled
 
 
-def _straight_edges(ink: Array, thin: Array, ground: Array) -> Array:
-    """Along the rows."""
-    edges, padded = np.zeros(ink.shape, np.uint8), np.pad(ground, [(2, 2), (0, 0)])
-    for side in (-1, 1):
-        near, far = (padded[2 + side * step :][: len(ink)] for step in (1, 2))
-        edges |= _opened(thin & near, (1, _STROKE)) | _opened(ink & far, (1, _BAR))
-    return edges
+def _straight_edges(pixels: Array, inked: tuple[Array, Array], ground: float, fall: int, length: int) -> Array:
+    """The flat indices of ink in level or upright runs of that length, which have the ground `fall` px to one side."""
+    found, (rows, columns) = [], inked
+    for image, lines, places, strides in (
+        (pixels, rows, columns, (pixels.shape[1], 1)),
+        (pixels.T, columns, rows, (1, pixels.shape[1])),
+    ):
+        for side in (-fall, fall):
+            on_edge = image[(lines + side).clip(0, len(image) - 1), places] <= ground
+            keys = np.sort(lines[on_edge] << 32 | places[on_edge])
+            firsts, lasts = keys[: 1 - length], keys[length - 1 :]
+            runs = firsts[lasts - firsts == length - 1]
+            keys = np.add.outer(runs, np.arange(length)).ravel()
+            found.append((keys >> 32) * strides[0] + (keys & 0xFFFFFFFF) * strides[1])
+    return np.concatenate(found)
 
 
-def _opened(mask: Array, shape: tuple[int, int]) -> Array:
-    return np.asarray(cv2.morphologyEx(mask, cv2.MORPH_OPEN, np.ones(shape, np.uint8), borderValue=0))
+def _opened(mask: Array, side: int) -> Array:
+    return np.asarray(cv2.morphologyEx(mask, cv2.MORPH_OPEN, np.ones((side, side), np.uint8), borderValue=0))
 
 
 def _grown(mask: Array, radius: int) -> Array:

@@ -1,7 +1,7 @@
 """The default method on a whole field's tables: which nuclei share a cell, and which cell holds each parasite."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.lib.recfunctions import require_fields
@@ -75,13 +75,16 @@ def resolve_field(setup: Setup, ranges: list[Range], tiles: list[TileFindings]) 
         tile_spots.append(part.spots.copy())
         tile_spots[-1]["host"] = host_of[number[part.spots["host"]]]
     scale, parameters, stained = setup.parasite_scale, setup.parameters, setup.staining.parasites is not None
-    parasites = counted_parasites(in_order(np.concatenate(tile_spots)), scale, shape, stained=stained)
+    quality = assess(setup, ranges, [part.quality for part in tiles], nuclei, shape)
+    spots, blur_um = in_order(np.concatenate(tile_spots)), float(np.nan_to_num(quality.blur_um))
+    parasites = counted_parasites(spots, scale, shape, stained=stained, blur_um=blur_um)
     if parameters.cluster_gap_um:
         parasites["host"] = hosts_of_nests(parasites, nuclei, host_of[1:], scale, shape)
     gap = round(parameters.cluster_gap_um / setup.calibration.search_pixel_um * SUBPIXELS)
     parasites["host"] = unite_clusters(parasites, hosts["centre"], gap)
-    by_chance = 0.0 if setup.staining.cytoplasm is not None else _release_free(setup, parasites, hosts, shape)
-    quality = assess(setup, ranges, [part.quality for part in tiles], nuclei, shape, by_chance)
+    if setup.staining.cytoplasm is None and len(hosts):
+        by_chance = _release_free(setup, parasites, hosts, shape)
+        quality = replace(quality, percent_infected_by_chance=round(-100 * math.expm1(-by_chance), 1))
     parasites = _with_enough_evidence(parasites, parameters.infection_evidence)
     assigned = require_fields(parasites, ASSIGNED)
     return Findings(hosts, assigned, host_masks, quality, Candidates.joined([part.candidates for part in tiles]))

@@ -36,7 +36,7 @@ class Range:
     def of(cls, pixels: Array) -> "Range":
         # Each kind of pixel is compiled apart, and Numba has no 16-bit floats.
         usual = pixels.dtype in (np.uint8, np.uint16, np.float32)
-        bits = int(np.bitwise_or.reduce(pixels, axis=None)) | 1 << 15 if pixels.dtype.kind != "f" else 1
+        bits = int(np.bitwise_or.reduce(np.bitwise_or.reduce(pixels))) | 1 << 15 if pixels.dtype.kind != "f" else 1
         return cls(*_extremes(np.require(pixels, None if usual else np.float64, ("C", "W"))), bits & -bits)
 
     def __or__(self, other: "Range") -> "Range":

@@ -1,6 +1,6 @@
 """What the network sees in a window: how many parasites lie where, and how the picture was taken."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cache, cached_property
 
@@ -89,6 +89,7 @@ class NetworkView:
     features: Image
     answers: Image
     counted: Answer = Answer.DENSITY
+    _images: dict[Answer, Image] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -103,7 +104,9 @@ class NetworkView:
         return ANSWER_STEP * self.grid.step_px
 
     def answer(self, answer: Answer) -> Image:
-        return self.answers[..., answer.value].astype(np.uint16)
+        if answer not in self._images:
+            self._images[answer] = self.answers[..., answer.value].astype(np.uint16)
+        return self._images[answer]
 
     @cached_property
     def density(self) -> Image:

@@ -41,11 +41,11 @@ _INSIDE_RINGS, _WITHIN_RIM, _BEYOND_RIM, _AROUND, _FAR_AROUND = (1, 3, 4), 6, 8,
 _LOWER_QUARTILE = _RAYS.spokes // 4
 _DESCRIBED_RINGS = [0, 2, 4, 5, 6, 7, 8, 9, 11, 14]
 _SPECKLE_RINGS = Rings((0.25, 0.5, 0.75, 1.1, 1.5), 16)
-# A nucleus's core, in the network's map: its blob's sigma and least log odds, and the radii that it is traced from.
-_CORE_SIGMA, _LEAST_ODDS, _TRIED_SIZES = 0.2, -2.5, (0.5, 1.2)
+# A nucleus's core, in the network's map: its blob's sigma and least log odds, and the radius that it is traced from.
+_CORE_SIGMA, _LEAST_ODDS, _CORE_SIZE = 0.2, -2.5, 1.1
 # Log odds: of a nucleus, for a LoG blob to be traced, and of a core, all the way between two centres of one nucleus.
-_LEAST_BLOB_ODDS, _UNBROKEN_ODDS = -3.0, 1.5
-_NETWORK_RINGS = Rings((0.15, 0.45, 0.75, 1.05, 1.35), 10)
+_LEAST_BLOB_ODDS, _UNBROKEN_ODDS = -2.0, 1.5
+_NETWORK_RINGS = Rings((0.2, 0.6, 1.0, 1.35), 8)
 _EDGE_RANKS = (0, 1, 2, 4, 7, 11, 15)
 # Two nuclei are one if either's centre lies this deep in the neighbours.
 _SAME_NUCLEUS = 0.95
@@ -177,8 +177,7 @@ def _core_points(view: NetworkView, scale: NucleusScale) -> tuple[Array, Array, 
     """As `_starting_points`, from the peaks of the network's map. It finds nuclei that touch, or lie deep in a nest."""
     sigma = max(_CORE_SIGMA * scale.radius_px / view.step_px, 0.8)
     centres = view.peaks(Answer.NUCLEUS_CORE, sigma, _LEAST_ODDS)
-    radii = np.tile(_TRIED_SIZES, len(centres)) * scale.radius_px
-    return np.repeat(centres, len(_TRIED_SIZES), axis=0), radii, np.zeros(len(radii))
+    return centres, np.full(len(centres), _CORE_SIZE * scale.radius_px), np.zeros(len(centres))
 
 
 def _starting_points(dna: Channel, opened: Image, scale: NucleusScale) -> tuple[Array, Array, Array]:

@@ -114,14 +114,8 @@ def is_haze(nuclei: Array) -> Array:
 
 
 def assess(
-    setup: Setup,
-    ranges: list[Range],
-    tallies: list[QualityTally],
-    nuclei: Array,
-    field_shape: tuple[int, int],
-    by_chance: float = 0.0,
+    setup: Setup, ranges: list[Range], tallies: list[QualityTally], nuclei: Array, field_shape: tuple[int, int]
 ) -> Quality:
-    """`by_chance` is how many free parasites a host has been given, on average."""
     unstained = sum(tally.unstained for tally in tallies)
     if len(nuclei) and unstained >= max(_LEAST_UNSTAINED, _LEAST_UNSTAINED_PER_NUCLEUS * len(nuclei)):
         raise UnusableFieldError(
@@ -147,5 +141,5 @@ def assess(
         percent_clumped=100 * clumped / (clumped + float(nucleus_areas[~debris].sum())),
         pixel_um=pixel_um,
         blur_um=round(float(np.sqrt(np.maximum(blur_px**2 - _PIXEL_BLUR**2, 0))) * setup.parasite_scale.pixel_um, 3),
-        percent_infected_by_chance=round(-100 * math.expm1(-by_chance), 1),
+        percent_infected_by_chance=0.0,
     )

@@ -90,7 +90,7 @@ class Setup:
     def network(self) -> Network | None:
         return network_of(self.model)
 
-    @property
+    @cached_property
     def parasite_reach_px(self) -> float:
         """How far from a parasite a pixel can decide whether it is found."""
         scale, nuclei = self.parasite_scale, self.nucleus_scale

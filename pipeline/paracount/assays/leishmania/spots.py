@@ -26,6 +26,8 @@ _CLUSTER_GAP_UM, _LEAST_CLUSTER = 4.5, 2.5
 # Around a parasite that is plainly seen, the density holds up to this many, in the DNA and in a stain, which
 # spreads wider. Beyond that, the density is trusted more and more.
 _MASS_OF_SEEN, _STAINED_MASS_OF_SEEN, _TRUST = 1.21, 1.6, 2.0
+# Over this range of blur, spots that seem to be one come to be several, and the allowance falls away.
+_SOFTENING_UM = 0.55, 0.75
 # Parasites that only the density tells of score this much at most, and lie this far around the spot that hides them.
 _UNRESOLVED_SCORE, _UNRESOLVED_UM = 0.5, 1.3
 _AROUND = Rings((1.0,), 7).directions
@@ -50,12 +52,15 @@ def likely_parasites(spots: Array) -> Array:
     return np.asarray(spots.compress(spots["selected"] | (spots["mass"] >= _LIKELY_MASS)))
 
 
-def counted_parasites(spots: Array, scale: ParasiteScale, shape: tuple[int, int], *, stained: bool) -> Array:
+def counted_parasites(
+    spots: Array, scale: ParasiteScale, shape: tuple[int, int], *, stained: bool, blur_um: float = 0.0
+) -> Array:
     """A row for each of a field's parasites: the selected spots, and as many more as their clusters' density holds."""
     centres, selected = spots["centre"], spots["selected"]
     clusters = connected_groups(len(spots), *close_pairs(centres, centres, scale.subpixels(_CLUSTER_GAP_UM)))
     masses, seen = np.bincount(clusters, spots["mass"]), np.bincount(clusters, selected)
-    surplus = masses - seen * (_STAINED_MASS_OF_SEEN if stained else _MASS_OF_SEEN)
+    allowance = _STAINED_MASS_OF_SEEN if stained else _MASS_OF_SEEN
+    surplus = masses - seen * np.interp(blur_um, _SOFTENING_UM, (allowance, 1))
     unseen = np.rint(np.minimum(_TRUST * surplus, masses - seen)).clip(0)
     wanted = seen + unseen * ((masses >= _LEAST_CLUSTER) & (seen > 0))
 
