@@ -45,6 +45,7 @@ _SPECKLE_RINGS = Rings((0.25, 0.5, 0.75, 1.1, 1.5), 16)
 _CORE_SIGMA, _LEAST_ODDS, _CORE_SIZE = 0.2, -2.5, 1.1
 # Log odds: of a nucleus, for a LoG blob to be traced, and of a core, all the way between two centres of one nucleus.
 _LEAST_BLOB_ODDS, _UNBROKEN_ODDS = -2.0, 1.5
+_SAME_ELLIPSE = 0.15
 _NETWORK_RINGS = Rings((0.2, 0.6, 1.0, 1.35), 8)
 _EDGE_RANKS = (0, 1, 2, 4, 7, 11, 15)
 # Two nuclei are one if either's centre lies this deep in the neighbours.
@@ -121,6 +122,8 @@ def nucleus_candidates(dna: Channel, scale: NucleusScale, view: NetworkView | No
     moved_px = distances_px(centres, starts)
     in_image = ((centres >= 0) & (centres <= (np.array(shape) - 1) * SUBPIXELS)).all(axis=1)
     plausible = in_image & _LIMITS.allow(axes, moved_px, scale.radius_px)
+    if view:
+        plausible[plausible] = _distinct(centres[plausible], axes[plausible], scale)
     moved_px, radii, responses, centres, axes = (
         part[plausible] for part in (moved_px, radii, responses, centres, axes)
     )
@@ -163,6 +166,14 @@ def nucleus_candidates(dna: Channel, scale: NucleusScale, view: NetworkView | No
     return Candidates.of(table, features)
 
 
+def _distinct(centres: Array, axes: Array, scale: NucleusScale) -> Array:
+    """Several starting points lead to nearly one ellipse, of which only the largest need be judged."""
+    first, second = close_pairs(centres, centres, round(_SAME_ELLIPSE * scale.radius_px * SUBPIXELS))
+    sizes = diameters(axes)
+    alike = np.abs(sizes[first] - sizes[second]) < _SAME_ELLIPSE * sizes[first]
+    return suppress(sizes, first[alike], second[alike], 1)
+
+
 def _describe_answers(features: Features, view: NetworkView, centres: Array, axes: Array) -> None:
     rings = range(len(_NETWORK_RINGS.radii))
     for answer in (Answer.NUCLEUS, Answer.NUCLEUS_CORE):
@@ -181,9 +192,11 @@ def _core_points(view: NetworkView, scale: NucleusScale) -> tuple[Array, Array, 
 
 
 def _starting_points(dna: Channel, opened: Image, scale: NucleusScale) -> tuple[Array, Array, Array]:
-    """The centres, radii in px and responses of the blobs in two octaves."""
-    backend, found = dna.backend, []
-    for octave, image in enumerate(pyramid(backend, backend.shrink(opened, scale.blob_step // scale.outline_step), 2)):
+    """The centres, radii in px and responses of the blobs in two octaves. A network's cores replace the second."""
+    backend, found, octaves = dna.backend, [], 1 if scale.coarse else 2
+    for octave, image in enumerate(
+        pyramid(backend, backend.shrink(opened, scale.blob_step // scale.outline_step), octaves)
+    ):
         step = scale.blob_step << octave
         # Measured on the coarse grid, noise would include the nuclei themselves.
         merged = step // scale.outline_step

@@ -36,7 +36,7 @@ class Parameters(Checked):
     # The next five were chosen on the T. cruzi fields of docs/accuracy.md.
     host_threshold: float = number(-0.65, -5, 5)
     parasite_threshold: float = number(0.3, -5, 5)
-    infection_evidence: float = number(0.4, 0, 100)
+    infection_evidence: float = number(0.5, 0, 100)
     cluster_gap_um: float = number(8.2, 0, 30)
     cell_reach: float | None = number(None, 0.1, 6)  # in nucleus diameters; None: 2 with a cell stain, else 1.4
     published: PublishedParameters = field(default_factory=PublishedParameters)

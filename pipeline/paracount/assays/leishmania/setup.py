@@ -25,7 +25,7 @@ NUCLEI_SVM, DNA_PARASITES_SVM, STAINED_PARASITES_SVM = "nuclei", "parasites_in_d
 HOSTS_SVM = "hosts"
 _SMALLEST_NUCLEUS = 0.95  # in parasite diameters
 # The SVMs that a network informs score higher than those without, for which the thresholds were set.
-_HOST_MARGIN, _PARASITE_MARGIN = 0.2, 0.25
+_HOST_MARGIN, _PARASITE_MARGIN, _SPECKLE_MARGIN = 0.2, 0.25, 0.4
 # One laboratory's specks are as bright as another's parasites. So a spot gains the plate's `score_bonus` only if it has
 # the second share of the brightness of the plate's parasites, and none of it below the first.
 _UNLIKE, _ALIKE = 0.35, 0.7
@@ -139,6 +139,8 @@ class Setup:
         threshold += _PARASITE_MARGIN if self.network else 0
         bright = candidates[candidates.table["brightness"] >= self.calibration.least_brightness]
         scores = bright.scores(self.model.svms[self.parasite_svm], self.backend) - threshold
+        if self.network:  # Only a spot inside a nucleus has no mass.
+            scores -= _SPECKLE_MARGIN * (bright.table["mass"] == 0)
         if usual := self.calibration.parasite_brightness:
             scores += self.calibration.score_bonus * (
                 (bright.table["brightness"] / usual - _UNLIKE) / (_ALIKE - _UNLIKE)
