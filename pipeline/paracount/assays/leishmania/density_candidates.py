@@ -13,7 +13,8 @@ from paracount_kernels.radial import Rings, Statistic, circles
 
 # Of a parasite. A blob that holds less is no candidate.
 _LEAST_SHARE = 0.05
-_INSIDE_NUCLEUS = 0.85
+# An ellipse level, and a share of the nearest nucleus's brightness.
+_INSIDE_NUCLEUS, _FAINTEST = 0.85, 0.04
 # Radii in micrometres.
 _DENSITY_RINGS, _PICTURE_RINGS = Rings((0.6, 1.4, 2.4, 4.0), 8), Rings((0.45, 1.1, 2.0, 3.3), 8)
 _CORE_RINGS, _SURROUNDING_RINGS = slice(0, 2), slice(2, 4)
@@ -48,8 +49,8 @@ def density_candidates(
     features.add("depth_in_nucleus", np.minimum(nearest["level"], 1.6))
     features.add("gap_to_nucleus", soft_ratio(nearest["gap_um"], 6))
     features.add("beside_host", np.where(host_brightness > 0, soft_ratio(contrast, 0.3 * host_brightness), 0.5))
-    if stain is None:  # The speckle of a nucleus can pass for a nest.
-        table["mass"] *= nearest["level"] > _INSIDE_NUCLEUS
+    if stain is None:  # The speckle of a nucleus, or the faint grain of cytoplasm, can pass for a nest.
+        table["mass"] *= (nearest["level"] > _INSIDE_NUCLEUS) & (contrast > _FAINTEST * host_brightness)
     else:
         features.add("needs_dna", np.full(len(table), view.counted == Answer.DENSITY))
         contrast = _describe(features, "stain", stain, centres, scale)

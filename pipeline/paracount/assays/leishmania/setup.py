@@ -139,7 +139,7 @@ class Setup:
         threshold += _PARASITE_MARGIN if self.network else 0
         bright = candidates[candidates.table["brightness"] >= self.calibration.least_brightness]
         scores = bright.scores(self.model.svms[self.parasite_svm], self.backend) - threshold
-        if self.network:  # Only a spot inside a nucleus has no mass.
+        if self.network:  # Only speckle and grain have no mass.
             scores -= _SPECKLE_MARGIN * (bright.table["mass"] == 0)
         if usual := self.calibration.parasite_brightness:
             scores += self.calibration.score_bonus * (

@@ -26,6 +26,8 @@ _CLUSTER_GAP_UM, _LEAST_CLUSTER = 4.5, 2.5
 # Around a parasite that is plainly seen, the density holds up to this many, in the DNA and in a stain, which
 # spreads wider. Beyond that, the density is trusted more and more.
 _MASS_OF_SEEN, _STAINED_MASS_OF_SEEN, _TRUST = 1.21, 1.6, 2.0
+# For each that is seen. A patch of faint texture has much density, but hardly a spot that the SVM accepts.
+_MOST_UNSEEN = 1
 # Over this range of blur, spots that seem to be one come to be several, and the allowance falls away.
 _SOFTENING_UM = 0.55, 0.75
 # Parasites that only the density tells of score this much at most, and lie this far around the spot that hides them.
@@ -61,8 +63,8 @@ def counted_parasites(
     masses, seen = np.bincount(clusters, spots["mass"]), np.bincount(clusters, selected)
     allowance = _STAINED_MASS_OF_SEEN if stained else _MASS_OF_SEEN
     surplus = masses - seen * np.interp(blur_um, _SOFTENING_UM, (allowance, 1))
-    unseen = np.rint(np.minimum(_TRUST * surplus, masses - seen)).clip(0)
-    wanted = seen + unseen * ((masses >= _LEAST_CLUSTER) & (seen > 0))
+    unseen = np.rint(np.minimum(_TRUST * surplus, masses - seen)).clip(0, _MOST_UNSEEN * seen)
+    wanted = seen + unseen * (masses >= _LEAST_CLUSTER)
 
     # Each spot offers a place for every parasite that it holds any part of, and the fullest places are taken.
     places = np.maximum(np.ceil(spots["mass"]), 1).astype(np.int64)

@@ -20,6 +20,9 @@ def blurred_fields(fields: pd.DataFrame, layout: pd.DataFrame | None = None) -> 
     kept, flagged = ~fields["excluded"], fields["out_of_focus"].astype("boolean").fillna(False)
     if "blur_um" in fields and fields["blur_um"].notna().any():
         blurs = fields["blur_um"].astype(float)
+        # A field with no nucleus cannot be measured. Among fields that are all blurred, it is too.
+        all_blurred = (flagged | blurs.isna()).groupby(fields["plate"]).transform("all")
+        flagged |= all_blurred & flagged.groupby(fields["plate"]).transform("any") & fields["status"].isin(["ok"])
         blurred = flagged | (blurs**2 > _yardstick(fields, blurs.where(kept), layout) ** 2 + _MOST_ADDED_BLUR_UM**2)
     else:  # A model with no network measures only edges, which are wide in dim fields too.
         edges = fields["edge_width_um"].astype(float)

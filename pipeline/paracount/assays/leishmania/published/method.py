@@ -9,6 +9,7 @@ import numpy as np
 from paracount.assays.leishmania.channels import Range
 from paracount.assays.leishmania.exposure import exposure_pass
 from paracount.assays.leishmania.findings import Findings
+from paracount.assays.leishmania.nuclei import NucleusScale
 from paracount.assays.leishmania.parasites import PARASITE
 from paracount.assays.leishmania.published.association import (
     Region,
@@ -83,7 +84,7 @@ class PublishedMethod:
     @property
     def _segmentations(self) -> tuple[Segmentation, Segmentation]:
         """For hosts and for parasites."""
-        nuclei, parasites, table = self.setup.nucleus_scale, self.setup.parasite_scale, self.setup.parameters.published
+        nuclei, parasites, table = self._fine_scale, self.setup.parasite_scale, self.setup.parameters.published
         weights = table.alignment_weight, table.sharpness_weight, table.distance_weight
         host_rules = Separation(table.host_points_per_harmonic, table.psi_rad, table.host_gamma, weights)
         parasite_rules = Separation(table.parasite_points_per_harmonic, table.psi_rad, table.parasite_gamma, weights)
@@ -96,8 +97,15 @@ class PublishedMethod:
         )
 
     @property
+    def _fine_scale(self) -> NucleusScale:
+        """The paper's outlines have no network to help them."""
+        return NucleusScale(self.setup.nucleus_scale.diameter_px)
+
+    @property
     def alignment_px(self) -> int:
-        return math.lcm(self.setup.alignment_px, *(search.alignment_px for search in self._searches))
+        return math.lcm(
+            self.setup.alignment_px, self._fine_scale.alignment_px, *(search.alignment_px for search in self._searches)
+        )
 
     @property
     def passes(self) -> Sequence[Pass]:
