@@ -19,7 +19,7 @@ from paracount_kernels.backend import Array
 # So that no well decides alone, there are at least this many windows. Parasites are sought in no more than the second.
 LEAST_WINDOWS, _WINDOWS_FOR_PARASITES = 8, 24
 _ENOUGH_NUCLEI, _ENOUGH_PARASITES = 100, 40
-_LEAST_PARASITES, _LEAST_PARASITES_A_HOST, _LEAST_INFECTED_SHARE = 6, 0.16, 0.2
+_LEAST_PARASITES, _LEAST_PARASITES_A_HOST, _LEAST_INFECTED_SHARE = 5, 0.12, 0.2
 # A window's vote grows with its nuclei and parasites up to these.
 _FULL_VOTE_NUCLEI, _FULL_VOTE_PARASITES = 10, 20
 _FALLBACK_PX = 24
