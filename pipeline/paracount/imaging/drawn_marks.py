@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from paracount.tiling import split
 from paracount_kernels.backend import Array
 
 # Shares of the way from the picture's darkest level to its brightest. A JPEG or smoothed text is not quite at either.
@@ -10,6 +11,7 @@ _INK, _GROUND = 0.8, 0.4
 # In px: a straight edge that falls to the ground within one pixel, and one that takes two.
 _STROKE, _BAR = 9, 25
 _THICKEST_STROKE, _THICKEST_BAR, _TEXT_REACH, _FRINGE, _FILL_RADII = 7, 24, 24, 2, (14, 4)
+_ON_STROKE, _ON_BAR, _PIECE_PX = 1, 2, 384
 MARK_REACH_PX = _BAR + _THICKEST_STROKE + max(_TEXT_REACH, _THICKEST_BAR) + _FRINGE + max(_FILL_RADII)
 
 
@@ -20,10 +22,21 @@ def without_drawn_marks(pixels: Array, low: float, high: float) -> Array:
     strokes, bars = (_straight_edges(pixels, inked, ground, *edge) for edge in ((1, _STROKE), (2, _BAR)))
     if not len(strokes) + len(bars):
         return pixels
+    edges, cleaned = np.zeros_like(ink), pixels.copy()
+    edges.flat[strokes], edges.flat[bars] = _ON_STROKE, _ON_BAR
+    # Marks are few and small, so only the pieces near them are worked on.
+    for piece in split((len(ink), ink.shape[1]), _PIECE_PX, MARK_REACH_PX):
+        if edges[piece.window].any():
+            filled = _filled(pixels[piece.window], ink[piece.window], edges[piece.window], low, high)
+            cleaned[piece.core] = filled[piece.local_core()]
+    return cleaned
+
+
+def _filled(pixels: Array, ink: Array, edges: Array, low: float, high: float) -> Array:
     thin = (ink > _grown(_opened(ink, _THICKEST_STROKE), 1)).view(np.uint8)
-    marks: Array = np.zeros_like(ink)
-    marks.flat[strokes] = thin.flat[strokes]
-    marks.flat[bars] = 1
+    marks: Array = (edges == _ON_STROKE) & thin | (edges == _ON_BAR)
+    if not marks.any():
+        return pixels
     letters = _grown(marks, _TEXT_REACH) & thin
     for _ in range(_THICKEST_BAR):
         marks = _grown(marks, 1) & ink
