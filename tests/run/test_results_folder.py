@@ -45,7 +45,9 @@ def page_tables(out):
 
 @pytest.mark.parametrize("shards", [[None], ["1/2", "2/2"]], ids=["whole", "shards"])
 @pytest.mark.slow
-def test_only_pictures_of_what_was_counted_stay(tmp_path, shards):
+def test_only_pictures_of_what_was_counted_stay(tmp_path, shards, monkeypatch):
+    # Otherwise the changed fields would change the plate's calibration, and all would be counted again.
+    monkeypatch.setattr("paracount.assays.leishmania.calibration._is_infected", lambda measurements: False)
     images, out = save_fields(tmp_path / "in", "kept", "replaced", "spoilt", "gone"), tmp_path / "out"
     # The first field has the well's preview, and so is counted again if another takes its place.
     save_fields(images, "first")
