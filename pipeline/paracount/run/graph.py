@@ -45,7 +45,7 @@ class Graph:
         """Add tasks that lead to the last, and return a reference to its result."""
         names, (last, *place) = [task.key[0].partition("-")[0] for task in stages], stages[-1].key
         if self.fused and len(stages) > 1:
-            name = "-".join([*dict.fromkeys(reversed(names))][::-1]) + last.removeprefix(names[-1])
+            name = _fused_name(names) + last.removeprefix(names[-1])
             stages = [Task.fuse(*stages, key=(name, *place))]
         self.tasks |= {task.key: task for task in stages}
         self.listeners |= {stages[-1].key: listener} if listener else {}
@@ -113,12 +113,13 @@ def add_field(graph: Graph, run: FieldRun, token: str, number: int, done: Callab
     passes, tiles = run.job.analysis.passes, run.job.tiles(run.tile_px)
     prior = None
     if len(tiles) == 1:
-        stages = [read := task("read", (), _read, run.job, tiles[0], prior)]
-        for step in range(len(passes)):
-            stages += judging(run.job, step, tiles[0], read.ref(), prior, (step,))
-            stages.append(task("resolve", (step,), _resolve, run.job, step, List(stages[-1].ref()), prior))
-            prior = stages[-1].ref()
-        graph.add([*stages, task("tabulate", (), _tabulate, run.job, prior)], done)
+        # Building, fusing and sending a task for each stage would cost a small field a tenth of its time.
+        names = ["read"]
+        for chosen in passes:
+            names += ["calibrate" if chosen.calibrates else "detect", *(["score"] if chosen.score else []), "resolve"]
+        graph.add(
+            [Task((f"{_fused_name([*names, 'tabulate'])}-{token}", number), _whole_field, run.job, tiles[0])], done
+        )
         return
     # A task of its own, so that a cluster sends the model to each worker once and not with every tile.
     job = graph.add([Task((f"plan-{token}", number), _same, run.job)])
@@ -159,6 +160,19 @@ def _unless_failed(function: Callable[..., Any], *inputs: Any) -> Any:
         return OutOfMemory(f"out of memory, even in small tiles: {error}")
     except UnusableFieldError as error:
         return Failure.of(error)
+
+
+def _fused_name(stages: Sequence[str]) -> str:
+    return "-".join([*dict.fromkeys(reversed(stages))][::-1])
+
+
+def _whole_field(job: Job, tile: Tile) -> Any:
+    images, prior = _unless_failed(_read, job, tile, None), None
+    for step, chosen in enumerate(job.analysis.passes):
+        report = _unless_failed(_detect, job, step, images, tile, prior)
+        report = _unless_failed(_score, job, step, report, tile, prior) if chosen.score else report
+        prior = _unless_failed(_resolve, job, step, [report], prior)
+    return _unless_failed(_tabulate, job, prior)
 
 
 def _same(job: Job) -> Job:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -39,11 +40,11 @@ class Detected:
 class DefaultMethod:
     setup: Setup
 
-    @property
+    @cached_property
     def alignment_px(self) -> int:
         return self.setup.alignment_px
 
-    @property
+    @cached_property
     def halo_px(self) -> int:
         partners = 2 * _TOUCHING * self.setup.nucleus_scale.longest_px
         return math.ceil(max(CellBodyScale(self.setup).reach_px + partners, quality_reach_px(self.setup)))
