@@ -99,18 +99,19 @@ def tally_quality(setup: Setup, channels: Channels, nuclei: Array, parasites: Ar
     return QualityTally(unexplained, edges, blurs, unstained)
 
 
+def _usual_brightness(nuclei: Array) -> Array | float:
+    """NaN, which nothing is above or below, if there are too few to tell."""
+    return np.median(nuclei["brightness"]) if len(nuclei) >= _LEAST_NUCLEI_FOR_A_MEDIAN else math.nan
+
+
 def is_debris(nuclei: Array) -> Array:
     """Which of a field's nuclei are far too bright to be one."""
-    if len(nuclei) < _LEAST_NUCLEI_FOR_A_MEDIAN:
-        return np.zeros(len(nuclei), bool)
-    return np.asarray(nuclei["brightness"] > _DEBRIS_NUCLEUS_LEVEL * np.median(nuclei["brightness"]))
+    return np.asarray(nuclei["brightness"] > _DEBRIS_NUCLEUS_LEVEL * _usual_brightness(nuclei))
 
 
 def is_haze(nuclei: Array) -> Array:
     """Which are far too faint, as ripples on empty glass are. Nearby, there is nothing to compare those with."""
-    if len(nuclei) < _LEAST_NUCLEI_FOR_A_MEDIAN:
-        return np.zeros(len(nuclei), bool)
-    return np.asarray(nuclei["brightness"] < _HAZE_LEVEL * np.median(nuclei["brightness"]))
+    return np.asarray(nuclei["brightness"] < _HAZE_LEVEL * _usual_brightness(nuclei))
 
 
 def assess(
