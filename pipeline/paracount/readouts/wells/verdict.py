@@ -77,7 +77,7 @@ def _calibration_notices(run: Run) -> Iterator[Notice]:
     )
     yield from _of_plates("warning", plates, plates["apparent_pixel_um"].notna(), text, sizes)
     text = "the parasites' DNA does not show, so spots were counted on their stain alone"
-    yield from _of_plates("note", plates, ~plates["parasite_dna_visible"], text)
+    yield from _of_plates("note", plates, plates["parasite_dna_visible"].isin([False]), text)
     text = f"spots as faint as those in the {UNINFECTED}s were not counted as parasites"
     yield from _of_plates("note", plates, plates["least_score"] + plates["least_brightness"] > 0, text)
 
