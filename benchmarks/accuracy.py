@@ -46,7 +46,7 @@ def main(folds, assay, images, _, output, *options):
     if assay == "leishmania":
         tables["wells"] = pool_wells(tables["fields"])
     else:
-        tables["slides"] = pool_slides(tables["fields"], tables["parasites"])
+        tables["slides"] = pool_slides(tables["fields"], tables["parasites"], run.run)
     for name, table in tables.items():
         ResultsFolder(output).write_table(table_files(run.run)[name], table)
 

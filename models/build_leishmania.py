@@ -16,6 +16,7 @@ import numpy as np
 import torch
 from infection_images import BACKEND, FOLDS, confocal_fields, nuclei_fields
 from infection_network import new_network, rounded, sample_of, simulated_samples, trained
+from steps import Steps
 
 from paracount.assays.leishmania.density import NETWORK
 from paracount.assays.leishmania.nuclei import nucleus_candidates
@@ -50,21 +51,7 @@ def cropped(field, rng):
     return replace(field, images=[image[inner].copy() for image in field.images], nuclei=field.nuclei[inner])
 
 
-class Build:
-    """Each step's result is kept in `folder`, and is not made again while it is there."""
-
-    def __init__(self, data, folder):
-        self.data, self.folder = data, folder
-        folder.mkdir(parents=True, exist_ok=True)
-
-    def kept(self, name, make):
-        file = self.folder / f"{name}.joblib"
-        if not file.exists():
-            print(f"Making {name}", flush=True)
-            joblib.dump(make(), partial := file.with_suffix(".partial"))
-            partial.rename(file)
-        return joblib.load(file)
-
+class Build(Steps):
     def simulated_samples(self):
         return self.kept("samples", lambda: [one for seed in range(NETWORK_FIELDS) for one in simulated_samples(seed)])
 

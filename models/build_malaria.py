@@ -1,212 +1,287 @@
-"""Rebuild the bundled malaria model. models/malaria.md says what it learns from, and how DATA is laid out."""
+"""Rebuild the bundled malaria model, and on request one model per cross-validation fold.
+
+    python models/build_malaria.py DATA [--folds FOLDER] [--steps FOLDER]
+
+models/malaria.md is its card, and says what DATA holds.
+"""
 
 import argparse
 import hashlib
 import json
-import multiprocessing
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import chain
+from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
 
+import joblib
 import numpy as np
-import pandas as pd
-from scipy.spatial import KDTree
+import torch
+from smear_cells import cell_examples, prefilter_examples
+from smear_images import FOLDS, Origin, read_crops, read_smears
+from smear_network import Batches, Source, deciding_svms, pretrained_network, rounded, trained
+from smear_patches import Picture, spots_of
+from steps import Steps
 
-from paracount.assays.malaria.cells import cell_candidates
 from paracount.assays.malaria.counter import SmearCounter
-from paracount.assays.malaria.default_method import propose_candidates
-from paracount.assays.malaria.features import prefilter_features
+from paracount.assays.malaria.findings import NON_FALCIPARUM, SPECIES_NAMES
 from paracount.assays.malaria.parameters import Parameters
 from paracount.assays.malaria.published.method import CASCADE
-from paracount.assays.malaria.setup import CELLS_SVM, PREFILTER_SVM, PUBLISHED_PREFIX, Calibration, Setup, scored_cells
-from paracount.assays.malaria.training.boxes import marks_of
-from paracount.assays.malaria.training.classifiers import DETECTOR, Source, fit_classifiers, representatives, scorer_of
-from paracount.assays.malaria.training.marks import Marks
+from paracount.assays.malaria.second_look import NETWORK
+from paracount.assays.malaria.setup import (
+    CELLS_SVM,
+    FIRST_LOOK_SVMS,
+    PREFILTER_SVM,
+    PUBLISHED_PREFIX,
+    Calibration,
+    Setup,
+)
+from paracount.assays.malaria.stains import Stains
+from paracount.assays.malaria.training import classifiers
 from paracount.assays.malaria.training.published import fit_published, learnable, published_examples
-from paracount.assays.malaria.training.samples import real_samples, simulated_samples, simulated_smear
+from paracount.assays.malaria.training.samples import real_samples, sample_of, simulated_samples, simulated_smear
 from paracount.assays.malaria.training.steps import read_marked
 from paracount.learning.fitting import Examples, Schedule, fit_svm
 from paracount.learning.model import Model
 from paracount.learning.search import SCHEDULES
-from paracount.run.workers import local_workers
+from paracount.run.processes import prepare_process
 from paracount_kernels.devices import select_backend
-from paracount_kernels.grids import SUBPIXELS
-from paracount_storage.annotations.boxes import read_boxes
-from paracount_storage.annotations.points import by_field
-from paracount_storage.images.discovery import find_fields
-from paracount_storage.images.fields import COLOURS, Field
 
 BUNDLED = Path(__file__).parents[1] / "pipeline/paracount/models/malaria.npz"
 BACKEND = select_backend("cpu")
-FOLDS, FIRST_SIMULATED, SIMULATED, SIMULATED_WEIGHT = 4, 500, 1500, 0.7
-# By laboratory: its weight beside the simulator's, and the restained copies of each field.
-LABORATORIES = {"iml": (0.5, 1), "md2019": (0.4, 5), "mpidb": (0.3, 8), "phone": (0.2, 6), "uninfected": (0.15, 3)}
 CARD = {
+    "pretrained": "ResNet-18 (He and colleagues), ImageNet weights timm/resnet18.a1_in1k (Wightman; Apache 2.0)",
     "trained_on": [
         "simulated smears",
         "IML-Malaria (Arshad, Ali, Hassan, Chen, Imran, Rasul and Sultani)",
         "P. falciparum life stages (Abbas and Dijkstra; CC BY 4.0)",
         "MP-IDB (Loddo, Di Ruberto, Kocher and Prod'Hom; MIT)",
-        "smartphone thin smears, courtesy of the U.S. National Library of Medicine",
-        "BCCD and Chula-RBC-12 (MIT)",
-    ]
+        "smartphone thin smears and their cells, courtesy of the U.S. National Library of Medicine",
+        "BCCD, Chula-RBC-12 and TXL-PBC (MIT)",
+    ],
 }
+FIRST_SEEDS, LATER_SEEDS = range(500), range(500, 1600)
+# By laboratory: its share of the network's patches, and the noise of its labels.
+LABORATORIES = {
+    "simulated": (0.16, 0.01),
+    "iml": (0.17, 0.08),
+    "md2019": (0.15, 0.04),
+    "mpidb": (0.12, 0.04),
+    "phone": (0.08, 0.04),
+    "chula": (0.09, 0.003),
+    "bccd": (0.03, 0.003),
+    "pbc": (0.05, 0.003),
+    "raabin": (0.04, 0.003),
+}
+CROP_SHARE, STEPS, RATE, REAL_CELLS_WEIGHT = 0.14, 4000, 6e-4, 0.4
 
 
-@dataclass(frozen=True)
-class RealSmear:
-    laboratory: str
-    patient: int
-    file: Path
-    field: Field
-    marks: Marks
+@dataclass
+class Collected:
+    """What one smear gives. `cells` are the names of the red cells' features, and their examples."""
 
-    @property
-    def fold(self):
-        return self.patient % FOLDS
-
-    def left_out_of(self, fold):
-        return fold in (self.fold, self.laboratory)
+    origin: Origin
+    picture: Picture
+    sample: object
+    step: int
+    cells: tuple
 
 
-_tasks = []
+def setup_of(model):
+    return Setup(BACKEND, model, Parameters(), Calibration(0.1, "estimate", 256, None))
 
 
-def _run_task(item):
-    return _tasks[-1](item)
+def collected(origin, model, stains, marks, *cell_marks):
+    sample = sample_of(stains, setup_of(model), marks, np.ones(len(marks.boxes)), simulated=len(cell_marks) == 1)
+    step = stains.densities.step
+    picture = Picture.of(np.dstack(stains.densities.colours), step, stains.red_cells.colour, sample.labels)
+    return Collected(origin, picture, sample, step, cell_examples(stains, *cell_marks))
 
 
-def in_parallel(function, items):
-    """The simulator and the fits hold the GIL, so threads would not do. Forked workers share the samples."""
-    _tasks.append(function)
-    with multiprocessing.get_context("fork").Pool() as processes:
-        return processes.map(_run_task, items, 1)
+def simulated_smears(seeds):
+    return filter(None, (simulated_smear(BACKEND, seed) for seed in seeds))
 
 
-def read_smears(data):
-    smears, patients = [], {}
-    for name in LABORATORIES:
-        folder = data / "smears" / name
-        fields = {field.name: field for field in find_fields([folder / "images"])}
-        listed = pd.read_csv(folder / "images.csv", dtype=str).sort_values(["group", "image"])
-        marked = len(pd.read_csv(folder / "annotations.csv")) > 0
-        boxes = by_field(read_boxes(folder / "annotations.csv"), [("", key) for key in fields]) if marked else {}
-        for row in listed.itertuples():
-            field = replace(fields[Path(row.image).stem], plate=f"{name}/{row.group}")
-            marks = marks_of(boxes.get(("", field.name), []), field.shape(COLOURS))
-            patient = patients.setdefault(field.plate, len(patients))
-            smears.append(RealSmear(name, patient, folder / "images" / row.image, field, marks))
-    return smears
+def fitted(parts, schedule):
+    names, examples = zip(*parts, strict=True)
+    return fit_svm(names[0], Examples.joined(examples), schedule)
 
 
-def cell_examples(smear):
-    stains, _, cells = smear
-    candidates = cell_candidates(stains)
-    distances = KDTree(cells).query(candidates.table["centre"] / SUBPIXELS)[0] / stains.scale.diameter_px
-    clear = (distances < 0.17) | (distances > 0.3)
-    return candidates.feature_names, Examples(candidates.matrix[clear], distances[clear] < 0.17, np.ones(clear.sum()))
+class Build(Steps):
+    @cached_property
+    def smears(self):
+        return read_smears(self.data)
+
+    def marked(self, chosen=lambda smear: True):
+        """Pairs of a smear and its pixels."""
+        smears = list(filter(chosen, self.smears))
+        fields, in_turn = [smear.field for smear in smears], lambda function, items: list(map(function, items))
+        plans = SmearCounter(Parameters()).calibrate(fields, self.proposals, BACKEND, in_turn)
+        return ((smear, read_marked(plan, smear.marks, 0)) for smear, plan in zip(smears, plans, strict=True))
+
+    @cached_property
+    def proposals(self):
+        """The model that proposes cells and candidates. It has seen no real smear, so every fold can use it."""
+
+        def make():
+            cells = [cell_examples(stains, centres) for stains, _, centres in simulated_smears(FIRST_SEEDS)]
+            model = Model("malaria", {CELLS_SVM: fitted(cells, Schedule(vectors=96, dimensions=24))}, CARD)
+            parts = [prefilter_examples(model, stains, marks) for stains, marks, _ in simulated_smears(FIRST_SEEDS)]
+            model.svms[PREFILTER_SVM] = fitted(parts, Schedule(vectors=48, dimensions=16, steps=6000))
+            return model
+
+        return self.kept("proposals", make)
+
+    @cached_property
+    def simulated(self):
+        smears = simulated_smears(LATER_SEEDS)
+        return self.kept("simulated", lambda: [collected(Origin("simulated"), self.proposals, *one) for one in smears])
+
+    @cached_property
+    def real(self):
+        def one(smear, marked):
+            stains = Stains.of(BACKEND, marked.images, marked.red_cells)
+            return collected(smear.origin, self.proposals, stains, smear.marks, smear.red_cells, smear.other_cells)
+
+        return self.kept("real", lambda: [one(*pair) for pair in self.marked()])
+
+    @cached_property
+    def first_look(self):
+        """It has seen no real smear either, so it is no surer of those that the network learns from than of others."""
+
+        def make():
+            sources = [classifiers.Source([one.sample for one in self.simulated], 1)]
+            return classifiers.fit_detectors(sources, None, BACKEND, replace(classifiers.DETECTOR, steps=8000))
+
+        return self.kept("first_look", make)
+
+    def batches(self, fold, seed):
+        sources, scorer = [], classifiers.scorer_of(self.first_look, BACKEND)
+        for name, (share, noise) in LABORATORIES.items():
+            smears = [one for one in self.simulated + self.real if one.origin.laboratory == name]
+            if smears := [one for one in smears if not one.origin.left_out_of(fold)]:
+                parts = [
+                    spots_of(one.sample, scorer(one.sample.candidates.matrix), one.step, one.picture.levels.shape[:2])
+                    for one in smears
+                ]
+                spots = np.concatenate(parts)
+                spots["picture"] = np.repeat(np.arange(len(parts)), list(map(len, parts)))
+                sources.append(Source([one.picture for one in smears], spots, share, noise, name in ("pbc", "raabin")))
+        crops = [
+            one
+            for one in self.kept("crops", lambda: read_crops(self.data, self.smears))
+            if not one.origin.left_out_of(fold)
+        ]
+        # There are fifteen times as many of the phone's, and they are drawn three times as often.
+        kinds = ([one for one in crops if one.origin.laboratory == name] for name in ("mpidb", *["phone"] * 3))
+        return Batches(sources, list(filter(None, kinds)), CROP_SHARE, seed)
+
+    def network(self, fold):
+        """The bundled one goes on from a fold's, and so is trained twice as long."""
+        network = pretrained_network() if fold else self.network(FOLDS[-1])
+
+        def weights():
+            return trained(network, self.batches(fold, 0 if fold else 2), STEPS, RATE).state_dict()
+
+        network.load_state_dict(self.kept(f"weights-{fold}", weights))
+        return network
+
+    def second_look(self, fold):
+        """The network in whole numbers, and the SVMs that take its features."""
+
+        def make():
+            network, batches = self.network(fold), self.batches(fold, 1)
+            network = rounded(network, batches)
+            return network, deciding_svms(network, BACKEND, batches)
+
+        return self.kept(f"second_look-{fold}", make)
+
+    def cells_svm(self, fold):
+        def make():
+            real = [one for one in self.real if not one.origin.left_out_of(fold)]
+            parts = [(Examples.joined([one.cells[1] for one in self.simulated]), 1)]
+            for name in (names := {one.origin.laboratory for one in real if len(one.cells[1].accept)}):
+                examples = Examples.joined([one.cells[1] for one in real if one.origin.laboratory == name])
+                parts.append((examples, REAL_CELLS_WEIGHT / len(names)))
+            examples = Examples.joined([part.with_total_weight(weight) for part, weight in parts])
+            return fit_svm(self.simulated[0].cells[0], examples, Schedule(vectors=96, dimensions=24))
+
+        return self.kept(f"cells-{fold}", make)
+
+    def detector(self, fold):
+        network, svms = self.second_look(fold)
+        first_look = dict(zip(FIRST_LOOK_SVMS, self.first_look.values(), strict=True))
+        svms = {**self.proposals.svms, CELLS_SVM: self.cells_svm(fold), **first_look, **svms}
+        return Model("malaria", svms, CARD, {NETWORK: network})
+
+    def species_svms(self):
+        """Every fold has the same, since species are tested only on a source that no model learns from."""
+
+        def make():
+            setup = setup_of(self.detector(None))
+            simulated = [one for seed in FIRST_SEEDS for one in simulated_samples(setup, seed)]
+            real = [
+                real_samples(replace(marked, setup=setup), 0)[0]
+                for _, marked in self.marked(lambda smear: len(smear.marks.boxes))
+            ]
+            sources = [classifiers.Source(simulated, 1), classifiers.Source(real, 1)]
+            return classifiers.fit_species(sources, (SPECIES_NAMES[0], NON_FALCIPARUM), BACKEND.name)
+
+        return self.kept("species", make)
+
+    def published_svms(self, fold):
+        def examples():
+            marked = self.marked(lambda smear: smear.file.parts[-3] not in ("leukocytes", "anaemias"))
+            return [(smear.origin, smear.field.plate, published_examples(one)) for smear, one in marked]
+
+        def make():
+            kept = [one for one in self.kept("published", examples) if not one[0].left_out_of(fold)]
+            svms, patients = {}, np.unique([plate for _, plate, _ in kept], return_inverse=True)[1].tolist()
+            for stage in CASCADE:
+                smears = [by_stage[stage] for *_, by_stage in kept]
+                print(stage, "segmented", sum(one.segmented for one in smears), "of", sum(one.marked for one in smears))
+                for species in learnable(smears, patients):
+                    svm, choice = fit_published(stage, species, smears, patients, SCHEDULES["quick"])
+                    svms[f"{PUBLISHED_PREFIX}{stage}_{species}"] = svm
+                    print(species, stage, choice)
+            return svms
+
+        return self.kept(f"published-{fold}", make)
+
+    def save(self, fold, path):
+        """Fold None is trained on everything."""
+        prepare_process()
+        torch.set_num_threads(1)
+        model = self.detector(fold)
+        model.svms.update(self.species_svms() | self.published_svms(fold))
+        with path.open("wb") as file:
+            model.save(file)
+
+    def save_held_out(self, folder):
+        """The same four models serve to test new patients and new laboratories."""
+        for kind, fold_of in (("patients", attrgetter("patient_fold")), ("laboratories", attrgetter("fold"))):
+            digests = {hashlib.sha256(one.file.read_bytes()).hexdigest(): fold_of(one.origin) for one in self.smears}
+            (folder / kind).mkdir(parents=True, exist_ok=True)
+            (folder / kind / "held_out.json").write_text(
+                json.dumps({key: f"../{fold}" for key, fold in digests.items() if fold})
+            )
 
 
-def prefilter_examples(model, smear):
-    stains, marks, _ = smear
-    candidates = propose_candidates(stains, scored_cells(stains, model))
-    features, points = prefilter_features(stains, candidates), candidates["centre"] / SUBPIXELS
-    accept = np.zeros(len(candidates), bool)
-    for box, stage in zip(marks.boxes, marks.stages, strict=True):
-        accept[representatives(candidates, points, box, stage != "ring", None)] = True
-    kept = accept | ~marks.near(points, stains.scale.px_per_um)
-    # The prefilter must lose next to nothing, so parasites count far more than they occur.
-    examples = Examples(features.matrix[kept], accept[kept], np.where(accept[kept], 25.0, 1.0))
-    return features.names, examples.thinned(np.random.default_rng(0))
-
-
-def simulated_model():
-    """It has seen no real smear, so every fold can start from it."""
-
-    def fitted(examples_of, seeds, schedule):
-        parts = in_parallel(lambda seed: (smear := simulated_smear(BACKEND, seed)) and examples_of(smear), seeds)
-        names, examples = zip(*filter(None, parts), strict=True)
-        return fit_svm(names[0], Examples.joined(examples), schedule)
-
-    model = Model("malaria", {}, CARD)
-    model.svms[CELLS_SVM] = fitted(cell_examples, range(FIRST_SIMULATED), Schedule(vectors=96, dimensions=24))
-    schedule = Schedule(vectors=48, dimensions=16, steps=6000)
-    model.svms[PREFILTER_SVM] = fitted(partial(prefilter_examples, model), range(FIRST_SIMULATED), schedule)
-    setup = Setup(BACKEND, model, Parameters(), Calibration(0.1, "estimate", 256, None))
-    samples = list(chain(*in_parallel(partial(simulated_samples, setup), range(FIRST_SIMULATED))))
-    model.svms.update(fit_classifiers([Source(samples, 1)], None, BACKEND, (), replace(DETECTOR, steps=4000)))
-    return setup
-
-
-def collect(smear, plan, number):
-    """The smear's samples for the default method, and its examples for the published one."""
-    marked = read_marked(plan, smear.marks, number)
-    return real_samples(marked, LABORATORIES[smear.laboratory][1]), published_examples(marked)
-
-
-def gather(data, mapper):
-    setup, smears = simulated_model(), read_smears(data)
-    plans = SmearCounter(setup.parameters).calibrate([smear.field for smear in smears], setup.model, BACKEND, mapper)
-    collected = in_parallel(lambda number: collect(smears[number], plans[number], number), range(len(smears)))
-    simulated = in_parallel(partial(simulated_samples, setup), range(FIRST_SIMULATED, FIRST_SIMULATED + SIMULATED))
-    return setup.model, Source(list(chain(*simulated)), SIMULATED_WEIGHT), list(zip(smears, collected, strict=True))
-
-
-def default_svms(start, simulated, real, fold):
-    sources = [simulated]
-    for name, (weight, _) in LABORATORIES.items():
-        kept = [samples for smear, (samples, _) in real if smear.laboratory == name and not smear.left_out_of(fold)]
-        sources.append(Source(list(chain(*kept)), weight))
-    return fit_classifiers(sources, scorer_of(start.svms, BACKEND), BACKEND)
-
-
-def published_svms(real, fold):
-    kept = [(published, smear.patient) for smear, (_, published) in real if not smear.left_out_of(fold)]
-    svms, patients = {}, [patient for _, patient in kept]
-    for stage in CASCADE:
-        examples = [published[stage] for published, _ in kept]
-        for species in learnable(examples, patients):
-            svm, choice = fit_published(stage, species, examples, patients, SCHEDULES["quick"])
-            svms[f"{PUBLISHED_PREFIX}{stage}_{species}"] = svm
-            if fold is None:
-                print(
-                    species,
-                    stage,
-                    f"gamma={choice.gamma:.2g} C={choice.cost:.2g}",
-                    pd.Series(choice.metrics).round(1).to_dict(),
-                )
-        if fold is None:
-            print(stage, "segmented", sum(one.segmented for one in examples), "of", sum(one.marked for one in examples))
-    return svms
+def save_fold(data, steps, fold, path):
+    Build(data, steps).save(fold, path)
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--folds", type=Path, help="write the folds' models here, for benchmarks/accuracy.py")
+    parser.add_argument("--steps", type=Path, default=Path("build/malaria-steps"), help="delete it to start afresh")
     parser.add_argument("-o", "--output", type=Path, default=BUNDLED)
     options = parser.parse_args()
-    with local_workers() as workers:
-        mapper = workers.mapper("train")
-        start, simulated, real = gather(options.data, mapper)
-        paths = {None: options.output}
-        if options.folds:
-            for kind, folds in (("patients", range(FOLDS)), ("laboratories", LABORATORIES)):
-                (options.folds / kind).mkdir(parents=True, exist_ok=True)
-                paths |= {fold: options.folds / kind / f"{fold}.npz" for fold in folds}
-                held_out = {
-                    hashlib.sha256(smear.file.read_bytes()).hexdigest(): next(filter(smear.left_out_of, folds))
-                    for smear, _ in real
-                }
-                (options.folds / kind / "held_out.json").write_text(json.dumps(held_out))
-
-        def build(fold):
-            svms = {**start.svms, **default_svms(start, simulated, real, fold), **published_svms(real, fold)}
-            with paths[fold].open("wb") as file:
-                Model("malaria", svms, CARD).save(file)
-
-        in_parallel(build, paths)
+    save_fold(options.data, options.steps, None, options.output)
+    if options.folds:
+        Build(options.data, options.steps).save_held_out(options.folds)
+        jobs = [(options.data, options.steps, fold, options.folds / f"{fold}.npz") for fold in FOLDS]
+        joblib.Parallel(2)(joblib.delayed(save_fold)(*job) for job in jobs)
 
 
 if __name__ == "__main__":

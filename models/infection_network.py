@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 import torch
-from networks import FloatNetwork, train
+from networks import FloatNetwork, muon, train
 from torch.nn import functional
 
 from paracount.assays.leishmania.channels import Channel
@@ -203,9 +203,9 @@ def new_network():
     return FloatNetwork(PLANES, [wire for wire, *_ in LAYERS], [shape for _, *shape in LAYERS], ANSWER_RANGES, starts)
 
 
-def trained(network, sources, steps, rate, settled=False):
+def trained(network, sources, steps, rate):
     rng = np.random.default_rng(steps)
-    return train(network, lambda: losses(network, *batch_of(sources, rng)), steps, rate, settled)
+    return train(network, muon(network, rate), lambda: losses(network, *batch_of(sources, rng)), steps)
 
 
 def rounded(network, sources):

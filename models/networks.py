@@ -46,7 +46,7 @@ class FloatNetwork(torch.nn.Module):
             if wire.shortcut:
                 shortcut, coarser = maps[wire.shortcut], steps[wire.shortcut] // steps[number]
                 out = out + (functional.interpolate(shortcut, scale_factor=coarser) if coarser > 1 else shortcut)
-            maps.append(out.relu_())
+            maps.append((functional.max_pool2d(out, wire.pool) if wire.pool > 1 else out).relu_())
         return [*maps, functional.conv2d(source, kernel, self.last_bias, wire.stride, padding)]
 
     def forward(self, planes):
@@ -80,17 +80,17 @@ class FloatNetwork(torch.nn.Module):
         return Network(self.wiring, layers)
 
 
-def train(network, loss_of_batch, steps, rate, settled=False):
-    """Muon for the inner layers, which needs about half the steps that Adam does.
-
-    A `settled` network keeps the statistics of its batch norms.
-    """
+def muon(network, rate):
+    """From random weights, Muon for the inner layers needs about half the steps that Adam does."""
     inner = list(network.weights)[:-1]
     rest = [part for part in network.parameters() if not any(part is one for one in inner)]
-    optimisers = [
+    return [
         torch.optim.Muon(inner, rate, weight_decay=0.03, adjust_lr_fn="match_rms_adamw"),
         torch.optim.Adam(rest, 2 * rate),
     ]
+
+
+def train(network, optimisers, loss_of_batch, steps):
     schedules = [
         torch.optim.lr_scheduler.LambdaLR(one, lambda step: min((step + 1) / 60, 1, 1.6 * (1 - step / steps) + 0.01))
         for one in optimisers
@@ -98,7 +98,7 @@ def train(network, loss_of_batch, steps, rate, settled=False):
     start, recent = time.monotonic(), []
     for step in range(steps):
         # The last steps use the statistics that counting will, since those of a small batch are noisy.
-        network.train(not settled and step < 0.75 * steps)
+        network.train(step < 0.75 * steps)
         losses = loss_of_batch()
         network.zero_grad()
         sum(losses.values()).backward()

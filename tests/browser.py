@@ -20,11 +20,15 @@ def chromium():
         yield playwright.chromium.launch(executable_path=find_chromium(), args=_QUIET)
 
 
-@contextmanager
 def opened(browser, folder):
-    """The page. Leaving the block asserts that it logged no error, opened no dialog and requested nothing."""
-    address, trouble = (folder / "report.html").as_uri(), []
-    with browser.new_context(viewport={"width": 1300, "height": 900}, offline=True) as context:
+    return watched(browser, (folder / "report.html").as_uri())
+
+
+@contextmanager
+def watched(browser, address):
+    """The page. Leaving the block asserts that it logged no error, opened no dialog and asked nothing of others."""
+    trouble = []
+    with browser.new_context(viewport={"width": 1300, "height": 900}, offline=address.startswith("file:")) as context:
         page = context.new_page()
         page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
         page.on("pageerror", lambda error: trouble.append(error.stack))

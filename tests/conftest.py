@@ -44,3 +44,14 @@ def real_data():
     if not os.environ.get("PARACOUNT_DATA"):
         pytest.skip("set PARACOUNT_DATA to the folder of real images")
     return Path(os.environ["PARACOUNT_DATA"])
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from browser import chromium, find_chromium
+
+    if not find_chromium():
+        assert not os.environ.get("CI"), "CI needs Chromium"
+        pytest.skip("install Chromium, or name it in PARACOUNT_BROWSER")
+    with chromium() as browser:
+        yield browser

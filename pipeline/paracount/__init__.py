@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from paracount.commands import load as load
     from paracount.commands import report as report
     from paracount.commands import simulate as simulate
-    from paracount.commands import train as train
+    from paracount.reviewing.commands import review as review
+    from paracount.reviewing.commands import train as train
     from paracount.run.ingestion import ingest as ingest
     from paracount.run.inspection import inspect as inspect
     from paracount.run.results import Results as Results
@@ -29,7 +30,8 @@ __version__ = "0.1.0"
 _HOMES = {
     "InputError": "paracount_storage.errors",
     "Results": "paracount.run.results",
-    **dict.fromkeys(("demo", "evaluate", "load", "report", "simulate", "train"), "paracount.commands"),
+    **dict.fromkeys(("demo", "evaluate", "load", "report", "simulate"), "paracount.commands"),
+    **dict.fromkeys(("review", "train"), "paracount.reviewing.commands"),
     "ingest": "paracount.run.ingestion",
     "inspect": "paracount.run.inspection",
 }

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from paracount.learning.model import Model
     from paracount.learning.trainer import TrainingSteps
     from paracount.readouts.readout import Readout
+    from paracount.reporting.notices import Run
+    from paracount.review_steps import ReviewSteps
 
 
 class Assay(ABC):
@@ -56,6 +58,10 @@ class Assay(ABC):
     def evaluation_steps(self, options: Any) -> "EvaluationSteps[Any]":
         """What the evaluator needs of this assay, from its `evaluation_options`."""
         self._lacks("evaluate")
+
+    def review_steps(self, run: "Run") -> "ReviewSteps":
+        """What the review page needs of this assay, from a run's record."""
+        self._lacks("review")
 
     def simulate(self, folder: Path, options: Any, mapper: "Mapper") -> "Truth":
         self._lacks("simulate")

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 from paracount.assay import Assay
 from paracount.assays import assay_named
-from paracount.options import PathLike, ReportOptions, as_list
+from paracount.options import PathLike, ReportOptions, TrainingOptions
 from paracount.run.results import Results, read_results
-from paracount_storage.errors import InputError
-from paracount_storage.results.folder import ResultsFolder, replacing
+from paracount_storage.results.folder import ResultsFolder
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from paracount.imaging.truth import Truth
+    from paracount.learning.model import Model
 
 _COUNTING = """
 `inputs` is a path, an array whose `axes` are named (such as "CYX", or "YXS" for RGB), a mapping from channel names to
@@ -73,24 +73,16 @@ def report(results: PathLike | Sequence[PathLike], output: PathLike | None = Non
     return report_again(results, output, ReportOptions(**options), assay_of)
 
 
-def train(assay: str, inputs: Any, output: PathLike, **options: Any) -> "pd.DataFrame":
-    """Train a model on one's own images, save it, and return cross-validated figures."""
+def trained_on_images(assay: Assay, inputs: list[Any], training: TrainingOptions) -> "tuple[Model, pd.DataFrame]":
     from paracount.learning.trainer import train_model
     from paracount.run.devices import open_backend
     from paracount.run.training import training_runner
     from paracount.run.workers import local_workers
 
-    chosen = assay_named(assay)
-    training = chosen.training_options.of(options, assay)
-    if Path(output).is_dir() or (Path(output).exists() and not training.overwrite):
-        raise InputError(f"{output} exists. Choose another file name, or pass --overwrite")
-    steps, start = chosen.training_steps(as_list(inputs), training), chosen.open_model(training.model)
+    steps, start = assay.training_steps(inputs, training), assay.open_model(training.model)
     with local_workers(training.workers) as workers:
         runner = training_runner(workers, open_backend(training.device, workers.count), progress=training.progress)
-        model, figures = train_model(steps, start, training, runner)
-    with replacing(Path(output)) as temporary, temporary.open("wb") as file:
-        model.save(file)
-    return figures
+        return train_model(steps, start, training, runner)
 
 
 def evaluate(output: PathLike | Results, truth: PathLike, **options: Any) -> "pd.DataFrame":

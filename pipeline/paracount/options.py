@@ -145,6 +145,13 @@ class ReportOptions(ScreenOptions, OverwriteOption):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ReviewOptions(Options):
+    port: int = option(int, "N", "Of this machine, to forward over SSH. [default: any that is free]", 0)
+    no_browser: bool = switch("Only print the page's address.")
+    images: PathLike | Sequence[PathLike] | None = option(list, "INPUT", "Where the images are now; repeat as needed.")
+
+
+@dataclass(frozen=True, kw_only=True)
 class IngestOptions(InputOptions, WorkerOptions, OverwriteOption):
     pixel_size: float | None = option(float, "UM", "Overrides the file's.")
 

@@ -86,7 +86,7 @@ def test_contrast(backend, image, zero, plane, largest_unit, seed):
 @given(st.sampled_from([(1, 8), (2, 4), (3, 16), (4, 4), (5, 8), (3, 48)]), st.sampled_from([None, 0, 1, 2]), seeds)
 def test_layer(backend, kernel, shortcut_shift, seed):
     rng, (side, inputs) = np.random.default_rng(seed), kernel
-    stride, outputs = rng.integers(1, min(side, 3) + 1), 16 * rng.integers(1, 4)
+    stride, outputs = rng.integers(1, 4), 16 * rng.integers(1, 4)
     # The widest need more than one strip of the CPU's, and the extremes would saturate an 8-bit instruction.
     shape = rng.integers(1, 4), rng.integers(1, 20), rng.choice([1, 7, 30, 900]), inputs
     maps = rng.integers(-60, 300, shape).clip(0, 127).astype(np.uint8)

@@ -3,13 +3,12 @@
 import io
 import json
 import math
-import os
 import re
 
 import numpy as np
 import pandas as pd
 import pytest
-from browser import chromium, click_point, find_chromium, opened
+from browser import click_point, opened
 from helpers import FILE_CHANNELS, run_command, write_plate
 from PIL import Image
 from playwright.sync_api import expect
@@ -23,15 +22,6 @@ from paracount.readouts.slides.verdict import slide_verdict
 from paracount_storage.results.folder import ResultsFolder
 
 MARKUP = ["<img src=x onerror=alert(1)>", "</script><script>alert(2)</script>", "<b>x</b> &amp; %{x} $a$"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not find_chromium():
-        assert not os.environ.get("CI"), "CI needs Chromium"
-        pytest.skip("install Chromium, or name it in PARACOUNT_BROWSER")
-    with chromium() as browser:
-        yield browser
 
 
 @pytest.fixture(scope="module")

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import signal
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,7 +15,7 @@ from paracount.assay import Assay
 from paracount.assays import ASSAYS
 from paracount.cli.declaring import Command
 from paracount.cli.inventory import inventory, problem_lines
-from paracount.options import IngestOptions, InputOptions, Options, ReportOptions
+from paracount.options import IngestOptions, InputOptions, Options, ReportOptions, ReviewOptions
 from paracount_storage.results.folder import REPORT
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ def commands() -> Iterator[tuple[str, Command, Sequence[type[Options]]]]:
     yield "demo", demo, []
     yield from ((assay.name, _counting(assay), [assay.counting_options]) for assay in assays)
     yield "report", report, [ReportOptions]
+    yield "review", review, [ReviewOptions]
     yield "inspect", inspect, [InputOptions]
     yield "ingest", ingest, [IngestOptions]
     yield "train", train, [assay.training_options for assay in assays]
@@ -75,6 +77,14 @@ def report(
     _conclude(paracount.report(results, output, **options), destination(results, output))
 
 
+def review(
+    output: Annotated[Path, typer.Argument(metavar="OUT", help="The folder of a finished run.")], **options: Any
+) -> None:
+    """Look at the finds in a browser, correct them, and learn from that."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    paracount.review(output, **options)
+
+
 def inspect(
     inputs: Inputs,
     as_json: Annotated[bool, typer.Option("--json", help="List every field, for a script.")] = False,
@@ -108,7 +118,8 @@ def train(
 ) -> None:
     """Teach a model on your own images.
 
-    For leishmania give --teacher, --uninfected or --points; for malaria, --boxes. It says whether the new model is
+    For leishmania give --teacher, --uninfected or --points; for malaria, --boxes. Or give as INPUT a folder of
+    results that you corrected in `review`. It says whether the new model is
     better, by cross-validation.
     """
     figures = paracount.train(assay, inputs, output, progress=True, **options)

@@ -1,5 +1,8 @@
 """A picture of a field with what was found in it."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
 import cv2
 import numpy as np
 
@@ -9,6 +12,30 @@ from paracount_kernels.backend import Array
 SKY, ORANGE, YELLOW, PURPLE = (86, 180, 233), (230, 159, 0), (240, 228, 66), (204, 121, 167)
 WHITE, GREEN, SLATE = (255, 255, 255), (0, 210, 140), (70, 70, 95)
 Colour = tuple[int, int, int]
+
+
+@dataclass(frozen=True)
+class Shade:
+    """How a channel is shown: from black at `low` to its colour at `low + span`."""
+
+    colour: Colour
+    low: float
+    span: float
+    gamma: float = 1.0
+
+    def with_gain(self, gain: float) -> "Shade":
+        return replace(self, span=self.span / gain) if gain > 0 else replace(self, colour=(0, 0, 0))
+
+
+def blend(images: Sequence[Array], shades: Sequence[Shade]) -> Array:
+    """An RGB picture."""
+    picture = np.zeros((*images[0].shape, 3), np.uint8)
+    for image, shade in zip(images, shades, strict=True):
+        above, gain = np.maximum(image, shade.low, dtype=np.float32), 255 / shade.span
+        levels = cv2.convertScaleAbs(above, alpha=gain, beta=-gain * shade.low)
+        colours = (np.linspace(0, 1, 256)[:, None] ** shade.gamma * shade.colour).astype(np.uint8)
+        np.maximum(picture, cv2.applyColorMap(levels, colours[:, None]), out=picture)
+    return picture
 
 
 def outline(picture: Array, labels: Array, colours: Array) -> None:

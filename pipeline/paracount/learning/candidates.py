@@ -1,11 +1,12 @@
 """What detection hands to the classifier, in either assay: a table of candidates and their features."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from paracount.learning.features import Features
+from paracount.learning.model import taught_names
 from paracount.learning.svm import AnySvm, Rounding, Svm
 from paracount.tiling import Tile
 from paracount_kernels.backend import Array, Backend
@@ -72,6 +73,10 @@ class Candidates:
     def scores(self, svm: AnySvm, backend: Backend) -> Array:
         svm.check_features(self.feature_names)
         return svm.score_matrix(backend, self.matrix)
+
+    def taught_scores(self, svms: Mapping[str, AnySvm], name: str, backend: Backend) -> Array:
+        """Those of the named SVM, with whatever it has been taught since it was fitted."""
+        return np.asarray(sum((self.scores(svms[one], backend) for one in [name, *taught_names(svms, name)]), 0))
 
     def with_scores(self, scores: Array) -> "Candidates":
         table = self.table.copy()

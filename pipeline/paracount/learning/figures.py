@@ -4,9 +4,9 @@ import pandas as pd
 
 from paracount_storage.phrases import counted
 
-_WHOLE = ("fields", "matched", "true", "taught_fields", "taught_fields_left_out")
+_WHOLE = ("fields", "answers", "matched", "true", "taught_fields", "taught_fields_left_out")
 # In order of preference, the figure that decides between two models, and whether more is better.
-_DECIDING = {"f_measure": 1, "false_per_100_uninfected_hosts": -1}
+_DECIDING = {"f_measure": 1, "answers_right": 1, "false_per_100_uninfected_hosts": -1}
 # Below this a model is wrong more often than right, however much worse the starting one is.
 _LEAST_F_MEASURE = 50
 

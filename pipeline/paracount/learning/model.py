@@ -6,6 +6,7 @@ import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
+from itertools import count, takewhile
 from typing import IO, Any
 
 import numpy as np
@@ -19,6 +20,15 @@ TRAINING_MARKS = "taught_marks"
 _LARGEST_BYTES, _DEEPEST_CARD = 64 * 2**20, 20
 _STAGES = {"stage_ring", "stage_trophozoite", "stage_schizont", "stage_gametocyte"}
 _USED_TOGETHER = {"nuclei", "parasites_in_dna", "parasites_in_stain"}, {"sieve", "rings", "mature", *_STAGES}
+
+
+def taught_names(svms: Mapping[str, AnySvm], subject: str) -> list[str]:
+    """Of the SVMs whose scores add to those of the `subject`: one for each time that it was taught."""
+    return list(takewhile(svms.__contains__, (taught_name(subject, number) for number in count(1))))
+
+
+def taught_name(subject: str, number: int) -> str:
+    return f"taught_{number}_{subject}"
 
 
 class _SavedSvms(dict[str, AnySvm]):

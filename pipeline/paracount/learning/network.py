@@ -16,18 +16,20 @@ class Wiring(NamedTuple):
     """Maps are numbered from 0, which is the network's input. Layer n, counted from 1, makes map n.
 
     A `shortcut` is added before the activation. It is enlarged if it is coarser, and 0 means none.
+    After the activation, each square of `pool` pixels a side gives its maximum.
     """
 
     source: int
     stride: int = 1
     shortcut: int = 0
+    pool: int = 1
 
 
 def map_steps(wiring: Sequence[Wiring]) -> list[int]:
     """How many of the input's pixels make one of each map's."""
     steps = [1]
     for wire in wiring:
-        steps.append(steps[wire.source] * wire.stride)
+        steps.append(steps[wire.source] * wire.stride * wire.pool)
     return steps
 
 
@@ -43,6 +45,7 @@ class Network:
         channels = [self.inputs]
         for number, (wire, layer) in enumerate(zip(self.wiring, self.layers, strict=True), 1):
             wired = 0 <= wire.source < number and 0 <= wire.shortcut < number and 0 < wire.stride <= _LARGEST_STRIDE
+            wired &= wire.pool == 1 or (wire.pool == 2 and not wire.shortcut)
             channels.append(layer.bias.size)
             if not (wired and _is_sound(layer, channels[wire.source])):
                 raise ValueError(f"layer {number} of its network does not fit the others")
@@ -73,6 +76,7 @@ class Network:
             shortcut = maps[wire.shortcut] if wire.shortcut else None
             coarser = max(steps[wire.shortcut] // steps[number], 1)
             maps[number] = backend.layer(maps[wire.source], layer, shortcut, coarser.bit_length() - 1)
+            maps[number] = _pooled(backend, maps[number]) if wire.pool > 1 else maps[number]
             needed = {len(self.layers) - 1, number} | {
                 n for later in self.wiring[number:] for n in (later.source, later.shortcut)
             }
@@ -96,6 +100,16 @@ class Network:
         return cls(wiring, [Layer(**part, stride=wire.stride) for part, wire in zip(parts, wiring, strict=True)])
 
 
+def _pooled(backend: Backend, maps: Image) -> Image:
+    """The maximum of each 2 x 2 square. Odd sides are rounded up, as by a stride."""
+    for axis in (1, 2):
+        lines = maps.swapaxes(0, axis)
+        even, odd = lines[::2], lines[1::2]
+        backend.xp.maximum(even[: len(odd)], odd, out=even[: len(odd)])
+        maps = even.swapaxes(0, axis)
+    return backend.xp.ascontiguousarray(maps)
+
+
 def _is_sound(layer: Layer, inputs: int) -> bool:
     side, outputs = len(np.atleast_1d(layer.weights)), layer.bias.size
     by_output = layer.bias, layer.shifts, layer.shortcut_gains
@@ -103,7 +117,7 @@ def _is_sound(layer: Layer, inputs: int) -> bool:
         (layer.weights.dtype.name, layer.weights.shape) == ("int8", (side, side, inputs, outputs))
         and all((array.dtype.name, array.shape) == ("int32", (outputs,)) for array in by_output)
         and layer.weights.size
-        and layer.stride <= side <= _LARGEST_SIDE
+        and side <= _LARGEST_SIDE
         and inputs % 4 == side * inputs % CHANNEL_GROUP == outputs % OUTPUT_GROUP == 0
         and ((layer.shifts >= 0) & (layer.shifts <= _LARGEST_SHIFT)).all()
     )

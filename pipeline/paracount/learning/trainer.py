@@ -14,7 +14,7 @@ from paracount.counter import Counter, Failure, Mapper, Plan
 from paracount.learning.candidates import Candidates
 from paracount.learning.completeness import Finds, check_complete
 from paracount.learning.coordinates import check_coordinates
-from paracount.learning.model import Model
+from paracount.learning.model import Model, taught_names
 from paracount.learning.svm import AnySvm
 from paracount.learning.training_marks import Key, card_after
 from paracount.options import TrainingOptions
@@ -123,7 +123,9 @@ def train_model(
 
     subject, sources = steps.describe(plans)
     entry = {**subject, "paracount_version": __version__, **sources, "figures": json.loads(fitted.figures.to_json())}
-    kept = {name: svm for name, svm in start.svms.items() if not steps.outdates(name)}
+    refitted = [name for name, svm in fitted.svms.items() if svm is not start.svms.get(name)]
+    stale = {taught for name in refitted for taught in taught_names(start.svms, name)}
+    kept = {name: svm for name, svm in start.svms.items() if not steps.outdates(name) and name not in stale}
     return replace(start, svms={**kept, **fitted.svms}, card=card_after(start.card, entry, marks)), fitted.figures
 
 

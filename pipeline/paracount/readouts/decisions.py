@@ -18,6 +18,8 @@ class Decisions:
     exclude: Sequence[str] = ()
     include: Sequence[str] = ()
     include_all: bool = False
+    # By plate or slide and field: whether it is excluded, and whether it is included.
+    choices: Mapping[tuple[str, str], tuple[bool, bool]] = field(default_factory=dict)
 
     @property
     def record(self) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
@@ -10,8 +10,10 @@ import pandas as pd
 
 from paracount.options import Options, ScreenOptions
 from paracount.readouts.decisions import Decisions
-from paracount.reporting.notices import Run, Tables, Verdict
+from paracount.readouts.objects import Objects
+from paracount.reporting.notices import Run, Tables, Verdict, by_gravity
 from paracount.reporting.page import Section, report_page
+from paracount.reporting.review_notes import review_notices, review_sentences
 from paracount_storage.errors import InputError
 from paracount_storage.phrases import counted, some
 from paracount_storage.results.saved_tables import FieldChecks
@@ -50,6 +52,11 @@ class Readout(ABC):
     text_columns: tuple[str, ...] = ()
     # The settings that it reads from run.json, with their types.
     required_settings: ClassVar[Mapping[str, Any]] = {}
+
+    # What `review` and corrections.csv can change, if anything.
+    objects: ClassVar[Objects | None] = None
+    # By flag, what it says of a field.
+    flag_words: ClassVar[Mapping[str, str]] = {}
 
     @property
     def summary_tables(self) -> list[str]:
@@ -101,12 +108,33 @@ class Readout(ABC):
     @abstractmethod
     def section(self, tables: Tables, run: Run) -> Section: ...
 
-    def printed_summary(self, tables: Tables, run: Run) -> str:
+    def reasons(self, tables: Tables) -> "pd.Series[str]":
+        """For each field, why it was left out or flagged, or else nothing."""
+        fields = tables["fields"]
+        flags = fields["flags"].map(
+            lambda flags: ", ".join(self.flag_words.get(flag, flag) for flag in flags.split()), na_action="ignore"
+        )
+        reasons = fields["error"].astype("string").mask(fields["excluded"], "excluded by the user")
+        return reasons.fillna(flags.astype("string"))
+
+    def figures_around(self, tables: Tables, field: "pd.Series[Any]") -> dict[str, str]:
+        """By caption, the figures that a field's counts go into."""
+        return {}
+
+    def _whole_verdict(self, tables: Tables, run: Run) -> Verdict:
         verdict = self.verdict(tables, run)
+        return replace(verdict, notices=by_gravity([*verdict.notices, *review_notices(run)]))
+
+    def printed_summary(self, tables: Tables, run: Run) -> str:
+        verdict = self._whole_verdict(tables, run)
         notices = [f"- {notice.text}" for notice in verdict.notices]
         return "\n".join([self.printed_table(tables), verdict.headline, *notices])
 
     def page(self, tables: Tables, run: Run) -> str:
-        names = tables["fields"][self.specimen].unique()
+        fields, reasons = tables["fields"], self.reasons(tables)
+        names = fields[self.specimen].unique()
         title = some(names, 3) if len(names) <= 3 else counted(len(names), self.specimen)
-        return report_page(title, run, self.verdict(tables, run), self.section(tables, run), self.methods(tables, run))
+        noted = fields[[self.specimen, "well", "field"]].set_axis(["plate", "well", "field"], axis=1)
+        noted = noted.assign(counted=fields.get("counted", reasons.isna()), reason=reasons)[reasons.notna()]
+        methods = " ".join([self.methods(tables, run), *review_sentences(run)])
+        return report_page(title, run, self._whole_verdict(tables, run), self.section(tables, run), methods, noted)

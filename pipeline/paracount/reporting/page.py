@@ -12,7 +12,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from jinja2.utils import htmlsafe_json_dumps
 
 from paracount.reporting.notices import Run, Verdict
-from paracount.reporting.page_data import with_pictures
+from paracount.reporting.page_data import columns, with_pictures
 
 # Pictures fill what room the tables leave.
 LARGEST_PAGE_BYTES = 45_000_000
@@ -32,11 +32,20 @@ class Section:
     variables: Mapping[str, Any] = field(default_factory=dict)
 
 
-def report_page(subject: str, run: Run, verdict: Verdict, section: Section, methods: str) -> str:
-    plotly, tables_json, pictures = _plotly_script(), _json(section.data), section.pictures
+def report_page(
+    subject: str, run: Run, verdict: Verdict, section: Section, methods: str, left_out: pd.DataFrame
+) -> str:
+    plotly, tables_json, pictures = (
+        plotly_script(),
+        _json({**section.data, "left_out": columns(left_out)}),
+        section.pictures,
+    )
     room_bytes = LARGEST_PAGE_BYTES - len(plotly) - len(tables_json)
     shown = {"jpeg": []} if pictures is None else with_pictures(pictures, room_bytes)
-    scripts = [_source(__package__, "parts.js"), *(_source(section.package, name) for name in section.scripts)]
+    scripts = [
+        *(template_text(__package__, name) for name in ("parts.js", "report.js")),
+        *(template_text(section.package, name) for name in section.scripts),
+    ]
     loader = ChoiceLoader([PackageLoader(section.package), PackageLoader(__package__)])
     template = Environment(loader=loader, autoescape=True, undefined=StrictUndefined).get_template("section.html")
     return template.render(
@@ -45,16 +54,17 @@ def report_page(subject: str, run: Run, verdict: Verdict, section: Section, meth
         run=run,
         verdict=verdict,
         methods=methods,
+        left_out=len(left_out),
         pictures_left_out=0 if pictures is None else len(pictures) - len(shown["jpeg"]),
         tables_json=tables_json,
         pictures_json=_json(shown),
-        style=_source(__package__, "report.css"),
+        style=template_text(__package__, "report.css"),
         plotly=plotly,
         script="\n".join(scripts),
     )
 
 
-def _source(package: str, name: str) -> str:
+def template_text(package: str, name: str) -> str:
     return (files(package) / "templates" / name).read_text("utf-8")
 
 
@@ -62,7 +72,7 @@ def _json(data: object) -> str:
     return htmlsafe_json_dumps(data, separators=(",", ":"), allow_nan=False)
 
 
-def _plotly_script() -> str:
+def plotly_script() -> str:
     """Read from the plotly package's files, since importing it would slow a short run."""
     package = find_spec("plotly")
     if not (package and package.origin):

@@ -23,7 +23,7 @@ from paracount_storage.errors import InputError
 from paracount_storage.images.fields import Field
 from paracount_storage.ome_zarr.manifest import digest
 from paracount_storage.results.folder import PICTURE_SUFFIXES, picture_name
-from paracount_storage.results.journal import Journal, SavedTiles
+from paracount_storage.results.journal import Journal, SavedTiles, field_key
 
 # Of packed results. Tables take about twenty times as much.
 _BATCH_BYTES, _BATCH_FIELDS = 1_000_000, 500
@@ -158,7 +158,7 @@ class Counting:
 
 
 def _key(counted: Field) -> str:
-    return ascii((counted.plate, counted.name))
+    return field_key(counted.plate, counted.name)
 
 
 def _decisive(calibration: Any) -> str:

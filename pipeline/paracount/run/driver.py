@@ -16,6 +16,7 @@ from paracount.counter import Counter
 from paracount.learning.model import TRAINING_MARKS
 from paracount.options import PathLike, RunOptions, as_list
 from paracount.readouts.decisions import Decisions
+from paracount.run.candidates import keep_model
 from paracount.run.counting import Counting
 from paracount.run.exports import savers_for
 from paracount.run.gathering import gathered
@@ -99,6 +100,8 @@ def _counted(
     share = (shard or Shard(1, 1)).share(len(found))
     if workspace:
         record["files"] = stack.enter_context(_resumable(workspace, record, overwrite=options.overwrite))
+        if options.model:
+            keep_model(workspace.folder, Path(options.model))
     with placement.start() as workers, progress_bar(len(share), shown=options.progress) as advance:
         counting = Counting(
             counter,

@@ -42,6 +42,7 @@ def merged(runs: Mapping[Path, Results], readout: Readout, *, new_map: bool) -> 
         "calibration": [entry for record in records for entry in record["calibration"]],
         "files": list(dict.fromkeys(file for record in records for file in record["files"] if "/" not in file)),
         **{name: round(sum(record[name] for record in records), 2) for name in ("tiles", "seconds")},
+        "earlier_corrections": sum(record["earlier_corrections"] for record in records),
     }
     if maps := dict.fromkeys(record["plate_map"] for record in records if "plate_map" in record):
         run["plate_map"] = ", ".join(maps)

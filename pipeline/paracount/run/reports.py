@@ -11,8 +11,9 @@ from paracount.options import PathLike, ReportOptions, as_list
 from paracount.readouts.decisions import Decisions
 from paracount.readouts.readout import LAYOUT_FILE, Readout
 from paracount.readouts.time_points import physical_plates
+from paracount.run.corrections import UNCORRECTED, is_corrected, kept_tables, with_checks, with_corrections
 from paracount.run.merging import merged
-from paracount.run.results import Results, read_results
+from paracount.run.results import Results, Tables, read_results
 from paracount.run.shards import joined_shards
 from paracount.run.summaries import summarise_and_save, summarised
 from paracount_storage.errors import InputError
@@ -41,19 +42,28 @@ def report_again(
             if source.record().get(SHARDS) or in_place:
                 stack.enter_context(Workspace(source).held())
         if in_place:
-            return _redone(assay, folder, decisions)
+            return redone(assay, folder, decisions)
         return _merged_into(folder, assays, readout, decisions, options.overwrite)
 
 
-def _redone(assay: Assay, folder: ResultsFolder, decisions: Decisions) -> Results:
+def redone(assay: Assay, folder: ResultsFolder, decisions: Decisions) -> Results:
+    """In place. The caller holds the folder."""
     readout, sharded = assay.readout(), folder.record().get(SHARDS)
-    counted = joined_shards(assay, folder) if sharded else _counts(folder, readout, objects=False)
+    corrected = readout.objects is not None and is_corrected(folder)
+    counted = joined_shards(assay, folder) if sharded else counted_tables(folder, readout, objects=corrected)
     _add_layout(counted, readout, decisions)
     folder.check_room_for([*(readout.map_files if "layout" in counted.tables else ()), REPORT])
     if sharded:
         return summarise_and_save(counted, readout, decisions, folder)
-    results = summarised(counted, readout, decisions)
-    changed = [name for name in (*readout.summary_tables, "fields", "layout") if name in results.tables]
+    counted = with_corrections(counted, readout, folder, strict=True)
+    results = with_checks(summarised(counted, readout, decisions), readout, folder)
+    # The rows that corrections replace are saved first, so that no stop between the files can lose them.
+    objects = (
+        [*kept_tables(readout.objects), readout.objects.cell_table, "parasites", "gallery"]
+        if readout.objects and corrected
+        else []
+    )
+    changed = [name for name in (*objects, *readout.summary_tables, "fields", "layout") if name in results.tables]
     results.update(folder, readout, changed, counts_stay=True)
     return results
 
@@ -64,17 +74,28 @@ def _merged_into(
     """`assays` are by the folder of each run."""
     for path, assay in assays.items():
         if ResultsFolder(path).record().get(SHARDS):
-            _redone(assay, ResultsFolder(path), Decisions())
-    runs = {path: _counts(ResultsFolder(path), assay.readout(), objects=True) for path, assay in assays.items()}
+            redone(assay, ResultsFolder(path), Decisions())
+    runs = {path: _as_corrected(ResultsFolder(path), assay.readout()) for path, assay in assays.items()}
     counted = merged(runs, readout, new_map=decisions.plate_map is not None)
     _add_layout(counted, readout, decisions)
     results = summarised(counted, readout, decisions)  # What it refuses is refused before the folder is touched.
     claimed = [*counted.run["files"], *(readout.map_files if decisions.plate_map else ()), REPORT]
     with Workspace(folder).held(counted.run | {"files": claimed}, overwrite=overwrite) as counted.run["files"]:
-        if folder.record()["complete"]:
+        if folder.record()["complete"] or is_corrected(folder):
+            counted = with_corrections(counted, readout, folder, strict=False)
             results = summarised(counted, readout, decisions, folder)
         results.save(folder, readout)
     return results
+
+
+def _as_corrected(folder: ResultsFolder, readout: Readout) -> Results:
+    """To a merged run, the corrected objects are those that were counted."""
+    counted = with_corrections(counted_tables(folder, readout, objects=True), readout, folder, strict=True)
+    tables = {name: table for name, table in counted.tables.items() if not name.startswith(UNCORRECTED)}
+    run = {name: value for name, value in counted.run.items() if name not in ("corrections", "checks")}
+    run["files"] = [file for file in run["files"] if not file.startswith(UNCORRECTED)]
+    earlier = run.get("earlier_corrections", 0) + counted.run.get("corrections", {}).get("applied", 0)
+    return Results(Tables(tables), run | {"earlier_corrections": earlier})
 
 
 def _add_layout(counted: Results, readout: Readout, decisions: Decisions) -> None:
@@ -93,11 +114,12 @@ def _distinct(results: PathLike | Sequence[PathLike]) -> list[Path]:
     return paths
 
 
-def _counts(folder: ResultsFolder, readout: Readout, *, objects: bool) -> Results:
+def counted_tables(folder: ResultsFolder, readout: Readout, *, objects: bool) -> Results:
     """A run's tables other than its summaries. Without `objects`, only those that the readout needs."""
     run = folder.record()
-    # A report that stopped half-way may have listed a first map without saving it.
-    unsaved = ["layout"] if run.get(COUNTED) and not (folder.path / LAYOUT_FILE).exists() else []
+    # A report that stopped half-way may have listed a first map, or its first uncorrected rows, without saving them.
+    new = [file for file in run["files"] if run.get(COUNTED) and (file == LAYOUT_FILE or file.startswith(UNCORRECTED))]
+    unsaved = [Path(file).stem for file in new if not (folder.path / file).exists()]
     run = run | {"complete": True} if run.pop(COUNTED, False) else folder.finished_record()
     unneeded = () if objects else table_files(run).keys() - {"fields", "layout", "previews", *readout.objects_needed}
     counted = read_results(folder, readout, run, without=(*readout.summary_tables, *unneeded, *unsaved))

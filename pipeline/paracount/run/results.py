@@ -14,7 +14,7 @@ from paracount_storage.errors import InputError, reading, writing
 from paracount_storage.phrases import some
 from paracount_storage.results.folder import COUNTED, SHARDS, ResultsFolder, table_files
 from paracount_storage.results.saved_tables import altered, checked_fields, read_parquet
-from paracount_storage.results.table_streams import row_count
+from paracount_storage.results.table_streams import column_names, row_count
 
 # A saved table up to this size is read at once, so that it outlives its folder.
 _SMALL_TABLE_ROWS = 100_000
@@ -53,9 +53,10 @@ class Tables(UserDict[str, pd.DataFrame]):
         return self.data[name]
 
     def columns(self, name: str, columns: list[str]) -> pd.DataFrame:
-        """Without reading the others, or keeping these."""
-        table = self.data[name]
-        return table.read(columns=columns) if isinstance(table, SavedTable) else table[columns]
+        """Those of them that it has, without reading the others, or keeping these."""
+        if isinstance(table := self.data[name], SavedTable):
+            return table.read([column for column in columns if column in column_names(table.path)])
+        return table[[column for column in columns if column in table]]
 
 
 @dataclass(frozen=True, eq=False)

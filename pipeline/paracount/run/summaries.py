@@ -7,6 +7,7 @@ import pandas as pd
 from paracount.readouts.decisions import Decisions
 from paracount.readouts.exclusions import named_fields, rows_among
 from paracount.readouts.readout import LAYOUT_FILE, Readout
+from paracount.run.corrections import kept_tables, with_checks, with_corrections
 from paracount.run.results import Results, Tables, read_table
 from paracount_storage.errors import InputError
 from paracount_storage.results.folder import REPORT, ResultsFolder, table_files
@@ -16,7 +17,8 @@ from paracount_storage.results.saved_tables import CHOICES
 def summarise_and_save(
     counted: Results, readout: Readout, decisions: Decisions, folder: ResultsFolder | None
 ) -> Results:
-    results = summarised(counted, readout, decisions, folder)
+    counted = with_corrections(counted, readout, folder, strict=False) if folder else counted
+    results = with_checks(summarised(counted, readout, decisions, folder), readout, folder)
     if folder:
         results.save(folder, readout)
     return results
@@ -35,6 +37,7 @@ def summarised(
     tables |= summaries
     run |= record
     optional = [*readout.map_files, "previews.parquet"]
+    optional += [f"{name}.parquet" for name in kept_tables(readout.objects)] if readout.objects else []
     unwritten = [file for file in optional if Path(file).stem not in tables]
     if folder:
         folder.remove([file for file in unwritten if file in run["files"]])  # A stopped run may have left them.
@@ -56,9 +59,13 @@ def _with_choices(fields: pd.DataFrame, specimen: str, decisions: Decisions) -> 
     if (out & back).any():
         raise InputError(f"field {fields['field'][out & back].iloc[0]} is both excluded and included")
     excluded, included = (fields[name].astype(bool) if name in fields else out & False for name in CHOICES)
-    if (excluded := out | excluded & ~back & (not decisions.include_all)).all():
+    excluded, included = out | excluded & ~back & (not decisions.include_all), back | included & ~out
+    for row, key in enumerate(zip(fields[specimen], fields["field"], strict=True) if decisions.choices else ()):
+        if key in decisions.choices:
+            excluded.iloc[row], included.iloc[row] = decisions.choices[key]
+    if excluded.all():
         raise InputError("that would exclude every field")
-    return fields.assign(excluded=excluded, included=back | included & ~out)
+    return fields.assign(excluded=excluded, included=included)
 
 
 def _with_earlier_decisions(counted: Results, readout: Readout, folder: ResultsFolder) -> Results:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Protocol, TypeVar
 from xml.etree import ElementTree
 
 from paracount_storage.annotations.class_names import culture_role
@@ -50,7 +50,16 @@ class Annotation:
     """Or `um`, or `share` of the image's side."""
 
 
-Marked = TypeVar("Marked", bound=Annotation)
+class _Placed(Protocol):
+    @property
+    def plate(self) -> str: ...
+    @property
+    def field(self) -> str: ...
+    @property
+    def place(self) -> str: ...
+
+
+Marked = TypeVar("Marked", bound=_Placed)
 
 
 def read_annotations(path: Path) -> list[Annotation]:

@@ -53,6 +53,10 @@ class Workspace:
     def journal(self) -> Path:
         return self.path / _JOURNAL
 
+    def of_shards(self, count: int | None) -> "list[Workspace]":
+        """Those in which a run of so many shards, or of none, did its work."""
+        return [Workspace(self.folder, Shard(number + 1, count)) for number in range(count)] if count else [self]
+
     @contextmanager
     def held(self, record: Mapping[str, Any] | None = None, *, overwrite: bool = False) -> Iterator[list[str]]:
         """Keep other writers out. With a `record`, also begin that run, and yield the files that are paracount's.

@@ -222,7 +222,7 @@ def unguarded(text: str) -> str:
     return re.sub(_GUARD, "", text)
 
 
-def write_csv(table: "pd.DataFrame", path: Path) -> None:
+def write_csv(table: "pd.DataFrame", path: Path, float_format: str = "%.6g") -> None:
     text = table.select_dtypes(["string", "object"]).astype("string[python]")
     guarded = table.copy(deep=False)
     for column in text:
@@ -231,5 +231,5 @@ def write_csv(table: "pd.DataFrame", path: Path) -> None:
     returns = any(text[column].str.contains("\r", regex=False).any() for column in text)
     quoting = csv.QUOTE_ALL if returns else csv.QUOTE_MINIMAL
     guarded.rename(columns=_guarded).to_csv(
-        path, index=False, float_format="%.6g", lineterminator="\n", quoting=quoting
+        path, index=False, float_format=float_format, lineterminator="\n", quoting=quoting
     )

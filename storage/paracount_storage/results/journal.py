@@ -10,7 +10,7 @@ from typing import Any
 from paracount_storage.errors import InputError
 
 # It is part of every stamp, so that work saved in another form is done again.
-CHECKPOINT_FORMAT = 3
+CHECKPOINT_FORMAT = 4
 # With an exclusive lock, the write-ahead log needs no shared memory, which network file systems lack. NORMAL makes a
 # commit one plain write: it outlives a killed process, and a power cut loses only the last few.
 _SETUP = """
@@ -25,6 +25,10 @@ CREATE TABLE IF NOT EXISTS tiles (
     field TEXT, stamp TEXT, tile_px INT, stage INT, number INT, report BLOB, PRIMARY KEY (field, tile_px, stage, number)
 );
 """
+
+
+def field_key(plate: str, field: str) -> str:
+    return ascii((plate, field))
 
 
 class Journal:
@@ -51,6 +55,9 @@ class Journal:
 
     def is_empty(self) -> bool:
         return not self.query("SELECT 1 FROM fields UNION ALL SELECT 1 FROM tiles LIMIT 1")
+
+    def fields_with_candidates(self) -> list[str]:
+        return [field for (field,) in self.query("SELECT field FROM candidates WHERE packed IS NOT NULL")]
 
     def candidates(self, field: str) -> bytes:
         return bytes(self.query("SELECT packed FROM candidates WHERE field = ?", field)[0][0])

@@ -5,6 +5,7 @@ import os
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -21,9 +22,9 @@ def arrow_file(path: Path, mode: str = "rb") -> pa.OSFile:
     return pa.OSFile(os.fsencode(path), mode)
 
 
-def read_parquet(path: Path, columns: list[str] | None = None) -> pd.DataFrame:
+def read_parquet(path: Path, columns: list[str] | None = None, filters: list[Any] | None = None) -> pd.DataFrame:
     with reading(path), arrow_file(path) as file:
-        return pd.read_parquet(file, columns=columns)
+        return pd.read_parquet(file, columns=columns, filters=filters)
 
 
 def read_csv(path: Path, text_columns: Collection[str]) -> pd.DataFrame:

@@ -47,6 +47,11 @@ def row_count(path: Path) -> int:
         return int(pq.read_metadata(file).num_rows)
 
 
+def column_names(path: Path) -> list[str]:
+    with reading(path), arrow_file(path) as file:
+        return list(pq.read_schema(file).names)
+
+
 def table_parts(path: Path) -> Iterator[pd.DataFrame]:
     """At least one, so that an empty table still gives its columns."""
     with reading(path), arrow_file(path) as opened, pq.ParquetFile(opened) as file:

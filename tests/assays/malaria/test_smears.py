@@ -15,6 +15,7 @@ import paracount
 from paracount.assays.malaria import analysis, masks
 from paracount.assays.malaria.calibration import measure_red_cells
 from paracount.assays.malaria.cells import CELL
+from paracount.assays.malaria.exposure import Exposure
 from paracount.assays.malaria.findings import PARASITE
 from paracount.assays.malaria.gallery import gallery_crops
 from paracount.assays.malaria.simulation.field import simulate_smear
@@ -120,7 +121,7 @@ def test_a_picture_from_farther_away_than_the_rest_of_its_slide(cpu, smear):
 
 def test_a_parasites_mask_does_not_depend_on_the_others(cpu, smear):
     colours = list(np.moveaxis(smear.image, 2, 0))
-    stains = Stains.of(cpu, colours, 256, measure_red_cells(cpu, colours, 256))
+    stains = Stains.of(cpu, colours, measure_red_cells(cpu, colours, 256))
     parasites, cells = np.zeros(len(smear.cells), PARASITE), np.zeros(0, CELL)
     # Schizonts may fill their squares, and on rims they do.
     parasites["centre"], parasites["stage"] = 256 * (smear.cells + 15).clip(0, 590), "schizont"
@@ -142,7 +143,9 @@ def test_a_gallery_crop_has_its_parasite_in_the_middle(cell_px, place):
     picture, parasite = np.full((400, 500, 3), 200, np.uint8), np.zeros(1, PARASITE)
     cv2.circle(picture, place[::-1], cell_px // 10, (200, 0, 0), -1)
     parasite["centre"] = 256 * np.array(place)
-    jpeg = gallery_crops(list(np.moveaxis(picture, 2, 0)), np.zeros(2, int), parasite, 256, cell_px)["jpeg"][0]
+    jpeg = gallery_crops(list(np.moveaxis(picture, 2, 0)), np.zeros(2, int), parasite, Exposure(256), cell_px)["jpeg"][
+        0
+    ]
     shown = np.asarray(Image.open(io.BytesIO(jpeg)))
     np.testing.assert_allclose(shown[[48, 90], [47, 5]], [(200, 0, 0), (200, 200, 200)], atol=50)
 

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from paracount.learning.evaluator import EvaluationSteps
     from paracount.learning.trainer import TrainingSteps
     from paracount.readouts.readout import Readout
+    from paracount.reporting.notices import Run
+    from paracount.review_steps import ReviewSteps
 
 
 class Leishmania(Assay):
@@ -51,6 +53,11 @@ class Leishmania(Assay):
         from paracount.assays.leishmania.training.evaluation import InfectionEvaluationSteps
 
         return InfectionEvaluationSteps(options)
+
+    def review_steps(self, run: "Run") -> "ReviewSteps":
+        from paracount.assays.leishmania.reviewing import InfectionReviewSteps
+
+        return InfectionReviewSteps(run)
 
     def simulate(self, folder: Path, options: InfectionSimulation, mapper: "Mapper") -> "Truth":
         from paracount.assays.leishmania.simulation.plate import simulate

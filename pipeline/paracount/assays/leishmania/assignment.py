@@ -35,7 +35,7 @@ _FREE_OUTLINE = 0.6
 _MOST_NUCLEI, _ROUND = 12, 30
 # Hosts count if their nucleus is this many typical diameters from the edge. Were their own size to decide, the large
 # and heavily infected would be dropped more often than the rest.
-_FRAME_DIAMETERS = 1.25
+FRAME_DIAMETERS = 1.25
 # With no cell stain, a parasite is outside the cells at these log odds, unless it has more company within this length.
 _FREE_ODDS, _MOST_FREE_TOGETHER, _TOGETHER_UM = 0.5, 2, 6.0
 
@@ -66,7 +66,7 @@ def resolve_field(setup: Setup, ranges: list[Range], tiles: list[TileFindings]) 
         partners[number[in_core]] = number[part.partners[in_core]]
     hosts, host_of = _hosts(setup, nuclei, tally, partners, shape)
 
-    host_masks, tile_spots = [], []
+    host_masks, tile_spots, candidates = [], [], []
     for part, number in zip(tiles, numbers, strict=True):
         rows, columns = part.tile.core
         host_masks.append(
@@ -74,6 +74,8 @@ def resolve_field(setup: Setup, ranges: list[Range], tiles: list[TileFindings]) 
         )
         tile_spots.append(part.spots.copy())
         tile_spots[-1]["host"] = host_of[number[part.spots["host"]]]
+        candidates.append(replace(part.candidates, table=part.candidates.table.copy()))
+        candidates[-1].table["host"] = host_of[number[part.candidates.table["host"]]]
     scale, parameters, stained = setup.parasite_scale, setup.parameters, setup.staining.parasites is not None
     quality = assess(setup, ranges, [part.quality for part in tiles], nuclei, shape)
     spots, blur_um = in_order(np.concatenate(tile_spots)), float(np.nan_to_num(quality.blur_um))
@@ -85,9 +87,9 @@ def resolve_field(setup: Setup, ranges: list[Range], tiles: list[TileFindings]) 
     if setup.staining.cytoplasm is None and len(hosts):
         by_chance = _release_free(setup, parasites, hosts, shape)
         quality = replace(quality, percent_infected_by_chance=round(-100 * math.expm1(-by_chance), 1))
-    parasites = _with_enough_evidence(parasites, parameters.infection_evidence)
+    parasites = with_enough_evidence(parasites, parameters.infection_evidence)
     assigned = require_fields(parasites, ASSIGNED)
-    return Findings(hosts, assigned, host_masks, quality, Candidates.joined([part.candidates for part in tiles]))
+    return Findings(hosts, assigned, host_masks, quality, Candidates.joined(candidates))
 
 
 def _release_free(setup: Setup, parasites: Array, hosts: Array, shape: tuple[int, int]) -> float:
@@ -123,7 +125,7 @@ def _hosts(setup: Setup, nuclei: Array, tally: Array, partners: Array, shape: tu
     hosts["nuclei"] = np.bincount(host_of)[1:]
     hosts["area_px"] = np.bincount(host_of, tally[:, AREA])[1:] * CellBodyScale(setup).step ** 2
     from_edge_px = np.minimum(hosts["centre"] / SUBPIXELS, np.array(shape) - 1 - hosts["centre"] / SUBPIXELS)
-    hosts["at_border"] = from_edge_px.min(axis=1) < _FRAME_DIAMETERS * setup.nucleus_scale.diameter_px
+    hosts["at_border"] = from_edge_px.min(axis=1) < FRAME_DIAMETERS * setup.nucleus_scale.diameter_px
     return hosts, host_of
 
 
@@ -157,7 +159,7 @@ def _first_nuclei(partners: Array, tally: Array) -> Array:
     return connected_groups(count, np.append(in_pair, in_giant), np.append(nearest[in_pair], groups[in_giant]))
 
 
-def _with_enough_evidence(parasites: Array, evidence: float) -> Array:
+def with_enough_evidence(parasites: Array, evidence: float) -> Array:
     """One doubtful speck should not make a cell infected: its parasites' scores must add up to `evidence`."""
     hosts, scores = parasites["host"], parasites["score"]
     return np.asarray(parasites[(hosts == 0) | (np.bincount(hosts, scores)[hosts] >= evidence)])

@@ -69,6 +69,7 @@ class DefaultMethod:
         spots["host"] = labels[tuple(containing_pixels(spots["centre"], scale.step).T)]
         field_nuclei = nuclei.copy()
         field_nuclei["centre"] += tile.origin
+        candidates.table["host"] = labels[tuple(containing_pixels(candidates.table["centre"], scale.step).T)]
         core_labels = labels[tile.local_core(scale.step)].astype(np.min_scalar_type(len(nuclei)))
         is_whole_field = tile.core == tuple(slice(0, side) for side in tile.field_shape)
         return TileFindings(

@@ -1,7 +1,7 @@
 """What either method finds in a field, and the counts that follow from it."""
 
 import zlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -48,8 +48,7 @@ class HostMask:
 class Findings:
     """Rows are in order of position. Hosts are numbered by row from 1, and host 0 is none.
 
-    `candidates` are the default method's parasite candidates that were accepted or nearly so, before any were merged
-    or dropped with their hosts.
+    `candidates` are the default method's parasite candidates that were accepted or nearly so, before any were merged.
     """
 
     hosts: Array
@@ -57,7 +56,7 @@ class Findings:
     host_masks: list[HostMask]
     quality: Quality
     candidates: Candidates
-    border_hosts: int = 0
+    border_centres: Array = field(default_factory=lambda: np.empty((0, 2), np.int64))
     border_parasites: int = 0
 
     @property
@@ -69,12 +68,15 @@ class Findings:
         numbers = (np.cumsum(kept) - 1) * kept
         parasites = self.parasites[kept[self.parasites["host"]]]
         parasites["host"] = numbers[parasites["host"]]
+        candidates = self.candidates[kept[self.candidates.table["host"]]]
+        candidates.table["host"] = numbers[candidates.table["host"]]
         return replace(
             self,
             hosts=self.hosts[kept[1:]],
             parasites=parasites,
             host_masks=[replace(mask, hosts=numbers[mask.hosts]) for mask in self.host_masks],
-            border_hosts=int((~kept).sum()),
+            candidates=candidates,
+            border_centres=self.hosts["centre"][~kept[1:]],
             border_parasites=len(self.parasites) - len(parasites),
         )
 
@@ -87,7 +89,7 @@ class Findings:
             "parasites": int(loads.sum()),
             "parasites_in_infected": int(loads[infected].sum()),
             "extracellular_parasites": len(self.parasites) - int(loads.sum()),
-            "border_hosts": self.border_hosts,
+            "border_hosts": len(self.border_centres),
             "border_parasites": self.border_parasites,
         }
 

@@ -19,6 +19,7 @@ PARASITE = np.dtype(
         ("mass", np.float32),  # how many parasites the network puts here
         ("free", np.float32),  # the network's log odds that it is outside every cell
         ("score", np.float64),
+        ("host", np.int64),  # the cell whose body it lies in, once those are known
     ]
 )
 # Of a candidate's nearest nucleus: the ellipse level at the candidate, the gap between them, and its grey levels.

@@ -38,6 +38,10 @@ class Staining:
     parasites: int | None = None
     cytoplasm: int | None = None
 
+    @property
+    def parasite_svm(self) -> str:
+        return DNA_PARASITES_SVM if self.parasites is None else STAINED_PARASITES_SVM
+
 
 @dataclass(frozen=True)
 class Calibration:
@@ -101,7 +105,7 @@ class Setup:
 
     @property
     def parasite_svm(self) -> str:
-        return DNA_PARASITES_SVM if self.staining.parasites is None else STAINED_PARASITES_SVM
+        return self.staining.parasite_svm
 
     @property
     def alignment_px(self) -> int:
@@ -138,7 +142,7 @@ class Setup:
         threshold = self.parameters.parasite_threshold + self.calibration.least_score
         threshold += _PARASITE_MARGIN if self.network else 0
         bright = candidates[candidates.table["brightness"] >= self.calibration.least_brightness]
-        scores = bright.scores(self.model.svms[self.parasite_svm], self.backend) - threshold
+        scores = bright.taught_scores(self.model.svms, self.parasite_svm, self.backend) - threshold
         if self.network:  # Only speckle and grain have no mass.
             scores -= _SPECKLE_MARGIN * (bright.table["mass"] == 0)
         if usual := self.calibration.parasite_brightness:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from paracount.assays.leishmania.parasites import ParasiteScale, selected_rows
-from paracount.learning.candidates import NEAR_THRESHOLD, Candidates
+from paracount.learning.candidates import Candidates
 from paracount_kernels.backend import Array
 from paracount_kernels.grids import SUBPIXELS
 from paracount_kernels.points import close_pairs, connected_groups, in_order
@@ -32,18 +32,20 @@ _MOST_UNSEEN = 1
 _SOFTENING_UM = 0.55, 0.75
 # Parasites that only the density tells of score this much at most, and lie this far around the spot that hides them.
 _UNRESOLVED_SCORE, _UNRESOLVED_UM = 0.5, 1.3
+# How far below the threshold a candidate is kept.
+WITHIN_TEACHING = 0.9
 _AROUND = Rings((1.0,), 7).directions
 
 
 def kept_candidates(scored: Candidates) -> Candidates:
-    """All that a slightly different score could make count."""
-    return scored[(scored.table["score"] > -NEAR_THRESHOLD) | (scored.table["mass"] >= _LEAST_MASS)]
+    """All that a model which was taught a little could make count."""
+    return scored[(scored.table["score"] > -WITHIN_TEACHING) | (scored.table["mass"] >= _LEAST_MASS)]
 
 
 def spots_of(candidates: Array, scale: ParasiteScale) -> Array:
     """The scored candidates that are a parasite, or hold a part of one."""
     spots = np.zeros(len(candidates), SPOT)
-    for name in ("centre", "score", "mass", "free"):
+    for name in ("centre", "score", "mass", "free", "host"):
         spots[name] = candidates[name]
     spots["selected"][selected_rows(candidates, scale)] = True
     return np.asarray(spots.compress(spots["selected"] | (spots["mass"] >= _LEAST_MASS)))

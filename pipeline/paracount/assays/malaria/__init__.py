@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from paracount.learning.evaluator import EvaluationSteps
     from paracount.learning.trainer import TrainingSteps
     from paracount.readouts.readout import Readout
+    from paracount.reporting.notices import Run
+    from paracount.review_steps import ReviewSteps
 
 
 class Malaria(Assay):
@@ -46,6 +48,11 @@ class Malaria(Assay):
         from paracount.assays.malaria.training.evaluation import SmearEvaluationSteps
 
         return SmearEvaluationSteps(options)
+
+    def review_steps(self, run: "Run") -> "ReviewSteps":
+        from paracount.assays.malaria.reviewing import SmearReviewSteps
+
+        return SmearReviewSteps(run)
 
     def simulate(self, folder: Path, options: SmearSimulation, mapper: "Mapper") -> "Truth":
         from paracount.assays.malaria.simulation.slides import simulate

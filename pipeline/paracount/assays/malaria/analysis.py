@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,16 +10,19 @@ import numpy as np
 from paracount.assays.malaria.calibration import LARGEST_CELL_PX, RedCellMeasures, measure_thumbnail, thumbnail_step
 from paracount.assays.malaria.candidates import CANDIDATE
 from paracount.assays.malaria.cells import CELL, CELL_REACH_UM, nearest_cells, select_cells
-from paracount.assays.malaria.densities import GREEN, shrunk_colours
+from paracount.assays.malaria.densities import GREEN
+from paracount.assays.malaria.exposure import Exposure
 from paracount.assays.malaria.findings import CROP, GAMETOCYTE, PARASITE, Findings
 from paracount.assays.malaria.gallery import chosen, gallery_crops
 from paracount.assays.malaria.masks import HOLDING_LEVEL
-from paracount.assays.malaria.quality import Quality, QualityTally, judge_quality, tally_quality
+from paracount.assays.malaria.quality import Quality, QualityTally, judge_regions, tally_quality
+from paracount.assays.malaria.regions import MONOLAYER, REGION, RegionGrid
 from paracount.assays.malaria.setup import Setup, scored_cells
 from paracount.assays.malaria.stains import Scale, Stains
+from paracount.assays.malaria.thick_films import THICK_FILM
 from paracount.imaging.tiles import rows_in_core
 from paracount.learning.candidates import Candidates
-from paracount.tiling import Pass, Tile
+from paracount.tiling import Pass, Tile, WrongImageError
 from paracount_kernels.backend import Array
 from paracount_kernels.points import in_order
 from paracount_kernels.radial import circles
@@ -35,6 +38,9 @@ class Method(Protocol):
 
     def alignment_px(self, scale: Scale) -> int: ...
 
+    def gain_among(self, parasites: int, cells: int) -> float:
+        """What every score gains in a field where so many parasites were accepted without it."""
+
     def detect(self, images: list[Array], stains: Stains, scored_cells: Array, cells: Array) -> Any:
         """The parasite candidates, not yet scored."""
 
@@ -48,6 +54,7 @@ class _Thumbnail:
 
     tile: Tile
     colours: list[Array]
+    exposure: Exposure
 
 
 @dataclass(frozen=True)
@@ -82,7 +89,7 @@ class SmearAnalysis:
 
     @property
     def alignment_px(self) -> int:
-        return thumbnail_step(self.shape) if self._is_picture else 1
+        return thumbnail_step(self.shape, self.setup.calibration.usual_px) if self._is_picture else 1
 
     @property
     def passes(self) -> Sequence[Pass]:
@@ -108,9 +115,10 @@ class SmearAnalysis:
         return math.lcm(scale.alignment_px, self.method.alignment_px(scale))
 
     def _thumbnail(self, images: list[Array], tile: Tile, prior: None) -> _Thumbnail:
-        backend = self.setup.backend
-        colours = shrunk_colours(backend, images, self.setup.calibration.gain, self.alignment_px)
-        return _Thumbnail(tile, list(map(backend.download, colours)))
+        backend, exposure = self.setup.backend, Exposure.of_type(images, self.setup.calibration.gain)
+        return _Thumbnail(
+            tile, list(map(backend.download, exposure.shrunk(backend, images, self.alignment_px))), exposure
+        )
 
     def _measure_red_cells(self, parts: list[_Thumbnail], prior: None) -> RedCellMeasures | None:
         backend, step = self.setup.backend, self.alignment_px
@@ -118,21 +126,22 @@ class SmearAnalysis:
         for part in parts:
             (top, left), (height, width) = (side.start // step for side in part.tile.core), part.colours[GREEN].shape
             colours[:, top : top + height, left : left + width] = part.colours
-        found = measure_thumbnail(backend, list(map(backend.upload, colours)), step, self.setup.calibration.usual_px)
+        uploaded = list(map(backend.upload, colours))
+        found = measure_thumbnail(backend, uploaded, step, parts[0].exposure, self.setup.calibration.usual_px)
         return found if found and found.diameter_px <= self._largest_px else None
 
     def _red_cells(self, measured: RedCellMeasures | None) -> RedCellMeasures | None:
         return measured if self._is_picture else self.setup.calibration.red_cells
 
     def detect(self, images: list[Array], tile: Tile, measured: RedCellMeasures | None) -> Detected | None:
-        if (red_cells := self._red_cells(measured)) is None:
+        if (red_cells := self._red_cells(measured)) is None or red_cells.thick_film:
             return None
         setup, scale = self.setup, Scale(red_cells.diameter_px)
         tile, part = _trimmed(tile, self._halo_px(scale), self._grid_px(scale))
         if any(side.start >= side.stop for side in tile.core):
             return None
         images = [image[part] for image in images]
-        stains = Stains.of(setup.backend, images, setup.calibration.gain, red_cells)
+        stains = Stains.of(setup.backend, images, red_cells)
         if stains.is_bare:
             return Detected(tile, images, stains, np.zeros(0, CELL), None)
         scored = scored_cells(stains, setup.model)
@@ -147,32 +156,54 @@ class SmearAnalysis:
             parasites, candidates = np.zeros(0, PARASITE), Candidates.empty(CANDIDATE)
         else:
             parasites, candidates = self.method.score(detected.candidates, stains, cells)
-        parasites, gain = rows_in_core(parasites, tile), self.setup.calibration.gain
+        parasites, exposure = rows_in_core(parasites, tile), stains.red_cells.exposure
+        # Which regions will be counted is not known yet, so each brings its own sample.
+        regions = RegionGrid.of(self.shape, stains.scale).numbers(parasites["centre"])
+        parts = (parasites[regions == region] for region in np.unique(regions))
+        shown = np.concatenate([parasites[:0], *(part[chosen(part)] for part in parts)])
         return TileFindings(
             cells=rows_in_core(cells, tile),
-            parasites=parasites[parasites["score"] > 0],
-            gallery=gallery_crops(detected.images, tile.origin, parasites, gain, stains.scale.diameter_px),
+            parasites=parasites,
+            gallery=gallery_crops(detected.images, tile.origin, shown, exposure, stains.scale.diameter_px),
             candidates=candidates.in_core(tile),
             quality=tally_quality(stains, cells[tile.owns(cells["centre"] + tile.origin)], tile),
         )
 
     def resolve(self, reports: list[TileFindings | None], measured: RedCellMeasures | None) -> Findings:
         if (red_cells := self._red_cells(measured)) is None:
-            return _nothing_found(Quality())
-        tiles = [report for report in reports if report]
-        cells = in_order(np.concatenate([tile.cells for tile in tiles]))
-        quality = judge_quality(red_cells, [tile.quality for tile in tiles], cells, self.setup.parameters)
+            return _nothing_found(Quality(), None)
+        if red_cells.thick_film:
+            raise WrongImageError(THICK_FILM)
+        tiles, scale = [report for report in reports if report], Scale(red_cells.diameter_px)
+        grid, cells = RegionGrid.of(self.shape, scale), np.concatenate([tile.cells for tile in tiles])
+        quality, regions = judge_regions(
+            red_cells, grid, [tile.quality for tile in tiles], cells, self.setup.parameters
+        )
         if quality.not_a_smear:
-            return _nothing_found(quality)
-        parasites = in_order(np.concatenate([tile.parasites for tile in tiles]))
-        cells = _give_to_cells(parasites, cells, Scale(red_cells.diameter_px))
-        gallery = in_order(np.concatenate([tile.gallery for tile in tiles]))
-        gallery = gallery[chosen(gallery["centre"], gallery["score"])]
-        return Findings(cells, parasites, gallery, quality, Candidates.joined([tile.candidates for tile in tiles]))
+            return replace(_nothing_found(quality, red_cells.exposure), regions=regions)
+        monolayer = regions["kind"] == MONOLAYER
+
+        def counted(table: Array) -> Array:
+            return monolayer[grid.numbers(table["centre"])] if monolayer.any() else np.ones(len(table), bool)
+
+        parasites, gallery = (
+            np.concatenate([getattr(tile, name) for tile in tiles]) for name in ("parasites", "gallery")
+        )
+        cells, gallery = in_order(cells[counted(cells)]), in_order(gallery[counted(gallery)])
+        gallery, candidates = gallery[chosen(gallery)], Candidates.joined([tile.candidates for tile in tiles])
+        gain = self.method.gain_among(int((counted(parasites) & (parasites["score"] > 0)).sum()), len(cells))
+        for table in (parasites, gallery, candidates.table):
+            table["score"] += gain
+        parasites = parasites[parasites["score"] > 0]
+        regions["parasites"] = np.bincount(grid.numbers(parasites["centre"]), minlength=len(grid))[: len(regions)]
+        parasites, candidates = in_order(parasites[counted(parasites)]), candidates[counted(candidates.table)]
+        cells = _give_to_cells(parasites, cells, scale)
+        return Findings(cells, parasites, gallery, quality, candidates, regions, red_cells.exposure)
 
 
-def _nothing_found(quality: Quality) -> Findings:
-    return Findings(np.zeros(0, CELL), np.zeros(0, PARASITE), np.zeros(0, CROP), quality, Candidates.empty(CANDIDATE))
+def _nothing_found(quality: Quality, exposure: Exposure | None) -> Findings:
+    cells, parasites, gallery, regions = (np.zeros(0, columns) for columns in (CELL, PARASITE, CROP, REGION))
+    return Findings(cells, parasites, gallery, quality, Candidates.empty(CANDIDATE), regions, exposure)
 
 
 def _trimmed(tile: Tile, halo_px: int, grid_px: int) -> tuple[Tile, tuple[slice, slice]]:

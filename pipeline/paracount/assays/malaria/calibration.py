@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from paracount.assays.malaria.densities import GLASS, GREEN, UNIT, Densities, darkness, shrunk_colours
+from paracount.assays.malaria.densities import GLASS, GREEN, UNIT, Densities, darkness
+from paracount.assays.malaria.exposure import Exposure
 from paracount.assays.malaria.published.levels import Levels
 from paracount.assays.malaria.rims import RIM_TRACER
+from paracount.assays.malaria.thick_films import is_thick_film
 from paracount.imaging.ellipses import diameters
 from paracount_kernels.backend import Array, Backend, Image
 from paracount_kernels.discs import find_discs
@@ -17,6 +19,8 @@ from paracount_kernels.grids import block_centres
 from paracount_kernels.radial import Rings, circles
 
 _THUMBNAIL_PX = 800
+# The smallest cells that can be read, and the fewest pixels of a thumbnail that a cell needs.
+_READABLE_CELL_PX, _CELL_IN_THUMBNAIL_PX = 30, 10
 # One octave of radii, which is tried on each level of a pyramid.
 _RADII = (4.5, 5.35, 6.36, 7.57)
 SMALLEST_CELL_PX, LARGEST_CELL_PX = 16.0, 320.0
@@ -35,6 +39,8 @@ class RedCellMeasures:
     colour: tuple[float, float, float]
     """A red cell's density in red, green and blue."""
     levels: Levels
+    exposure: Exposure
+    thick_film: bool
 
 
 @dataclass(frozen=True)
@@ -46,17 +52,20 @@ class _Discs:
     shares: Array
 
 
-def thumbnail_step(shape: Sequence[int]) -> int:
-    return math.ceil(math.sqrt(shape[0] * shape[1]) / _THUMBNAIL_PX)
+def thumbnail_step(shape: Sequence[int], usual_px: float | None = None) -> int:
+    """Small enough that the slide's usual cells can still be seen."""
+    step = math.ceil(math.sqrt(shape[0] * shape[1]) / _THUMBNAIL_PX)
+    return min(step, int(max(usual_px, _READABLE_CELL_PX) / _CELL_IN_THUMBNAIL_PX)) if usual_px else step
 
 
 def measure_thumbnail(
-    backend: Backend, colours: Sequence[Image], step: int, usual_px: float | None = None
+    backend: Backend, colours: Sequence[Image], step: int, exposure: Exposure, usual_px: float | None = None
 ) -> RedCellMeasures | None:
-    """Of a thumbnail that was shrunk by `step`. None if it shows no cells.
+    """Of a thumbnail that was shrunk by `step` under `exposure`. None if it shows no cells.
 
     The usual size on the slide stands unless this picture has good evidence for another.
     """
+    exposure, colours = exposure.refined(backend, colours)
     white, contrast = _light_and_contrast(backend, colours)
     by_size = _discs_by_size(backend, darkness(backend, colours[GREEN]), step, contrast, usual_px)
     if not by_size:
@@ -82,19 +91,50 @@ def measure_thumbnail(
         return None
     measured = float(np.clip(np.median(diameters(axes)), SMALLEST_CELL_PX, LARGEST_CELL_PX))
     colour = red / UNIT, green / UNIT, blue / UNIT
-    return RedCellMeasures(round(measured, 1), round(_support(shares), 2), white, colour, Levels.of(backend, shrunk))
+    levels, thick_film = Levels.of(backend, shrunk), is_thick_film(densities, measured, colour)
+    return RedCellMeasures(round(measured, 1), round(_support(shares), 2), white, colour, levels, exposure, thick_film)
 
 
 def measure_red_cells(
     backend: Backend, images: Sequence[Array], gain: float, usual_px: float | None = None
 ) -> RedCellMeasures | None:
-    step = thumbnail_step(images[GREEN].shape)
-    return measure_thumbnail(backend, shrunk_colours(backend, images, gain, step), step, usual_px)
+    """`gain` is the slide's."""
+    shape, exposure = images[GREEN].shape, Exposure.of_type(images, gain)
+    step = thumbnail_step(shape, usual_px)
+    return measure_thumbnail(backend, exposure.shrunk(backend, images, step), step, exposure, usual_px)
+
+
+def seek_red_cells(
+    backend: Backend, images: Sequence[Array], gain: float, expected_px: float | None
+) -> RedCellMeasures | None:
+    """Of an unknown size. Small cells vanish from a large picture's thumbnail, so its middle is tried too."""
+    found, shape = measure_red_cells(backend, images, gain, expected_px), images[GREEN].shape
+    step, finest = thumbnail_step(shape, expected_px), thumbnail_step(shape, _READABLE_CELL_PX)
+    if step <= finest:
+        return found
+    middle = tuple(
+        slice(max(side - finest * _THUMBNAIL_PX, 0) // 2, (side + finest * _THUMBNAIL_PX) // 2) for side in shape
+    )
+    part = [np.ascontiguousarray(image[middle]) for image in images]
+    close = measure_red_cells(backend, part, gain)
+    if not close or close.support < _AMPLE_SUPPORT or close.diameter_px >= _CELL_IN_THUMBNAIL_PX * step:
+        return found
+    if (
+        found
+        and found.support * found.diameter_px**2 / math.prod(shape)
+        > close.support * close.diameter_px**2 / part[0].size
+    ):
+        return found
+    return measure_red_cells(backend, images, gain, close.diameter_px)
 
 
 def typical(measures: Sequence[RedCellMeasures]) -> RedCellMeasures | None:
-    """The one with the median size, where each counts by its support."""
-    ranked = sorted(measures, key=lambda one: one.diameter_px)
+    """The one with the median size, where each counts by its support. A slide may hold a thick film beside the thin."""
+    thin = [one for one in measures if not one.thick_film]
+    mostly_thin = sum(one.support for one in thin) >= _AMPLE_SUPPORT or 2 * len(thin) > len(measures)
+    ranked = sorted(
+        thin if mostly_thin else [one for one in measures if one.thick_film], key=lambda one: one.diameter_px
+    )
     totals = np.cumsum([one.support for one in ranked])
     return ranked[int(np.searchsorted(totals, totals[-1] / 2))] if ranked else None
 

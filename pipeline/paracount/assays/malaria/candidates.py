@@ -10,7 +10,13 @@ from paracount_kernels.backend import Array, Image
 from paracount_kernels.scale_space import scale_space
 
 CANDIDATE = np.dtype(
-    [("centre", np.int64, 2), ("score", np.float64), ("size_um", np.float32), ("response", np.float32)]
+    [
+        ("centre", np.int64, 2),
+        ("score", np.float64),
+        ("size_um", np.float32),
+        ("response", np.float32),
+        ("first_look", np.float32),  # its score on the measured features, if a network then looked at it
+    ]
 )
 
 _DOT_SIGMAS_UM, _LARGE_SIGMAS_UM = (0.3, 0.52), (0.9, 1.5, 2.4)

@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple, Self
 
 from paracount.assays.malaria.analysis import LARGEST_PICTURE_PX
-from paracount.assays.malaria.calibration import RedCellMeasures, measure_red_cells, typical
-from paracount.assays.malaria.densities import gain_for
+from paracount.assays.malaria.calibration import RedCellMeasures, seek_red_cells, typical
+from paracount.assays.malaria.exposure import gain_for
 from paracount.assays.malaria.options import SmearCounting
 from paracount.assays.malaria.parameters import Parameters
 from paracount.assays.malaria.plan import SmearPlan
@@ -70,7 +70,7 @@ class SmearCounter(Counter):
 
             def measure(field: Field, window: Window) -> _Measurement:
                 gain = gain_for(images := field.read(COLOURS, window))
-                return _Measurement(gain, measure_red_cells(backend, images, gain, pixel_um and RED_CELL_UM / pixel_um))
+                return _Measurement(gain, seek_red_cells(backend, images, gain, pixel_um and RED_CELL_UM / pixel_um))
 
             sample = sample_windows(measure, _spread_windows(members), _has_enough_cells, _SAMPLED_AT_ONCE, mapper)
             red_cells = typical([each.red_cells for each in sample.measurements if each.red_cells])
@@ -92,7 +92,10 @@ def _require_smear(field: Field) -> None:
 
 
 def _has_enough_cells(measurements: list[_Measurement]) -> bool:
-    return sum(each.red_cells.support for each in measurements if each.red_cells) >= _ENOUGH_SUPPORT
+    return (
+        sum(each.red_cells.support for each in measurements if each.red_cells and not each.red_cells.thick_film)
+        >= _ENOUGH_SUPPORT
+    )
 
 
 def _spread_windows(fields: list[Field]) -> Iterator[tuple[Field, Window]]:

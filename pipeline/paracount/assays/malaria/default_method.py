@@ -1,6 +1,7 @@
-"""The default method: candidates, a prefilter, an SVM each for rings and mature forms, then stage and species."""
+"""The default method: candidates, a prefilter, a first and a second look at each, then stage and species."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,28 +18,66 @@ from paracount.assays.malaria.masks import (
     parasite_masks,
     shape_features,
 )
-from paracount.assays.malaria.setup import MATURE_SVM, PREFILTER_SVM, RINGS_SVM, SPECIES_PREFIX, STAGE_PREFIX, Setup
+from paracount.assays.malaria.second_look import NETWORK, PATCH_REACH_UM, network_features
+from paracount.assays.malaria.setup import (
+    FIRST_LOOK_SVMS,
+    LONE_DOT_SVM,
+    MATURE_SVM,
+    PREFILTER_SVM,
+    RINGS_SVM,
+    SPECIES_PREFIX,
+    STAGE_PREFIX,
+    TAUGHT_SUBJECT,
+    Setup,
+)
 from paracount.assays.malaria.stains import Scale, Stains
 from paracount.learning.candidates import NEAR_THRESHOLD, Candidates
 from paracount.learning.features import Features
-from paracount.learning.model import Model
+from paracount.learning.model import Model, taught_names
 from paracount_kernels.backend import Array
 from paracount_kernels.points import close_pairs, in_order, suppress
+
+
+class _Blend(NamedTuple):
+    """What the first look adds to the second: `weight` times its score up to `most`, less `offset`."""
+
+    weight: float
+    most: float
+    offset: float
+
+    def of(self, first_look: Array) -> Array:
+        return np.asarray(self.weight * np.minimum(first_look.astype(float), self.most) - self.offset)
+
 
 _DOUBTFUL_CELL, _PREFILTER_THRESHOLD = -1.5, -0.5
 # Finds this near to each other are one parasite.
 _SPAN_UM = {RING: 2.3, TROPHOZOITE: 4.2, SCHIZONT: 5.8, GAMETOCYTE: 6.8}
 _SUPPRESSION_ROUNDS = 2
+# The network looks at candidates that score above this at the first look, and at one of any that lie this near.
+_WORTH_A_LOOK, _SAME_PLACE_UM = -0.45, 1.6
+# A network knows mature forms, but a ring is so small that its measured features say as much again.
+_RING_BLEND, _MATURE_BLEND = _Blend(0.7, 3.0, 1.1), _Blend(0.3, 1.5, 0.5)
+# A faint find is likelier to be a parasite among many plain ones than on a clean film. It gains up to the first figure,
+# once the second share of a field's cells holds a plain one. The third keeps a few cells from swaying it.
+_MOST_GAINED, _HEAVY_INFECTION, _PRIOR_CELLS = 0.9, 0.07, 60
+_LONE_DOT = -0.3
 _LEAST_EVIDENCE, _SURE_PARASITE = 0.15, 1.0
 
 
 def parasite_candidates(stains: Stains, scored_cells: Array, cells: Array, model: Model) -> Candidates:
-    """Those that pass the prefilter, not yet scored."""
+    """Those that pass the prefilter and any first look, with the features that decide. They are not yet scored."""
     table = propose_candidates(stains, scored_cells)
     table = table[
         model.svms[PREFILTER_SVM].score(stains.backend, prefilter_features(stains, table)) > _PREFILTER_THRESHOLD
     ]
-    return Candidates.of(table, parasite_features(stains, table, cells))
+    measured = Candidates.of(table, parasite_features(stains, table, cells))
+    if NETWORK not in model.networks:
+        return measured
+    table["first_look"] = np.maximum(*(measured.scores(model.svms[name], stains.backend) for name in FIRST_LOOK_SVMS))
+    table = table[table["first_look"] > _WORTH_A_LOOK]
+    rivals = close_pairs(table["centre"], table["centre"], stains.scale.subpixels(_SAME_PLACE_UM))
+    table = table[suppress(table["first_look"].astype(float), *rivals, _SUPPRESSION_ROUNDS)]
+    return Candidates.of(table, network_features(model.networks[NETWORK], stains, table["centre"]))
 
 
 def propose_candidates(stains: Stains, scored_cells: Array) -> Array:
@@ -49,10 +88,18 @@ def propose_candidates(stains: Stains, scored_cells: Array) -> Array:
 class DefaultMethod:
     setup: Setup
 
+    @property
+    def _has_network(self) -> bool:
+        return NETWORK in self.setup.model.networks
+
+    def gain_among(self, parasites: int, cells: int) -> float:
+        share = max(parasites - 1, 0) / (cells + _PRIOR_CELLS)
+        return _MOST_GAINED * min(share / _HEAVY_INFECTION, 1) * self._has_network
+
     def reach_px(self, scale: Scale) -> float:
         """Beyond what decides the red cells."""
-        rivals = (2 * _SUPPRESSION_ROUNDS - 1) * max(_SPAN_UM.values()) + _SPAN_UM[RING]
-        return (rivals + max(FEATURE_REACH_UM, MASK_REACH_UM) + 2 * LONGEST_CELL_UM) * scale.px_per_um
+        rivals = (2 * _SUPPRESSION_ROUNDS - 1) * (max(_SPAN_UM.values()) + _SAME_PLACE_UM) + _SPAN_UM[RING]
+        return (rivals + max(FEATURE_REACH_UM, PATCH_REACH_UM, MASK_REACH_UM) + 2 * LONGEST_CELL_UM) * scale.px_per_um
 
     def alignment_px(self, scale: Scale) -> int:
         return 1
@@ -61,11 +108,12 @@ class DefaultMethod:
         return parasite_candidates(stains, scored_cells, cells, self.setup.model)
 
     def score(self, candidates: Candidates, stains: Stains, cells: Array) -> tuple[Array, Candidates]:
-        likely = self.scored(candidates).accepted_or_near()
-        parasites, masks = self.with_masks(stains, likely)
+        scored = self.scored(candidates)
+        parasites, masks = self.with_masks(stains, scored)
         self._call_species(parasites, shape_features(stains, parasites, masks, cells))
         _outline(parasites, masks, stains.scale)
-        return parasites, likely
+        # A network looks at few, so all of them can be kept.
+        return parasites, scored if self._has_network else scored.accepted_or_near()
 
     def with_masks(self, stains: Stains, scored: Candidates) -> tuple[Array, Array]:
         parasites = self.select(scored, stains.scale)
@@ -78,18 +126,24 @@ class DefaultMethod:
         backend, svms, parameters = self.setup.backend, self.setup.model.svms, self.setup.parameters
         as_ring = candidates.scores(svms[RINGS_SVM], backend) - parameters.ring_threshold
         as_mature = candidates.scores(svms[MATURE_SVM], backend) - parameters.mature_threshold
-        return candidates.with_scores(np.maximum(as_ring, as_mature))
+        if self._has_network:
+            as_ring += _RING_BLEND.of(candidates.table["first_look"])
+            as_mature += _MATURE_BLEND.of(candidates.table["first_look"])
+        taught = sum(candidates.scores(svms[name], backend) for name in taught_names(svms, TAUGHT_SUBJECT))
+        return candidates.with_scores(np.maximum(as_ring, as_mature) + taught)
 
     def select(self, scored: Candidates, scale: Scale) -> Array:
         """Parasites and doubtful ones, with their stages, in order of position."""
-        backend, likely = self.setup.backend, scored.accepted_or_near()
-        found, matrix = np.zeros(len(likely), PARASITE), likely.matrix
+        backend, margin = self.setup.backend, _MOST_GAINED if self._has_network else NEAR_THRESHOLD
+        likely = scored[scored.table["score"] > -margin]
+        found, svms = np.zeros(len(likely), PARASITE), self.setup.model.svms
+        found["lone_dot"] = likely.scores(svms[LONE_DOT_SVM], backend) > _LONE_DOT if LONE_DOT_SVM in svms else False
         found["centre"], found["score"] = likely.table["centre"], likely.table["score"]
         stages = self.setup.svms(STAGE_PREFIX)
         # Every find on a parasite has a vote on its stage, and the surer ones count for more.
         rows, voters = close_pairs(found["centre"], found["centre"], scale.subpixels(_SPAN_UM[RING]))
-        weights = (found["score"] + NEAR_THRESHOLD)[voters]
-        votes = (svm.score_matrix(backend, matrix).clip(-1.5, 1.5) for svm in stages.values())
+        weights = (found["score"] + margin)[voters]
+        votes = (likely.taught_scores(svms, STAGE_PREFIX + stage, backend).clip(-1.5, 1.5) for stage in stages)
         best = np.argmax([np.bincount(rows, weights * vote[voters], len(found)) for vote in votes], axis=0)
         found["stage"] = np.array(list(stages))[best]
 

@@ -1,6 +1,5 @@
 """Optical density against the bare glass nearby, which removes the lamp's colour, shading and any optical circle."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -29,24 +28,6 @@ def _darkness_table() -> Array:
 def darkness(backend: Backend, image: Image) -> Image:
     """Density against the brightest level that an image can hold."""
     return backend.lookup(image, _darkness_table())
-
-
-def gain_for(images: Sequence[Array]) -> float:
-    """The power of two that takes these pixels, and any twice as bright, to 16 bits. Densities do not depend on it."""
-    if images[GREEN].dtype == np.uint8:
-        return 256.0
-    brightest = max(float(image.max()) for image in images)
-    return max(2.0 ** math.floor(math.log2(32767 / (brightest or 1))), 1.0 if brightest < 65536 else 0.0)
-
-
-def shrunk_colours(backend: Backend, images: Sequence[Array], gain: float, step: int) -> list[Image]:
-    """Red, green and blue on the device. `gain` takes them to 16 bits."""
-    shift = round(math.log2(gain))
-    if images[0].dtype == np.uint8 and 0 <= shift <= 8:
-        return [backend.shrink(backend.upload(image), step, 0, shift) for image in images]
-    if images[0].dtype not in (np.uint8, np.uint16) or shift < 0:
-        images, shift = [np.rint((image * float(gain)).clip(0, 65535)).astype(np.uint16) for image in images], 0
-    return [backend.shrink(backend.stretch(backend.upload(image), 0, shift), step) for image in images]
 
 
 def glass_step(diameter_px: float) -> int:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from paracount.assays.malaria.exposure import Exposure
 from paracount.assays.malaria.quality import Quality
 from paracount.learning.candidates import Candidates
 from paracount.tiling import Window
@@ -21,6 +22,7 @@ PARASITE = np.dtype(
         ("centre", np.int64, 2),
         ("score", np.float64),  # above the threshold; the doubtful, which are not counted, are at or below 0
         ("stage", "U11"),
+        ("lone_dot", bool),  # it shows no cytoplasm, and may be a Howell-Jolly body
         ("species", "U14"),
         ("species_evidence", np.float64),
         ("red_cell", np.int64),
@@ -38,6 +40,7 @@ class Findings:
 
     `candidates` are the default method's parasite candidates that were accepted or nearly so, before any were merged.
     Their features stay float32, because each of the six SVMs that take them rounds them differently.
+    A field that is judged whole has no `regions`. In one that has, only what lies in the monolayer is listed.
     """
 
     cells: Array
@@ -45,6 +48,8 @@ class Findings:
     gallery: Array
     quality: Quality
     candidates: Candidates
+    regions: Array
+    exposure: Exposure | None
 
     def loads(self, *, asexual: bool = False) -> Array:
         """Parasites per red cell."""

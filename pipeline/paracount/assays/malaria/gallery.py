@@ -5,34 +5,33 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from paracount.assays.malaria.findings import CROP
+from paracount.assays.malaria.exposure import Exposure
+from paracount.assays.malaria.findings import CROP, STAGES
 from paracount_kernels.backend import Array
 from paracount_kernels.grids import containing_pixels
 
 _SIDE_PX, _SIDE_CELLS = 96, 1.8
-_MOST_COUNTED, _MOST_DOUBTFUL = 40, 12
+_MOST_COUNTED, _MOST_DOUBTFUL, _SUREST_OF_A_STAGE = 40, 12, 3
 
 
-def chosen(
-    centres: Array, scores: Array, most_counted: int = _MOST_COUNTED, most_doubtful: int = _MOST_DOUBTFUL
-) -> Array:
-    """Rows to show. The counted are a fair sample, by a hash of their position; the doubtful are the nearest misses."""
-    y, x = centres.T
-    hashes = (y * 1_000_003 + x * 999_331) % 1_048_573
-    order = np.lexsort((x, y, np.where(scores > 0, hashes, -scores)))
-    counted = scores[order] > 0
-    return np.sort(np.concatenate([order[counted][:most_counted], order[~counted][:most_doubtful]]))
+def chosen(finds: Array, most_counted: int = _MOST_COUNTED, most_doubtful: int = _MOST_DOUBTFUL) -> Array:
+    """Those to show: the surest of each stage, a fair sample of the counted by a hash, and the nearest misses."""
+    (y, x), scores = finds["centre"].T, finds["score"]
+    by_score, hashes = np.lexsort((x, y, -scores)), (y * 1_000_003 + x * 999_331) % 1_048_573
+    by_hash, counted = np.lexsort((x, y, hashes)), by_score[scores[by_score] > 0]
+    surest = [counted[finds["stage"][counted] == stage][:_SUREST_OF_A_STAGE] for stage in STAGES]
+    sample, misses = by_hash[scores[by_hash] > 0][:most_counted], by_score[len(counted) :][:most_doubtful]
+    return np.unique(np.concatenate([*surest, sample, misses]))
 
 
-def gallery_crops(images: Sequence[Array], origin: Array, parasites: Array, gain: float, cell_px: float) -> Array:
+def gallery_crops(images: Sequence[Array], origin: Array, shown: Array, exposure: Exposure, cell_px: float) -> Array:
     """`origin` is where the images start in the field, in 1/256 px. Beyond the field, a picture is black."""
-    shown = parasites[chosen(parasites["centre"], parasites["score"])]
     table, half = np.zeros(len(shown), CROP), round(_SIDE_CELLS * cell_px / 2)
     for name in ("centre", "score", "stage"):
         table[name] = shown[name]
     for row, (y, x) in enumerate(containing_pixels(shown["centre"] - origin).tolist()):
         window = slice(max(y - half, 0), y + half), slice(max(x - half, 0), x + half)
-        crops = [as_bytes(image[window], gain) for image in images[::-1]]
+        crops = [exposure.as_bytes(image[window]) for image in images[::-1]]
         (height, width), top, left = crops[0].shape, max(half - y, 0), max(half - x, 0)
         if any(margins := (top, 2 * half - top - height, left, 2 * half - left - width)):
             crops = [cv2.copyMakeBorder(crop, *margins, cv2.BORDER_CONSTANT) for crop in crops]
@@ -46,10 +45,3 @@ def _resized(square: Array) -> Array:
     while len(square) >= 2 * _SIDE_PX:
         square = cv2.resize(square, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
     return np.asarray(cv2.resize(square, (_SIDE_PX, _SIDE_PX)))
-
-
-def as_bytes(pixels: Array, gain: float) -> Array:
-    """For the eye. Deeper pixels have a bit of headroom, which is given up here."""
-    if pixels.dtype == np.uint8:
-        return pixels
-    return np.asarray((pixels * (gain / (256 if gain == 1 else 128))).clip(0, 255), np.uint8)

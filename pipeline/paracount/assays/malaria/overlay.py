@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
+from paracount.assays.malaria.exposure import Exposure
 from paracount.assays.malaria.findings import Findings
-from paracount.assays.malaria.gallery import as_bytes
 from paracount.imaging import overlay
 from paracount.tiling import Window
 from paracount_kernels.backend import Array
@@ -14,7 +14,8 @@ _BLUE, _BLACK = (0, 114, 178), (0, 0, 0)
 
 
 def smear_overlay(images: list[Array], window: Window, gain: float, findings: Findings) -> Array:
-    picture, corner = as_bytes(np.dstack(images), gain), np.array([part.start for part in window])
+    exposure = findings.exposure or Exposure.of_type(images, gain)
+    picture, corner = exposure.as_bytes(np.dstack(images)), np.array([part.start for part in window])
     cell_px = np.nan_to_num(findings.quality.red_cell_px)
 
     def draw(outlines: list[Array], centre: Array, colour: overlay.Colour, weight: int = 1) -> None:

@@ -11,6 +11,11 @@ from paracount.learning.svm import AnySvm
 from paracount_kernels.backend import Array, Backend
 
 CELLS_SVM, PREFILTER_SVM, RINGS_SVM, MATURE_SVM = "red_cells", "sieve", "rings", "mature"
+# With a network, these two judge the measured features first, and the two above judge what the network sees.
+FIRST_LOOK_SVMS = "first_rings", "first_mature"
+LONE_DOT_SVM = "lone_dot"
+# What a person teaches adds to the better of the two scores. It is kept under the name of the first SVM.
+TAUGHT_SUBJECT = RINGS_SVM
 STAGE_PREFIX, SPECIES_PREFIX, PUBLISHED_PREFIX = "stage_", "species_", "published_"
 
 

@@ -17,7 +17,6 @@ from paracount.assays.malaria.densities import (
     UNIT,
     Densities,
     glass_step,
-    shrunk_colours,
 )
 from paracount.imaging.blobs import ShrunkGrid
 from paracount_kernels.backend import Array, Backend, Image
@@ -85,9 +84,9 @@ class Stains:
     shape: tuple[int, ...]
 
     @classmethod
-    def of(cls, backend: Backend, images: Sequence[Array], gain: float, red_cells: RedCellMeasures) -> "Stains":
+    def of(cls, backend: Backend, images: Sequence[Array], red_cells: RedCellMeasures) -> "Stains":
         step = Scale(red_cells.diameter_px).step
-        colours = shrunk_colours(backend, images, gain, step)
+        colours = red_cells.exposure.shrunk(backend, images, step)
         return cls(
             Densities.of(backend, colours, step, red_cells.diameter_px, red_cells.white), red_cells, images[GREEN].shape
         )

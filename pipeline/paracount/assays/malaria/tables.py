@@ -5,7 +5,7 @@ from dataclasses import asdict, fields
 import numpy as np
 import pandas as pd
 
-from paracount.assays.malaria.findings import Findings
+from paracount.assays.malaria.findings import CROP, Findings
 from paracount.assays.malaria.gallery import chosen
 from paracount.assays.malaria.quality import FLAGS, Quality
 from paracount.assays.malaria.setup import Calibration
@@ -19,10 +19,11 @@ _MOST_SHOWN, _MOST_DOUBTFUL_SHOWN = 120, 40
 
 def sample_gallery(gallery: pd.DataFrame) -> pd.DataFrame:
     """Keep a sample of each slide. Sampling parts and then their union keeps the same rows."""
-    centres = np.rint(100 * gallery[["y", "x"]].to_numpy()).astype(np.int64)
-    scores = np.where(gallery["doubtful"], np.minimum(gallery["score"], 0), 1)
+    finds = np.zeros(len(gallery), CROP)
+    finds["centre"], finds["stage"] = np.rint(100 * gallery[["y", "x"]].to_numpy()), gallery["stage"]
+    finds["score"] = np.where(gallery["doubtful"], np.minimum(gallery["score"], 0), gallery["score"] + 1)
     slides = gallery.groupby("slide", sort=False).indices.values()
-    kept = [rows[chosen(centres[rows], scores[rows], _MOST_SHOWN, _MOST_DOUBTFUL_SHOWN)] for rows in slides]
+    kept = [rows[chosen(finds[rows], _MOST_SHOWN, _MOST_DOUBTFUL_SHOWN)] for rows in slides]
     return gallery.take(np.sort(np.concatenate([np.empty(0, int), *kept]))).reset_index(drop=True)
 
 
@@ -43,12 +44,15 @@ _PARASITE = {
     "stage": "string",
     "species": "string",
     "species_evidence": "float64",
+    "lone_dot": "bool",
 }
 _CROP = {"score": "float64", "stage": "string", "doubtful": "bool", "jpeg": "object"}
+_REGION = {"side_px": "int64", "kind": "string", "red_cells": "int64", "parasites": "int64"}
 OBJECT_TABLES = {
     "cells": ObjectTable(_KEYS, {"red_cell": "int64", **_POSITION, "diameter_um": "float64", "parasites": "int64"}),
     "parasites": ObjectTable(_KEYS, {"parasite": "int64", **_POSITION, **_PARASITE}),
     "gallery": ObjectTable(_KEYS, _POSITION | _CROP, sample_gallery),
+    "regions": ObjectTable(_KEYS, _POSITION | _REGION),
 }
 
 
@@ -78,7 +82,7 @@ def smear_tables(findings: Findings, shape: tuple[int, int], calibration: Calibr
         "parasites": {
             **positions(parasites, "parasite"),
             **{name: np.round(parasites[name], 3) for name in ("score", "species_evidence")},
-            **{name: parasites[name] for name in ("red_cell", "stage", "species")},
+            **{name: parasites[name] for name in ("red_cell", "stage", "species", "lone_dot")},
         },
         "gallery": {
             **positions(gallery),
@@ -87,4 +91,5 @@ def smear_tables(findings: Findings, shape: tuple[int, int], calibration: Calibr
             "doubtful": gallery["score"] <= 0,
             "jpeg": gallery["jpeg"],
         },
+        "regions": positions(findings.regions) | {name: findings.regions[name] for name in _REGION},
     }

@@ -5,7 +5,10 @@ import math
 import numpy as np
 import pandas as pd
 
+from paracount.readouts.exclusions import rows_among
 from paracount.readouts.intervals import share_interval
+from paracount.readouts.slides.calls import POSITIVE, SENSITIVITY, call_slides, false_rates
+from paracount.reporting.notices import Run
 
 COUNTS = ("red_cells", "infected_red_cells", "parasites", "rings", "trophozoites", "schizonts", "gametocytes")
 FORMULAS = {
@@ -30,7 +33,7 @@ def counted_smears(fields: pd.DataFrame) -> pd.Series:
     ).astype(bool)
 
 
-def pool_slides(fields: pd.DataFrame, parasites: pd.DataFrame) -> pd.DataFrame:
+def pool_slides(fields: pd.DataFrame, parasites: pd.DataFrame, run: Run) -> pd.DataFrame:
     """Counts are pooled over the fields that could be read, before dividing."""
     counted, done = fields["counted"].isin([True]), fields["status"] == "ok"
     parts = fields[list(COUNTS)].astype("Int64").where(counted)
@@ -55,7 +58,13 @@ def pool_slides(fields: pd.DataFrame, parasites: pd.DataFrame) -> pd.DataFrame:
         species=pd.array([calls.get(slide) for slide in slides.index], "string"),
         too_few_cells=~(cells >= FEW_CELLS),
     )
-    return slides.reset_index()
+    slides = slides.reset_index()
+    call = call_slides(slides, parasites[rows_among(parasites, fields[counted], ["slide", "field"])], false_rates(run))
+    return slides.assign(
+        species=slides["species"].mask((call != POSITIVE) & slides["species"].notna(), "undetermined"),
+        call=call,
+        parasitaemia_ruled_out=np.where(call == POSITIVE, np.nan, np.minimum(100 * high / SENSITIVITY, 100)),
+    )
 
 
 def uneven_slides(fields: pd.DataFrame) -> list[str]:

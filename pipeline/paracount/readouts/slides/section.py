@@ -9,20 +9,28 @@ from paracount.reporting.notices import Tables
 from paracount.reporting.page import Section
 from paracount.reporting.page_data import columns
 
+# About 25 whole slides. regions.parquet has the rest.
+_MOST_REGIONS = 200_000
+
 
 def slide_section(tables: Tables) -> Section:
+    regions = tables.get("regions", pd.DataFrame())
     return Section(
         package=__package__,
         scripts=("slides.js",),
-        data={"slides": columns(tables["slides"])},
+        data={"slides": columns(tables["slides"]), "regions": columns(regions[:_MOST_REGIONS])},
         pictures=_gallery_by_interest(tables) if "gallery" in tables else None,
         variables={"research_only": RESEARCH_ONLY},
     )
 
 
 def _gallery_by_interest(tables: Tables) -> pd.DataFrame:
-    """If not all fit, each slide keeps as many finds as any other, and as many doubtful ones."""
+    """If not all fit, each slide keeps as many finds of a stage as any other, the surest first."""
     gallery, fields = tables["gallery"], tables["fields"]
-    counted = fields[fields["counted"].isin([True]) & ~fields["excluded"]]
-    gallery = gallery[rows_among(gallery, counted, ["slide", "field"])]
-    return gallery.iloc[np.argsort(gallery.groupby(["slide", "doubtful"]).cumcount().to_numpy(), kind="stable")]
+    left_out = ~rows_among(gallery, fields[fields["counted"].isin([True])], ["slide", "field"])
+    gallery = gallery.assign(left_out=left_out)[~(left_out & gallery["doubtful"])].sort_values(
+        "score", ascending=False, kind="stable"
+    )
+    return gallery.iloc[
+        np.argsort(gallery.groupby(["slide", "doubtful", "stage"]).cumcount().to_numpy(), kind="stable")
+    ]

@@ -15,9 +15,10 @@ from paracount.readouts.wells.criteria import Criteria
 from paracount.readouts.wells.infection import COUNTS, FORMULAS, counted_fields, pool_wells, squared_loads
 from paracount.readouts.wells.map_notices import map_notices
 from paracount.readouts.wells.methods import plate_methods
+from paracount.readouts.wells.objects import HostObjects
 from paracount.readouts.wells.section import plate_section
-from paracount.readouts.wells.summary import compounds_text, wells_text
-from paracount.readouts.wells.verdict import plate_verdict
+from paracount.readouts.wells.summary import compounds_text, well_figures, wells_text
+from paracount.readouts.wells.verdict import FLAG_WORDS, plate_verdict
 from paracount.reporting.notices import Run, Tables, Verdict
 from paracount.reporting.page import Section
 from paracount.settings import updated
@@ -29,6 +30,7 @@ from paracount_storage.results.saved_tables import FieldChecks
 
 class WellReadout(Readout):
     specimen, subject, counts, formulas = "plate", "infected cultures", COUNTS, FORMULAS
+    objects, flag_words = HostObjects(), FLAG_WORDS
     summary_files = ("wells.csv",)
     map_files = ("plates.csv", "compounds.csv", LAYOUT_FILE)
     tables_by_field = ("parasites", "previews")
@@ -111,6 +113,19 @@ class WellReadout(Readout):
 
     def methods(self, tables: Tables, run: Run) -> str:
         return plate_methods(tables, run)
+
+    def reasons(self, tables: Tables) -> "pd.Series[str]":
+        fields, reasons = tables["fields"], super().reasons(tables)
+        unexplained = ~fields["counted"].isin([True]) & (fields["status"] == "ok") & ~fields["excluded"]
+        layout = tables.get("layout")
+        by_map = False if layout is None else rows_among(fields, layout[layout["exclude"]], ["plate", "well"])
+        softer = unexplained & ~fields["out_of_focus"].isin([True])
+        return reasons.mask(softer, "blurred beside the plate's sharp fields").mask(
+            unexplained & by_map, "excluded by the plate map"
+        )
+
+    def figures_around(self, tables: Tables, field: "pd.Series[Any]") -> dict[str, str]:
+        return well_figures(tables, field["plate"], field["well"])
 
     def printed_table(self, tables: Tables) -> str:
         judged = "compounds" in tables and tables["compounds"]["call"].notna().any()

@@ -10,7 +10,6 @@ from paracount.readouts.wells.compound_notices import ranked
 from paracount.reporting.notices import Run, Tables
 from paracount.reporting.page import Section
 from paracount.reporting.page_data import columns
-from paracount_storage.results.folder import OVERLAYS, picture_name
 
 _WELL_COLUMNS_LEFT_OUT = ["parasites_in_infected", "border_hosts", "border_parasites", "hosts_per_field"]
 
@@ -30,7 +29,7 @@ def plate_section(tables: Tables, run: Run) -> Section:
 
 
 def _plate_data(tables: Tables, run: Run) -> dict[str, Any]:
-    wells, fields = tables["wells"], tables["fields"]
+    wells = tables["wells"]
     data: dict[str, Any] = {"wells": columns(wells.drop(columns=_WELL_COLUMNS_LEFT_OUT, errors="ignore"))}
     if "plates" in tables:
         from paracount.readouts.wells.compounds import dosed_wells
@@ -43,18 +42,17 @@ def _plate_data(tables: Tables, run: Run) -> dict[str, Any]:
             "criteria": run["criteria"],
             "map_columns": list(wells.columns[wells.columns.get_loc("unit") + 1 : wells.columns.get_loc("fields")]),
         }
-    saved = {file for file in run["files"] if file.startswith(f"{OVERLAYS}/")}
-    counted = fields[(fields["status"] == "ok") & bool(saved)][["plate", "well", "field"]]
-    files = [
-        picture_name(OVERLAYS, plate, field) for plate, field in zip(counted["plate"], counted["field"], strict=True)
-    ]
-    overlays = counted.assign(file=pd.array(files, "string"))
-    return data | {"overlays": columns(overlays[overlays["file"].isin(saved)])}
+    return data
 
 
 def _previews_by_interest(tables: Tables) -> pd.DataFrame:
     """If not all fit, a reader most needs two of each plate's controls, then hits, toxic wells and flagged ones."""
-    previews, wells = tables["previews"], tables["wells"]
+    previews, wells, fields = tables["previews"], tables["wells"], tables["fields"]
+    # A picture of a field that was left out would be taken for what the well's figures come from.
+    counted = fields[fields["counted"].isin([True])]
+    previews = previews[
+        rows_among(previews, counted, ["plate", "field"]) | ~rows_among(previews, counted, ["plate", "well"])
+    ]
     reasons = [wells["flagged_fields"] > 0]
     if "role" in wells:
         controls = wells["role"].str.endswith("control") & (wells.groupby(["plate", "role"]).cumcount() < 2)

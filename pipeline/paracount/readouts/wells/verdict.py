@@ -23,7 +23,7 @@ from paracount_storage.plate_maps.words import EMPTY, INFECTED, UNINFECTED
 
 _HIGH_FALSE_INFECTION_PERCENT = 5
 _BRING_BACK = "since blur hides parasites. `paracount report --include` brings a field back"
-_FLAG_WORDS = {
+FLAG_WORDS = {
     "out_of_focus": "out of focus",
     "saturated": "overexposed",
     "debris": "with bright debris",
@@ -41,7 +41,7 @@ _PATTERNS = {
 
 def plate_verdict(tables: Tables, run: Run) -> Verdict:
     wells = tables["wells"]
-    notices = field_notices(tables["fields"], run, "plate", _FLAG_WORDS) + _well_notices(wells)
+    notices = field_notices(tables["fields"], run, "plate", FLAG_WORDS) + _well_notices(wells)
     if sizes := pixel_sizes(run, estimated=True):
         text = f"The files give no pixel size, so it was estimated from the cells as {sizes} um"
         notices.append(Notice("warning", f"{text}. The search for parasites depends on it: give --pixel-size."))

@@ -1,12 +1,10 @@
-// Pieces that every report uses. Users' text enters the page only as text nodes, and Plotly only through `plain`.
+// Pieces that every report and the review page use. Users' text enters the page only as text nodes, and Plotly only through `plain`.
 "use strict";
 
 // Okabe and Ito's colours, which colour-blind readers can tell apart.
 const BLUE = "#0072b2", SKY = "#56b4e9", ORANGE = "#e69f00", RED = "#d55e00", GREEN = "#009e73", PINK = "#cc79a7";
 const GREY = "#8793a1";
 const byId = id => document.getElementById(id);
-const TABLES = JSON.parse(byId("tables").textContent);
-const PICTURES = rowsOf(JSON.parse(byId("pictures").textContent));
 
 function rowsOf(columns = {}) {
   const names = Object.keys(columns);
@@ -26,7 +24,6 @@ function element(tag, properties, ...children) {
 }
 
 const tag = word => word && element("b", { className: `tag ${word}` }, word);
-const jpeg = (picture, alt) => element("img", { src: `data:image/jpeg;base64,${picture.jpeg}`, alt });
 const plain = text => String(text).replace(/[&<>]/g, mark => `&#${mark.charCodeAt(0)};`);
 const whole = value => (value == null ? "–" : (Math.round(value) || 0).toLocaleString("en"));
 const percent = value => (value == null ? "–" : `${whole(value)}%`);

@@ -97,7 +97,9 @@ def sample_examples(sample: InfectionSample, setup: Setup) -> Examples:
     if labels.parasites is not None:
         return parasite_examples(candidates, labels.scale, labels.parasites, labels.doubtful)
     # With no labels, what the starting model is sure of reminds the new one what a parasite looks like here.
-    sure = _selected(sample, candidates.scores(setup.model.svms[setup.parasite_svm], setup.backend) - 2 * _SURE_SCORE)
+    sure = _selected(
+        sample, candidates.taught_scores(setup.model.svms, setup.parasite_svm, setup.backend) - 2 * _SURE_SCORE
+    )
     return parasite_examples(candidates, labels.scale, sure["centre"], candidates.table["centre"])
 
 
@@ -105,7 +107,7 @@ def starting_finds(sample: InfectionSample, name: str, shape: tuple[int, int], s
     """Of the starting model, in a field whose parasites were marked."""
     candidates, labels, pixel_um = sample.candidates, sample.labels, setup.calibration.pixel_um
     assert labels.parasites is not None
-    scores = candidates.scores(setup.model.svms[setup.parasite_svm], setup.backend)
+    scores = candidates.taught_scores(setup.model.svms, setup.parasite_svm, setup.backend)
     spots = _selected(sample, scores - setup.parameters.parasite_threshold + NEAR_MISS)
     marked = np.zeros(len(spots), bool)
     marked[match_points(spots["centre"], labels.parasites, labels.scale.subpixels(_MATCH_UM))[0]] = True
@@ -122,7 +124,7 @@ def sample_figures(
 ) -> dict[str, float]:
     tally, miscounted, false, hosts, elsewhere = np.zeros(3, int), 0, 0, 0, 0
     for sample, svms in zip(samples, svms_by_sample, strict=True):
-        scores = sample.candidates.scores(svms[setup.parasite_svm], setup.backend)
+        scores = sample.candidates.taught_scores(svms, setup.parasite_svm, setup.backend)
         found, labels = _selected(sample, scores - setup.parameters.parasite_threshold)["centre"], sample.labels
         if labels.uninfected:
             false, hosts = false + len(found), hosts + labels.hosts

@@ -32,9 +32,9 @@ SAME_OBJECT = 0.75
 Segmented = tuple[dict[str, list[Candidate]], Array, Grid]
 
 
-def segmented(backend: Backend, images: list[Array], gain: float, red_cells: RedCellMeasures) -> Segmented:
+def segmented(backend: Backend, images: list[Array], red_cells: RedCellMeasures) -> Segmented:
     grid = Grid(Scale(red_cells.diameter_px))
-    prepared = Prepared.of(backend, images, gain, red_cells.levels, grid)
+    prepared = Prepared.of(backend, images, red_cells.exposure, red_cells.levels, grid)
     picture = np.dstack([backend.download(colour).astype(np.uint8) for colour in prepared.adjusted])
     return find_candidates(prepared), picture, grid
 
@@ -66,8 +66,11 @@ class PublishedMethod:
     def alignment_px(self, scale: Scale) -> int:
         return Grid(scale).alignment_px
 
+    def gain_among(self, parasites: int, cells: int) -> float:
+        return 0.0
+
     def detect(self, images: list[Array], stains: Stains, scored_cells: Array, cells: Array) -> Segmented:
-        return segmented(self.setup.backend, images, self.setup.calibration.gain, stains.red_cells)
+        return segmented(self.setup.backend, images, stains.red_cells)
 
     def score(self, detected: Segmented, stains: Stains, cells: Array) -> tuple[Array, Candidates]:
         backend, (candidates, picture, grid) = self.setup.backend, detected

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from paracount.assays.malaria.densities import BLUE, shrunk_colours
+from paracount.assays.malaria.densities import BLUE
+from paracount.assays.malaria.exposure import Exposure
 from paracount.assays.malaria.published.levels import Levels
 from paracount.assays.malaria.stains import Scale
 from paracount_kernels.backend import Array, Backend, Image
@@ -58,8 +59,10 @@ class Prepared:
     circle: Image
 
     @classmethod
-    def of(cls, backend: Backend, images: Sequence[Array], gain: float, levels: Levels, grid: Grid) -> "Prepared":
-        colours = shrunk_colours(backend, images, gain, grid.step)
+    def of(
+        cls, backend: Backend, images: Sequence[Array], exposure: Exposure, levels: Levels, grid: Grid
+    ) -> "Prepared":
+        colours = exposure.shrunk(backend, images, grid.step)
         table = (255 * (np.arange(65536) - levels.darkest) // (levels.brightest - levels.darkest)).clip(0, 255)
         adjusted = backend.mean_shift([backend.lookup(one, table.astype(np.uint16)) for one in colours], *_MEAN_SHIFT)
         sharpened = [sharpen(backend, colour, _UNSHARP_SIGMA_PX * grid.circle_px / _CIRCLE_PX) for colour in adjusted]

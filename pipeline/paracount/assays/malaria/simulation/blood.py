@@ -41,6 +41,8 @@ def place_cells(film: Film, radii: Array) -> tuple[Array, Array]:
 def draw_red_cell(film: Film, centre: Array, radius: float, stretch: float, pressing: Array, *, plain: bool) -> Shape:
     """`pressing` has the centres of neighbours that flatten it. A `plain` cell has no pale centre."""
     rng, scene = film.rng, film.scene
+    if scene.dense_share and not plain and rng.random() < scene.dense_share:
+        return _draw_dense_cell(film, centre, radius)
     angle = film.angle()
     shape = film.shape(centre, radius, stretch, 0.012 + 0.1 * scene.elongation, angle)
     level = shape.level
@@ -63,7 +65,29 @@ def draw_red_cell(film: Film, centre: Array, radius: float, stretch: float, pres
         film.paint(CYTOPLASM, shape, rng.uniform(0.05, 0.25), rng.uniform(0, 0.25))
     if not plain and rng.random() < scene.flawed_share:
         _draw_flaw(film, centre)
+    if scene.howell_jolly_share and not plain and rng.random() < scene.howell_jolly_share:
+        dot = film.shape(film.near(centre, 0.8 * radius), rng.uniform(0.3, 0.7), film.vary(1.03, 0.04), 0.01)
+        film.paint(CHROMATIN, dot, film.vary(1.2, 0.3))
     return shape
+
+
+def _draw_dense_cell(film: Film, centre: Array, radius: float) -> Shape:
+    """A cell that has lost its hollow and rounded up. Spikes show as points on its rim and as dark bumps on top."""
+    rng, radius = film.rng, radius * film.rng.uniform(0.7, 1)
+    body, depth = film.shape(centre, radius, film.vary(1.08, 0.08), rng.uniform(0.01, 0.07)), rng.uniform(1.1, 2)
+    spikes = int(rng.integers(6, 22)) * (rng.random() < 0.5)
+    waves = np.cos(spikes * np.arctan2(body.across, body.along) + film.angle()) * rng.uniform(0.03, 0.13)
+    level = body.level * (1 + waves * body.level.clip(0, 1) ** 3)
+    body = Shape(body.region, level, film.canvas.fill(level, radius), body.along, body.across)
+    film.paint(HAEMOGLOBIN, body, depth * (1 - 0.4 * level.clip(0, 1) ** 4), rng.uniform(0.01, 0.08))
+    film.paint(SHADOW, body, rng.exponential(0.12) * film.scene.cell_density)
+    film.paint(CYTOPLASM, body, rng.exponential(0.05))
+    film.layers[SHADOW][body.region] += _rim_shadow(film, body, radius)
+    for _ in range(spikes):
+        place, size = film.near(centre, 0.85 * radius), film.vary(0.4)
+        film.dot(HAEMOGLOBIN, place, size, film.vary(0.4, 0.5))
+        film.dot(SHADOW, place, size, rng.normal(0.03, 0.06))
+    return body
 
 
 def _rim_shadow(film: Film, cell: Shape, radius: float) -> Array:

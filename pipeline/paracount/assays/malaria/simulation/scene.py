@@ -24,6 +24,8 @@ class Smear(Checked):
     pallor_width: float = number(0.42, 0.1, 0.8)
     crenated_share: float = number(0.02, 0, 1)
     flawed_share: float = number(0.02, 0, 1)  # target cells, and the bright marks of a damp film
+    dense_share: float = number(0.0, 0, 1)  # small, dark cells, half of them with spikes
+    howell_jolly_share: float = number(0.0, 0, 1)  # cells that keep a dot of their nucleus
 
     species: str = choice("falciparum", "vivax", "ovale", "malariae")
     parasitaemia: float = number(4.0, 0, 90)

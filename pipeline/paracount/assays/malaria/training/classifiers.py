@@ -74,9 +74,7 @@ def _weighted(parts: Sequence[tuple[list[Examples], float]]) -> Examples:
     return Examples.joined([examples.with_total_weight(weight) for examples, weight in joined if len(examples.accept)])
 
 
-def _fit_detectors(
-    sources: Sequence[Source], scorer: Scorer | None, schedule: Schedule, device: str
-) -> dict[str, AnySvm]:
+def _fit_once(sources: Sequence[Source], scorer: Scorer | None, schedule: Schedule, device: str) -> dict[str, AnySvm]:
     rng, names = np.random.default_rng(0), sources[0].samples[0].candidates.feature_names
     parts = [([_detector_examples(sample, scorer, rng) for sample in one.samples], one.weight) for one in sources]
     # Rings differ from specks by little, and a closer fit to one laboratory's specks misleads in the next.
@@ -114,7 +112,7 @@ def _stage_examples(sample: SmearSample, scorer: Scorer) -> list[Examples]:
     return examples
 
 
-def _fit_species(sources: Sequence[Source], classes: Sequence[str], device: str) -> dict[str, AnySvm]:
+def fit_species(sources: Sequence[Source], classes: Sequence[str], device: str) -> dict[str, AnySvm]:
     def labelled(sample: SmearSample) -> Examples:
         assert sample.labels.shapes
         species = sample.labels.shape_species
@@ -137,6 +135,14 @@ def _fit_species(sources: Sequence[Source], classes: Sequence[str], device: str)
     return _one_against_rest(SPECIES_PREFIX, classes, first.shapes.names, examples, _SPECIES, device)
 
 
+def fit_detectors(
+    sources: Sequence[Source], scorer: Scorer | None, backend: Backend, schedule: Schedule
+) -> dict[str, AnySvm]:
+    """`scorer` is that of the starting model. It picks each box's parasite, and then a first fit does."""
+    first = _fit_once(sources, scorer, _FIRST_PASS, backend.name)
+    return _fit_once(sources, scorer_of(first, backend), schedule, backend.name)
+
+
 def fit_classifiers(
     sources: Sequence[Source],
     scorer: Scorer | None,
@@ -144,12 +150,10 @@ def fit_classifiers(
     species: Sequence[str] = (SPECIES_NAMES[0], NON_FALCIPARUM),
     schedule: Schedule = DETECTOR,
 ) -> dict[str, AnySvm]:
-    """`scorer` is that of the starting model. It picks each box's parasite, and then a first fit does."""
-    first = _fit_detectors(sources, scorer, _FIRST_PASS, backend.name)
-    svms = _fit_detectors(sources, scorer_of(first, backend), schedule, backend.name)
+    svms = fit_detectors(sources, scorer, backend, schedule)
     scorer, names = scorer_of(svms, backend), sources[0].samples[0].candidates.feature_names
     staged = [
         ([part for sample in one.samples for part in _stage_examples(sample, scorer)], one.weight) for one in sources
     ]
     svms |= _one_against_rest(STAGE_PREFIX, STAGES, names, _weighted(staged), _STAGES, backend.name)
-    return svms | (_fit_species(sources, species, backend.name) if species else {})
+    return svms | (fit_species(sources, species, backend.name) if species else {})

@@ -33,7 +33,7 @@ class StageExamples:
 
 def published_examples(smear: MarkedSmear) -> dict[str, StageExamples]:
     setup, marks = smear.setup, smear.marks
-    candidates, picture, grid = segmented(setup.backend, smear.images, setup.calibration.gain, smear.red_cells)
+    candidates, picture, grid = segmented(setup.backend, smear.images, smear.red_cells)
     boxes, doubtful = ([_as_region(box / grid.step) for box in kind] for kind in (marks.boxes, marks.doubtful))
     # The paper has no separate ring stage, and nearly every parasite that is marked without a stage is a ring.
     stages = [TROPHOZOITE if stage in ("", RING) else stage for stage in marks.stages]

@@ -16,6 +16,7 @@ from paracount.assays.malaria.stains import RED_CELL_UM, Scale, Stains
 from paracount.assays.malaria.training.marks import MARGIN_UM, MarkedSmear, Marks, agreement_figures
 from paracount.assays.malaria.training.restaining import as_saved, restained
 from paracount.assays.malaria.training.scenes import random_smear
+from paracount.learning.candidates import Candidates
 from paracount.learning.completeness import Finds, nearest_rows
 from paracount.learning.features import Features
 from paracount.learning.metrics import match_boxes, within_boxes
@@ -51,7 +52,15 @@ def centres_px(sample: SmearSample) -> Array:
     return np.asarray(sample.candidates.table["centre"] / SUBPIXELS)
 
 
-def _sample(stains: Stains, setup: Setup, marks: Marks, box_weights: Array, *, simulated: bool = False) -> SmearSample:
+def scored_in_field(method: DefaultMethod, sample: SmearSample) -> Candidates:
+    scored = method.scored(sample.candidates)
+    accepted = int((method.select(scored, sample.labels.scale)["score"] > 0).sum())
+    return scored.with_scores(scored.table["score"] + method.gain_among(accepted, len(sample.labels.cells)))
+
+
+def sample_of(
+    stains: Stains, setup: Setup, marks: Marks, box_weights: Array, *, simulated: bool = False
+) -> SmearSample:
     scored = scored_cells(stains, setup.model)
     cells = select_cells(scored, stains.scale, setup.parameters.red_cell_threshold)
     candidates = parasite_candidates(stains, scored, cells, setup.model)
@@ -73,21 +82,21 @@ def _stains(backend: Backend, picture: Array, diameter_px: float, error: float =
     red_cells = measure_red_cells(backend, images, _BYTE_GAIN, diameter_px)
     if not red_cells or not 1 / _WORST_DIAMETER_RATIO < red_cells.diameter_px / diameter_px < _WORST_DIAMETER_RATIO:
         return None
-    return Stains.of(backend, images, _BYTE_GAIN, replace(red_cells, diameter_px=red_cells.diameter_px * error))
+    return Stains.of(backend, images, replace(red_cells, diameter_px=red_cells.diameter_px * error))
 
 
 def real_samples(smear: MarkedSmear, copies: int) -> list[SmearSample]:
     """The smear itself, and then restained copies of it."""
     setup, marks = smear.setup, smear.marks
-    stains = Stains.of(setup.backend, smear.images, setup.calibration.gain, smear.red_cells)
-    samples, rng = [_sample(stains, setup, marks, np.ones(len(marks.boxes)))], np.random.default_rng([smear.seed])
+    stains = Stains.of(setup.backend, smear.images, smear.red_cells)
+    samples, rng = [sample_of(stains, setup, marks, np.ones(len(marks.boxes)))], np.random.default_rng([smear.seed])
     cells = samples[0].labels.cells["centre"] / SUBPIXELS
     free_cells = cells[~marks.near(cells, 5 * stains.scale.px_per_um)]
     for _ in range(copies):
         picture, zoom, drawn = restained(stains, free_cells, rng)
         if copy := _stains(stains.backend, picture, stains.red_cells.diameter_px * zoom):
             weights = np.repeat([1, _DRAWN_WEIGHT], [len(marks.boxes), len(drawn.boxes)])
-            samples.append(replace(_sample(copy, setup, marks.zoomed(zoom) + drawn, weights), weight=_COPY_WEIGHT))
+            samples.append(replace(sample_of(copy, setup, marks.zoomed(zoom) + drawn, weights), weight=_COPY_WEIGHT))
     return samples
 
 
@@ -95,7 +104,7 @@ def starting_finds(smear: MarkedSmear, name: str) -> Finds:
     """A find in a box of doubt, or of something else, was seen by the person, and is left out."""
     (sample,), marks = real_samples(smear, 0), smear.marks
     method = DefaultMethod(smear.setup)
-    spots = method.select(method.scored(sample.candidates), sample.labels.scale)
+    spots = method.select(scored_in_field(method, sample), sample.labels.scale)
     found, px_per_um = spots["centre"] / SUBPIXELS, sample.labels.scale.px_per_um
     marked = np.asarray(within_boxes(found, marks.boxes, MARGIN_UM * px_per_um).any(axis=1))
     kept = marked | ~within_boxes(found, np.vstack([marks.doubtful, marks.others])).any(axis=1)
@@ -108,7 +117,7 @@ def sample_figures(setup: Setup, samples: Sequence[SmearSample], svms_by_sample:
     agreements = []
     for sample, svms in zip(samples, svms_by_sample, strict=True):
         method, labels = DefaultMethod(replace(setup, model=replace(setup.model, svms=svms))), sample.labels
-        found = method.select(method.scored(sample.candidates), labels.scale)
+        found = method.select(scored_in_field(method, sample), labels.scale)
         found = found[found["score"] > 0]
         points, stages = found["centre"] / SUBPIXELS, found["stage"].tolist()
         agreements.append(labels.marks.agreement(points, stages, len(labels.cells), labels.scale.px_per_um))
@@ -131,4 +140,4 @@ def simulated_samples(setup: Setup, seed: int) -> list[SmearSample]:
     if not (smear := simulated_smear(setup.backend, seed)):
         return []
     stains, marks, _ = smear
-    return [_sample(stains, setup, marks, np.ones(len(marks.boxes)), simulated=True)]
+    return [sample_of(stains, setup, marks, np.ones(len(marks.boxes)), simulated=True)]

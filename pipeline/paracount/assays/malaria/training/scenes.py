@@ -38,6 +38,7 @@ def random_smear(rng: np.random.Generator) -> Smear:
         pallor_width=rng.uniform(0.25, 0.62),
         crenated_share=seldom(0.15, 1, 0.03),
         flawed_share=seldom(0.35, 0.7, 0.08),
+        dense_share=seldom(0.25, 0.3, 0.03),
         species=species,
         parasitaemia=rng.uniform(6, 20),
         mature_share=seldom(0.4, 0.9, 0.1) if species == "falciparum" else rng.uniform(0.4, 0.9),

@@ -17,9 +17,10 @@ from paracount.assays.malaria.options import SmearTraining
 from paracount.assays.malaria.parameters import Parameters
 from paracount.assays.malaria.plan import SmearPlan
 from paracount.assays.malaria.published.method import CASCADE
+from paracount.assays.malaria.second_look import NETWORK
 from paracount.assays.malaria.setup import PUBLISHED_PREFIX, SPECIES_PREFIX
 from paracount.assays.malaria.training.boxes import read_marks
-from paracount.assays.malaria.training.classifiers import DETECTOR, Source, fit_classifiers, scorer_of
+from paracount.assays.malaria.training.classifiers import DETECTOR, Source, fit_classifiers, fit_species, scorer_of
 from paracount.assays.malaria.training.marks import MarkedSmear, Marks
 from paracount.assays.malaria.training.published import (
     FEWEST_PARASITES,
@@ -35,6 +36,7 @@ from paracount.assays.malaria.training.samples import (
     simulated_samples,
     starting_finds,
 )
+from paracount.assays.malaria.training.teaching import taught_svms
 from paracount.learning.completeness import Finds
 from paracount.learning.search import SCHEDULES
 from paracount.learning.trainer import (
@@ -55,7 +57,7 @@ from paracount_storage.images.fields import COLOURS
 from paracount_storage.images.sources import whole
 
 _MOST_CHECKED, _SAMPLES_WANTED, _MOST_COPIES = 100, 400, 8
-_SIMULATED_FIELDS, _SCHEDULE = 500, replace(DETECTOR, steps=8000)
+_SIMULATED_FIELDS, _SIMULATED_FOR_SPECIES, _SCHEDULE = 500, 200, replace(DETECTOR, steps=8000)
 # The user's smears against the simulated ones, once they hold enough parasites to carry that weight.
 _USER_WEIGHT, _ENOUGH_PARASITES, _ENOUGH_OF_A_SPECIES = 1.5, 150, 20
 
@@ -105,21 +107,33 @@ class _SmearSteps(TrainingSteps[SmearPlan, Collected]):
 
 class _DefaultSteps(_SmearSteps[list[SmearSample]]):
     def collect(self, plans: Sequence[SmearPlan], runner: Runner) -> list[list[SmearSample]]:
-        copies = min(_SAMPLES_WANTED // len(plans), _MOST_COPIES)
+        # A network has met far more stains than copies could show it.
+        copies = 0 if NETWORK in plans[0].setup.model.networks else min(_SAMPLES_WANTED // len(plans), _MOST_COPIES)
         return runner.map_fields(lambda number: real_samples(self._read(plans, number), copies), range(len(plans)))
 
     def fitter(self, plans: Sequence[SmearPlan], collected: Sequence[list[SmearSample]], runner: Runner) -> Fitter:
         setup, originals = plans[0].setup, [original for original, *_ in collected]
-        simulated = list(chain(*runner.mapper("train")(partial(simulated_samples, setup), range(_SIMULATED_FIELDS))))
         marks = sum((sample.labels.marks for sample in originals), Marks())
         common = [name for name in SPECIES_NAMES if marks.species.count(name) >= _ENOUGH_OF_A_SPECIES]
         species = common if len(common) > 1 else [SPECIES_NAMES[0], NON_FALCIPARUM]
-        weight = _USER_WEIGHT * min(len(marks.boxes) / _ENOUGH_PARASITES, 1)
+        weight, has_network = (
+            _USER_WEIGHT * min(len(marks.boxes) / _ENOUGH_PARASITES, 1),
+            NETWORK in setup.model.networks,
+        )
+        seeds = range(_SIMULATED_FIELDS if not has_network else _SIMULATED_FOR_SPECIES if len(common) > 1 else 0)
+        simulated = list(chain(*runner.mapper("train")(partial(simulated_samples, setup), seeds)))
 
         def fit(numbers: Sequence[int]) -> Svms:
             sources = Source(simulated, 1), Source([one for number in numbers for one in collected[number]], weight)
-            scorer = scorer_of(setup.model.svms, setup.backend)
-            return fit_classifiers(sources, scorer, setup.backend, species, _SCHEDULE)
+            if not has_network:
+                return fit_classifiers(
+                    sources, scorer_of(setup.model.svms, setup.backend), setup.backend, species, _SCHEDULE
+                )
+            svms = taught_svms(setup, sources[1].samples)
+            if not simulated or len(numbers) < len(plans):  # The figures of a fold do not depend on species.
+                return svms
+            kept = {name: svm for name, svm in svms.items() if not self.outdates(name)}
+            return kept | fit_species(sources, species, setup.backend.name)
 
         figures = partial(sample_figures, setup, originals)
         if len(set(patients := _patients(plans))) > 1:

@@ -10,6 +10,8 @@ const slideTable = sortableTable(byId("slide-table"), [
     heading: "Parasitaemia (%, 95% interval)", key: "parasitaemia",
     show: row => withInterval(figure(row.parasitaemia), interval(row.parasitaemia_low, row.parasitaemia_high)),
   },
+  { heading: "Call", key: "call", text: true, show: row => tag(row.call) },
+  { heading: "Rules out (%)", key: "parasitaemia_ruled_out", show: row => figure(row.parasitaemia_ruled_out) },
   { heading: "Per µL", key: "parasites_per_ul", show: row => figure(row.parasites_per_ul) },
   { heading: "Species", key: "species", text: true },
   count("Fields", "fields"),
@@ -51,23 +53,50 @@ function drawGallery() {
   const crops = (CROPS_BY_SLIDE.get(slide.slide) ?? []).filter(crop => !stage || crop.stage === stage).sort((a, b) => b.score - a.score);
   const card = crop => {
     const title = `${crop.field} at x ${whole(crop.x)}, y ${whole(crop.y)}`;
-    return element("figure", { title }, jpeg(crop, title), element("figcaption", {}, [crop.stage, fixed(crop.score, 1)].filter(Boolean).join(" · ")));
+    return element("figure", { title }, jpeg(crop, title, { plate: crop.slide, field: crop.field, x: crop.x, y: crop.y }), element("figcaption", {}, [crop.stage, fixed(crop.score, 1)].filter(Boolean).join(" · ")));
   };
   const fill = (id, shown, heading, remark) => byId(id).replaceChildren(
     element("h3", {}, heading), element("p", { className: "remark" }, remark), element("div", { className: "crops" }, ...shown.map(card)),
   );
-  const found = crops.filter(crop => !crop.doubtful), doubtful = crops.filter(crop => crop.doubtful);
+  const found = crops.filter(crop => !crop.doubtful && !crop.left_out), doubtful = crops.filter(crop => crop.doubtful);
   const total = stage ? slide[`${stage}s`] : slide.parasites;
   fill("found", found, "Counted as parasites", total
-    ? `Showing ${whole(found.length)} of ${whole(total)}, the surest first, each with its stage and score.` : "None.");
-  fill("doubtful", doubtful, "Doubtful, and not counted", doubtful.length ? "These scored just below the threshold." : "None.");
+    ? `Showing ${whole(found.length)} of ${whole(total)}${found.length < total ? ": the surest of each stage, and a random sample of the rest" : ""}. Each has its stage and score.` : "None.");
+  fill("doubtful", doubtful, "Doubtful, and not counted", doubtful.length ? "These scored just below the threshold, or were removed." : "None.");
+  const uncounted = crops.filter(crop => crop.left_out);
+  fill("uncounted", uncounted, "In fields that were left out", "These are in no figure above.");
+  byId("uncounted").hidden = !uncounted.length;
+}
+
+const REGION_KINDS = { monolayer: GREEN, "too thick": RED, blurred: ORANGE, sparse: SKY, "no cells": GREY, bare: "#f6f8f9" };
+const REGIONS_BY_SLIDE = grouped(rowsOf(TABLES.regions), region => region.slide);
+
+function drawRegions(slide, field) {
+  const regions = REGIONS_BY_SLIDE.get(slide.slide).filter(region => region.field === field), kinds = Object.keys(REGION_KINDS);
+  const along = (some, key) => some.map(region => region[key]), infected = regions.filter(region => region.kind === "monolayer" && region.parasites);
+  plot("region-map", [{
+    type: "heatmap", x: along(regions, "x"), y: along(regions, "y"), z: regions.map(region => kinds.indexOf(region.kind)), zmin: -0.5, zmax: kinds.length - 0.5,
+    colorscale: kinds.flatMap((kind, n) => [[n / kinds.length, REGION_KINDS[kind]], [(n + 1) / kinds.length, REGION_KINDS[kind]]]),
+    colorbar: { tickvals: [...kinds.keys()], ticktext: kinds, thickness: 14, outlinewidth: 0 },
+    hoverinfo: "text", text: regions.map(region => `${region.kind}: ${whole(region.red_cells)} red cells, ${whole(region.parasites)} parasites`),
+  }, {
+    type: "scatter", mode: "markers", x: along(infected, "x"), y: along(infected, "y"), marker: { color: "#1c2530", size: 4 }, hoverinfo: "skip",
+  }], {
+    title: `${slide.slide}: ${field}`, height: 460, xaxis: { title: "x (pixels)", showgrid: false, constrain: "domain" },
+    yaxis: { title: "y (pixels)", autorange: "reversed", scaleanchor: "x", showgrid: false, constrain: "domain" },
+  }, ({ x, y }) => IN_REVIEW && parent.postMessage({ plate: SLIDES[byId("slide").value].slide, field: byId("scan").value, x, y }, location.origin));
 }
 
 function showSlide(slide) {
+  const scans = [...new Set((REGIONS_BY_SLIDE.get(slide.slide) ?? []).map(region => region.field))];
+  byId("regions").hidden = !scans.length;
+  fillChoices(byId("scan"), scans.map(field => [field, field]), () => drawRegions(slide, byId("scan").value));
+  if (scans.length) drawRegions(slide, scans[0]);
   byId("slide").value = SLIDES.indexOf(slide);
   slideTable.mark(slide);
   drawFigures(slide);
   drawGallery();
+  byId("open-slide").replaceChildren(reviewButton("Open this slide's fields", { plate: slide.slide }) ?? "");
 }
 
 fillChoices(byId("slide"), SLIDES.map((row, n) => [n, row.slide]), () => showSlide(SLIDES[byId("slide").value]));

@@ -4,7 +4,7 @@ const WELLS = rowsOf(TABLES.wells), WELLS_BY_PLATE = grouped(WELLS, well => well
 const WELL_NUMBERS = new Map(WELLS.map((well, number) => [well, number]));
 const MAPPED = "plates" in TABLES;
 const placeOf = row => JSON.stringify([row.plate, row.well]);
-const PREVIEWS = grouped(PICTURES, placeOf), OVERLAYS = grouped(rowsOf(TABLES.overlays), placeOf);
+const PREVIEWS = grouped(PICTURES, placeOf), NOTED_BY_WELL = grouped(NOTED_FIELDS, placeOf);
 // A measure's colours run from 0 to at least `top`, so that noise does not look like an effect.
 const MEASURES = {
   percent_inhibition: { name: "Inhibition (%)", top: 100 },
@@ -30,8 +30,8 @@ const shownWells = () => WELLS_BY_PLATE.get(byId("plate").value);
 
 function markOf(well) {
   if (isExcluded(well)) return "×";
-  if (well.role?.endsWith("control")) return well.role[0].toUpperCase();
-  return well.toxic ? "†" : well.hit ? "★" : "";
+  const flag = NOTED_BY_WELL.has(placeOf(well)) ? "!" : "";
+  return (well.role?.endsWith("control") ? well.role[0].toUpperCase() : well.toxic ? "†" : well.hit ? "★" : "") + flag;
 }
 
 function drawHeatMap() {
@@ -94,23 +94,23 @@ function drawWellTable() {
 }
 
 function drawWellPanel(well) {
-  const [preview] = PREVIEWS.get(placeOf(well)) ?? [], overlays = OVERLAYS.get(placeOf(well)) ?? [];
+  const [preview] = PREVIEWS.get(placeOf(well)) ?? [], noted = NOTED_BY_WELL.get(placeOf(well)) ?? [];
   const others = ["failed", "flagged", "blurred", "excluded"].filter(kind => well[`${kind}_fields`]).map(kind => `${well[`${kind}_fields`]} ${kind}`);
   const facts = [
     ["Hosts", `${whole(well.hosts)} in ${well.fields} ${well.fields === 1 ? "field" : "fields"}${others.map(text => `, ${text}`).join("")}`],
     ["Infected", well.percent_infected == null ? null : `${fixed(well.percent_infected)}%, index ${fixed(well.infection_index)}`],
     ["Inhibition", well.percent_viability == null ? null : `${whole(well.percent_inhibition)}%, at ${whole(well.percent_viability)}% viability`],
+    ...noted.slice(0, 9).map(({ field, counted, reason }) => [field, counted ? reason : `left out: ${reason}`]),
     ...(TABLES.map_columns ?? []).map(name => [name, well[name]]),
   ].filter(([, value]) => value != null);
-  const link = ({ file, field }) => element("a", { href: file.split("/").map(encodeURIComponent).join("/"), target: "_blank" }, field);
   byId("well").replaceChildren(...[
     element("h3", {}, [well.well ?? well.plate, contentOf(well)].filter(Boolean).join(": "), " ", tag(well.toxic ? "toxic" : well.hit ? "hit" : "")),
     preview && jpeg(preview, `Overlay of ${preview.field}`),
     element("p", { className: "remark" }, preview
-      ? `The middle of ${preview.field}. Infected hosts are orange and others blue. Parasites have yellow rings, or pink if free.`
+      ? `The middle of ${preview.field}. Uninfected hosts are blue. A parasite's ring has its host's colour, or is pink if it is free. Crossed hosts are too near the edge to count.`
       : "This page has no picture of this well."),
     element("dl", {}, ...facts.flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)])),
-    overlays.length && element("p", { className: "remark" }, "Whole fields: ", ...overlays.slice(0, 50).map(link)),
+    reviewButton("Open this well's fields", { plate: well.plate, well: well.well }),
   ].filter(Boolean));
 }
 
