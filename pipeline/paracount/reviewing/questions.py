@@ -12,7 +12,9 @@ from paracount.reviewing.ledger import Key, Ledger
 from paracount_kernels.backend import Array
 
 # The model can be sure and wrong, as of debris that it has never seen, so this share of the questions is at random.
-_RANDOM_SHARE, _DOUBT_JITTER, _MOST_FIELDS_A_BATCH, _FIELDS_WITHOUT_CANDIDATES = 0.3, 0.15, 12, 40
+_RANDOM_SHARE, _DOUBT_JITTER, _FIELDS_WITHOUT_CANDIDATES = 0.3, 0.15, 40
+# A weak candidate this near to a better one lies on the same parasite, and a yes would count that twice.
+_ONE_THING_UM = 3.5
 
 
 def next_finds(
@@ -31,7 +33,7 @@ def next_finds(
             first = scores
         asked = [(one.x, one.y) for one in decided.get(key, ())] + [one[2:] for one in passed if one[:2] == key]
         wanted = _open_questions(
-            points, scores, np.reshape(asked, (-1, 2)), learner.same_px(key, ["", *ledger.objects.stages][-1])
+            points, scores, np.reshape(asked, (-1, 2)), _ONE_THING_UM / ledger.row(key)["pixel_um"]
         )
         parts.append(
             pd.DataFrame(
@@ -47,7 +49,7 @@ def next_finds(
         .head(round(_RANDOM_SHARE * count))
     )
     chosen = pd.concat([finds.loc[doubt.drop(at_random.index).nsmallest(count - len(at_random)).index], at_random])
-    return [_described(ledger, (row.plate, row.field), row.x, row.y) for row in chosen.itertuples()]
+    return [_described((row.plate, row.field), row.x, row.y) for row in chosen.itertuples()]
 
 
 def _open_questions(points: Array, scores: Array, asked: Array, same_px: float) -> Array:
@@ -58,7 +60,7 @@ def _open_questions(points: Array, scores: Array, asked: Array, same_px: float) 
     return np.asarray(wanted)
 
 
-def _described(ledger: Ledger, key: Key, x: float, y: float) -> dict[str, Any]:
+def _described(key: Key, x: float, y: float) -> dict[str, Any]:
     return {"plate": key[0], "field": key[1], "x": float(x), "y": float(y)}
 
 
@@ -84,5 +86,5 @@ def random_cells(ledger: Ledger, count: int, checks: pd.DataFrame, rng: np.rando
         )
         if (place := (*key, cell["x"], cell["y"])) not in seen:
             seen.add(place)
-            cells.append(_described(ledger, key, cell["x"], cell["y"]) | {"called_infected": called})
+            cells.append(_described(key, cell["x"], cell["y"]) | {"called_infected": called})
     return cells

@@ -35,8 +35,8 @@ class Session:
         *("questions", "preview", "apply", "unlearn", "cells_to_check", "check"),
     )
 
-    def __init__(self, folder: ResultsFolder, images: Sequence[str] = ()) -> None:
-        self.ledger, self._rng = Ledger(folder), np.random.default_rng()
+    def __init__(self, folder: ResultsFolder, images: Sequence[str] = (), seed: int | None = None) -> None:
+        self.ledger, self._rng = Ledger(folder), np.random.default_rng(seed)
         self._located = Workspace(folder).path.with_name("images.json")
         self._counted = None
         self._previewed: tuple[Taught, pd.DataFrame] | None = None

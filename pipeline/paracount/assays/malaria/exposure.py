@@ -12,9 +12,9 @@ from paracount_kernels.backend import Array, Backend, Image
 _BYTE_GAIN = 256.0
 # Signed pixels are saved as unsigned ones with this added.
 _SIGNED_ZERO = 32768
-# Something in every stained film passes less than the first share of the light, and the darkest cells pass about the
-# second. If nothing does, the camera has added an offset.
-_PALEST_FILM, _USUAL_DARKEST = 0.62, 0.35
+# Red cells absorb about the first share of the light, and nothing absorbs more than the second. If the black level that
+# follows from that is above the third share of the glass's, the camera has added an offset.
+_CELLS_ABSORB, _MOST_ABSORBED, _LEAST_OFFSET = 0.38, 0.88, 0.35
 
 
 @dataclass(frozen=True)
@@ -47,11 +47,10 @@ class Exposure:
         if self.in_bytes:
             return self, list(colours)
         counts = np.cumsum(backend.histogram(colours[GREEN], 0))
-        darkest, glass = np.searchsorted(counts, np.array([0.0002, 0.98]) * counts[-1]).tolist()
-        black = 0
-        if darkest > _PALEST_FILM * glass:
-            black = round(glass - (glass - darkest) / (1 - _USUAL_DARKEST))
-            black = _SIGNED_ZERO if darkest >= _SIGNED_ZERO > black - (glass - darkest) else black
+        darkest, cells, glass = np.searchsorted(counts, np.array([0.0002, 0.05, 0.98]) * counts[-1]).tolist()
+        light = max((glass - cells) / _CELLS_ABSORB, (glass - darkest) / _MOST_ABSORBED, glass / 50)
+        black = round(glass - light) if glass - light > _LEAST_OFFSET * glass else 0
+        black = _SIGNED_ZERO if black and darkest >= _SIGNED_ZERO > black - light else black
         gain = _gain_up_to(max(int(colour.max()) for colour in colours) - black)
         stretched = [backend.stretch(colour, black, round(math.log2(gain))) for colour in colours]
         return Exposure(self.gain * gain, black / self.gain), stretched
