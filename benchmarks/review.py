@@ -50,7 +50,7 @@ def taught(first, truth, seed):
         out, names = shutil.copytree(first, Path(scratch) / "out"), np.random.default_rng(seed).permutation(list(truth))
         others = set(names[::2])
         scores, session = [f1(paracount.load(out).parasites, truth, others)], Session(ResultsFolder(out), seed=seed)
-        session.choose([[*key, key[1] in others, False] for key in session.ledger.keys()])
+        session.choose([[*key, key[1] in others, False] for key in session.ledger.keys])
         passed, answered = [], 0
         for wanted in ANSWERS:
             while answered < wanted and (questions := session.questions(min(20, wanted - answered), passed)):

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from paracount.run.inspection import inspect as inspect
     from paracount.run.results import Results as Results
     from paracount_storage.errors import InputError as InputError
+    from paracount_storage.errors import ResultWarning as ResultWarning
 
     leishmania: Callable[..., Results]
     malaria: Callable[..., Results]
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _HOMES = {
-    "InputError": "paracount_storage.errors",
+    **dict.fromkeys(("InputError", "ResultWarning"), "paracount_storage.errors"),
     "Results": "paracount.run.results",
     **dict.fromkeys(("demo", "evaluate", "load", "report", "simulate"), "paracount.commands"),
     **dict.fromkeys(("review", "train"), "paracount.reviewing.commands"),

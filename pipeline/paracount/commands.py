@@ -2,6 +2,7 @@
 
 import inspect
 import sys
+import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import fields
 from functools import cache
@@ -10,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 from paracount.assay import Assay
 from paracount.assays import assay_named
-from paracount.options import PathLike, ReportOptions, TrainingOptions
+from paracount.options import PathLike, ReportOptions, TrainingOptions, as_list
 from paracount.run.results import Results, read_results
+from paracount_storage.errors import ResultWarning
 from paracount_storage.results.folder import ResultsFolder
 
 if TYPE_CHECKING:
@@ -34,7 +36,7 @@ def counting_function(assay: Assay) -> Callable[..., Results]:
     def count(inputs: Any, output: PathLike | None = None, **options: Any) -> Results:
         from paracount.run.driver import run_assay
 
-        return run_assay(assay, inputs, output, assay.counting_options(**options))
+        return _warned(run_assay(assay, inputs, output, assay.counting_options(**options)))
 
     positional = list(inspect.signature(count).parameters.values())[:2]
     keywords = [
@@ -46,6 +48,14 @@ def counting_function(assay: Assay) -> Callable[..., Results]:
     count.__doc__ = f"{inspect.getdoc(assay)}\n{_COUNTING}{described}"
     count.__module__, count.__name__, count.__qualname__ = "paracount", assay.name, assay.name
     return count
+
+
+def _warned(results: Results) -> Results:
+    if "shard" not in results.run:
+        for notice in assay_of(results.run).readout().whole_verdict(results.tables, results.run).notices:
+            if notice.level != "note":
+                warnings.warn(notice.text, ResultWarning, stacklevel=3)
+    return results
 
 
 def assay_of(run: Mapping[str, Any]) -> Assay:
@@ -63,14 +73,17 @@ def load(output: PathLike, *, without: Collection[str] = ()) -> Results:
 def report(results: PathLike | Sequence[PathLike], output: PathLike | None = None, **options: Any) -> Results:
     """Make the summaries and report.html again from the tables in one or more folders of results.
 
-    One folder is updated in place, and its large tables of objects are neither read nor returned. Several are
+    One folder is updated in place, and its large tables of objects are read only if they are used. Several are
     merged into `output`, which is ./merged by default. The map, the criteria and the exclusions stay with the
     results until they are given again; `exclude` adds to the exclusions, and `include_all` clears them first.
-    The shards of an array job are joined first, in their own folder.
+    The shards of an array job are joined first, in their own folder. A file of counts that were made elsewhere
+    can stand in place of the folders.
     """
-    from paracount.run.reports import report_again
+    from paracount.run.reports import report_again, report_counts
 
-    return report_again(results, output, ReportOptions(**options), assay_of)
+    if any(Path(item).is_file() for item in as_list(results)):
+        return _warned(report_counts(as_list(results), output, ReportOptions(**options), assay_of))
+    return _warned(report_again(results, output, ReportOptions(**options), assay_of))
 
 
 def trained_on_images(assay: Assay, inputs: list[Any], training: TrainingOptions) -> "tuple[Model, pd.DataFrame]":
@@ -86,7 +99,10 @@ def trained_on_images(assay: Assay, inputs: list[Any], training: TrainingOptions
 
 
 def evaluate(output: PathLike | Results, truth: PathLike, **options: Any) -> "pd.DataFrame":
-    """Compare a run with `truth`, on the fields that it names: points or counts for a plate, boxes for smears."""
+    """Compare a run with `truth`, on the fields that it names: points or counts for a plate, boxes for smears.
+
+    `attrs["pairs"].table` of the result has each field's or well's two counts, the largest differences first.
+    """
     from paracount.learning.evaluator import evaluate_run
 
     results = output if isinstance(output, Results) else load(output)

@@ -117,6 +117,14 @@ class RunOptions(ModelOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ExperimentOptions(Options):
+    samples: PathLike | None = option(
+        Path, "FILE", "A sheet that gives files, folders or wells a condition and replicate."
+    )
+    reference: str | None = option(str, "NAME", "The condition or strain that the others are compared with.")
+
+
+@dataclass(frozen=True, kw_only=True)
 class ScreenOptions(Options):
     """Of an assay whose wells are judged against a plate map."""
 
@@ -131,10 +139,18 @@ class ScreenOptions(Options):
     min_viability: float | None = option(float, "PERCENT", "Of the controls' hosts; less is toxic. [default: 50]")
     min_selectivity: float | None = option(float, "RATIO", "A lower CC50 / EC50 is not a hit. [default: 5]")
     min_z_prime: float | None = option(float, "Z", "A plate below it fails, and gives no hits. [default: 0]")
+    experiments: str | None = option(
+        str, "separate|pooled", "Fit each experiment alone, or all wells as one. [default: separate]"
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReportOptions(ScreenOptions, OverwriteOption):
+class ReportOptions(ScreenOptions, ExperimentOptions, OverwriteOption):
+    min_parasites: int | None = option(int, "N", "Parasites that make a host infected.")
+    count_column: Mapping[str, str] | None = option(
+        dict, "HEADING=MEANING", "In a file of counts: hosts, infected_hosts or parasites."
+    )
+    csv: bool = switch("Also write the tables of cells and parasites as CSV.")
     exclude: str | Sequence[str] | None = option(
         list, "WHAT", "Leave out B03, P1:B03, P1:A01:H02, a plate, slide or field; repeat as needed."
     )

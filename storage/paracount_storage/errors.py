@@ -13,6 +13,10 @@ class InputError(Exception):
     """A file, folder or setting cannot be used. The message names the cause."""
 
 
+class ResultWarning(UserWarning):
+    """Something about a result that the report also puts among its warnings or problems."""
+
+
 @contextmanager
 def reading(name: object) -> Iterator[None]:
     """Turn whatever a decoder raises on a damaged file, which can be almost anything, into an `InputError`.

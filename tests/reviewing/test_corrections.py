@@ -139,7 +139,8 @@ def test_the_file_as_a_spreadsheet_saves_it(plate):
     before = paracount.load(plate)
     lone = lone_parasite(before)
     x, y = (f"{lone[axis]:.1f}".replace(".", ",") for axis in "xy")
-    text = f"My list\r\nField;X;Y;Kind;Action;Who\r\n{lone['field'].lower()}_ch1.TIF;{x};{y}; Parasite ;REMOVE;Zoë\r\n;;;;;\r\n"
+    text = "My list\r\nField;X;Y;Kind;Action;Who\r\n"
+    text += f"{lone['field'].lower()}_ch1.TIF;{x};{y}; Parasite ;REMOVE;Zoë\r\n;;;;;\r\n"
     (plate / "corrections.csv").write_bytes(text.encode("cp1252"))
     assert len(again(plate).parasites) == len(before.parasites) - 1
 

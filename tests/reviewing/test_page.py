@@ -13,8 +13,10 @@ pytestmark = pytest.mark.slow
 def click_at(page, place):
     left, top = page.evaluate(
         """([x, y]) => {
-            const box = document.getElementById("viewer").getBoundingClientRect(), [left, top, right, bottom] = viewWindow();
-            return [box.left + box.width * (x - left) / (right - left), box.top + box.height * (y - top) / (bottom - top)];
+            const box = document.getElementById("viewer").getBoundingClientRect();
+            const [left, top, right, bottom] = viewWindow();
+            return [box.left + box.width * (x - left) / (right - left),
+                    box.top + box.height * (y - top) / (bottom - top)];
         }""",
         [float(place["x"]), float(place["y"])],
     )

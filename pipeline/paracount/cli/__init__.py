@@ -6,6 +6,7 @@ import io
 import os
 import signal
 import sys
+import warnings
 from typing import Annotated
 
 import typer
@@ -13,7 +14,7 @@ import typer
 import paracount
 from paracount.cli.commands import BAD_INPUT, commands
 from paracount.cli.declaring import with_options
-from paracount_storage.errors import InputError
+from paracount_storage.errors import InputError, ResultWarning
 
 _STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
 
@@ -62,7 +63,8 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     handlers = {number: signal.signal(number, _stop) for number in _STOP_SIGNALS}
     try:
-        application()()
+        with warnings.catch_warnings(category=ResultWarning, action="ignore"):  # The commands print them.
+            application()()
     except InputError as error:
         _explain(error, error)
         sys.exit(BAD_INPUT)

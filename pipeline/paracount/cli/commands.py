@@ -1,6 +1,7 @@
 """Each command calls the Python function of its name, and prints what that returns."""
 
 import json
+import os
 import shlex
 import signal
 import sys
@@ -16,7 +17,7 @@ from paracount.assays import ASSAYS
 from paracount.cli.declaring import Command
 from paracount.cli.inventory import inventory, problem_lines
 from paracount.options import IngestOptions, InputOptions, Options, ReportOptions, ReviewOptions
-from paracount_storage.results.folder import REPORT
+from paracount_storage.results.folder import REPORT, ResultsFolder
 
 if TYPE_CHECKING:
     from paracount.run.results import Results
@@ -62,7 +63,9 @@ def demo(
 
 
 def report(
-    results: Annotated[list[Path], typer.Argument(metavar="OUT", help="Folders of results. Several are merged.")],
+    results: Annotated[
+        list[Path], typer.Argument(metavar="OUT", help="Folders of results, which are merged, or files of counts.")
+    ],
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Where to write. [default: OUT, or `merged` for several]")
     ] = None,
@@ -81,7 +84,8 @@ def review(
     output: Annotated[Path, typer.Argument(metavar="OUT", help="The folder of a finished run.")], **options: Any
 ) -> None:
     """Look at the finds in a browser, correct them, and learn from that."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM):  # They are how it is meant to end.
+        signal.signal(number, signal.default_int_handler)
     paracount.review(output, **options)
 
 
@@ -138,8 +142,13 @@ def evaluate(
     """Compare a run with marked points, boxes or manual counts."""
     figures = paracount.evaluate(output, truth, **options)
     from paracount.learning.figures import evaluation_text
+    from paracount.reporting.agreement import AGREEMENT, agreement_page
 
     print(evaluation_text(figures))
+    folder = ResultsFolder(output)
+    if os.access(output, os.W_OK) and folder.claim(AGREEMENT):
+        folder.write_page(AGREEMENT, agreement_page(figures.attrs["pairs"].table))
+        print(f"Plot: {output / AGREEMENT}")
 
 
 def simulate(assay: AssayName, output: Output, **options: Any) -> None:

@@ -18,6 +18,17 @@ if TYPE_CHECKING:
     from paracount.run.results import Results
 
 FieldMarks = TypeVar("FieldMarks")
+Figures = dict[str, dict[str, float]]
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """`table` has a row for each `place` and `count`, with what is `true` and what was `found`.
+
+    It is wrapped because pandas compares a table's `attrs` when it joins tables.
+    """
+
+    table: pd.DataFrame
 
 
 @dataclass(frozen=True)
@@ -29,7 +40,7 @@ class Comparison:
     """Each field's points or boxes, as training records them."""
     beside_finds: Sequence[MarkedField]
     match: Callable[[Key], Array]
-    """A field's tally."""
+    """A field's tally, which begins with the matched, the found and the true."""
     figures: Callable[[Array], dict[str, float]]
     """From a row of tallies for each field."""
     trainable: bool = True
@@ -50,20 +61,40 @@ class EvaluationSteps(ABC, Generic[FieldMarks]):
     ) -> Iterable[Comparison]:
         """Empty if the marks give no positions."""
 
-    def compare_counts(self, fields: pd.DataFrame, marks: Mapping[Key, FieldMarks]) -> dict[str, dict[str, float]]:
-        """The figures for marks that give no positions, by what was counted."""
-        raise InputError("the truth gives no positions to compare")
+    def compare_counts(self, results: "Results", truth: Path) -> tuple[Figures, pd.DataFrame] | None:
+        """If the truth is a table of counts with no positions: the figures by what was counted, and the `Pairs`."""
+        return None
 
 
 def evaluate_run(steps: EvaluationSteps[Any], results: "Results", truth: Path) -> pd.DataFrame:
     """A row of figures for each kind of object."""
+    rows, pairs = steps.compare_counts(results, truth) or _compare_positions(steps, results, truth)
+    # A count's chance error grows with its square root.
+    surprise = (pairs["found"] - pairs["true"]).abs() / np.sqrt(pairs["true"] + pairs["found"] + 1)
+    figures = pd.DataFrame.from_dict(rows, orient="index")
+    figures.attrs["pairs"] = Pairs(
+        pairs.loc[surprise.sort_values(ascending=False, kind="stable").index].reset_index(drop=True)
+    )
+    return figures
+
+
+def _compare_positions(steps: EvaluationSteps[Any], results: "Results", truth: Path) -> tuple[Figures, pd.DataFrame]:
     fields = results.fields.set_index([steps.specimen, "field"])
     marks = {key: one for key, one in steps.read_marks(truth, fields).items() if fields.loc[key, "status"] == "ok"}
     if not marks:
         raise InputError("every field that the truth names failed in this run")
-    rows = {}
+    rows, pairs = {}, []
     for comparison in steps.comparisons(results, fields, marks):
         check_coordinates(comparison.beside_finds)
         keys, training_figures = fair_fields(comparison.marks, results.run if comparison.trainable else {})
-        rows[comparison.objects] = comparison.figures(np.array(list(map(comparison.match, keys)))) | training_figures
-    return pd.DataFrame.from_dict(rows or steps.compare_counts(fields, marks), orient="index")
+        tallies = np.array(list(map(comparison.match, keys)))
+        rows[comparison.objects] = comparison.figures(tallies) | training_figures
+        pairs += [
+            (" ".join(key), comparison.objects, true, found)
+            for key, (_, found, true, *_) in zip(keys, tallies, strict=True)
+        ]
+    if not rows:
+        raise InputError(
+            "the truth has neither points (x, y) nor counts (hosts, infected_hosts, parasites, percent_infected)"
+        )
+    return rows, pd.DataFrame(pairs, columns=["place", "count", "true", "found"])

@@ -9,6 +9,7 @@ _WHOLE = ("fields", "answers", "matched", "true", "taught_fields", "taught_field
 _DECIDING = {"f_measure": 1, "answers_right": 1, "false_per_100_uninfected_hosts": -1}
 # Below this a model is wrong more often than right, however much worse the starting one is.
 _LEAST_F_MEASURE = 50
+_WORST = 5
 
 
 def _table(figures: pd.DataFrame) -> str:
@@ -41,6 +42,16 @@ def evaluation_text(figures: pd.DataFrame) -> str:
             )
     else:
         lines.append("Measures are in percent, with 95% intervals.")
+    if "pairs" in figures.attrs and len(
+        worst := figures.attrs["pairs"]
+        .table.loc[lambda pairs: pairs["found"] != pairs["true"]]
+        .drop_duplicates("place")
+    ):
+        listed = (
+            f"{row.place} ({row.found:.4g} {row.count.replace('_', ' ')} for {row.true:.4g})"
+            for row in worst.head(_WORST).itertuples()
+        )
+        lines.append(f"The largest differences: {'; '.join(listed)}.")
     if "taught_fields" in figures:
         lines.append("The model learned from these very marks, so this flatters it. Mark other fields to test it.")
     if "taught_fields_left_out" in figures:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from paracount_storage.plate_maps.reader import PlateMap
+    from paracount_storage.samples import SampleSheet
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,10 @@ class Decisions:
     exclude: Sequence[str] = ()
     include: Sequence[str] = ()
     include_all: bool = False
+    samples: "SampleSheet | None" = None
+    reference: str | None = None
+    min_parasites: int | None = None
+    csv: bool = False
     # By plate or slide and field: whether it is excluded, and whether it is included.
     choices: Mapping[tuple[str, str], tuple[bool, bool]] = field(default_factory=dict)
 

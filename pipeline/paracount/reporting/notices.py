@@ -45,8 +45,8 @@ def places(table: pd.DataFrame, key: str, column: str) -> str:
     specimens = table[key].unique()
     listed = []
     for specimen in specimens[:_MOST_SPECIMENS]:
-        names = some(table[column][table[key] == specimen].fillna("no well"), 12 if len(specimens) == 1 else 5)
-        listed.append(names if names.startswith(f"{specimen}_") else f"{specimen}: {names}")
+        names = some(table[column][table[key] == specimen].dropna(), 12 if len(specimens) == 1 else 5)
+        listed.append(names if names.startswith(f"{specimen}_") else f"{specimen}: {names}" if names else specimen)
     others = len(specimens) - _MOST_SPECIMENS
     return "; ".join(listed + ([f"and more in {counted(others, f'other {key}')}"] if others > 0 else []))
 

@@ -33,20 +33,18 @@ class Section:
 
 
 def report_page(
-    subject: str, run: Run, verdict: Verdict, section: Section, methods: str, left_out: pd.DataFrame
+    subject: str, run: Run, verdict: Verdict, sections: Sequence[Section], methods: str, left_out: pd.DataFrame
 ) -> str:
-    plotly, tables_json, pictures = (
-        plotly_script(),
-        _json({**section.data, "left_out": columns(left_out)}),
-        section.pictures,
-    )
+    """The first section gives the page its template and its pictures. Any other is included by that."""
+    section, data = sections[0], {name: value for one in sections for name, value in one.data.items()}
+    plotly, tables_json, pictures = plotly_script(), _json(data | {"left_out": columns(left_out)}), section.pictures
     room_bytes = LARGEST_PAGE_BYTES - len(plotly) - len(tables_json)
     shown = {"jpeg": []} if pictures is None else with_pictures(pictures, room_bytes)
     scripts = [
         *(template_text(__package__, name) for name in ("parts.js", "report.js")),
-        *(template_text(section.package, name) for name in section.scripts),
+        *(template_text(one.package, name) for one in sections for name in one.scripts),
     ]
-    loader = ChoiceLoader([PackageLoader(section.package), PackageLoader(__package__)])
+    loader = ChoiceLoader([*(PackageLoader(one.package) for one in sections), PackageLoader(__package__)])
     template = Environment(loader=loader, autoescape=True, undefined=StrictUndefined).get_template("section.html")
     return template.render(
         section.variables,

@@ -70,7 +70,7 @@ class Learner:
     def sample(self) -> dict[Key, Candidates]:
         """The candidates of fields that are spread over the run."""
         counted = self.ledger.results.fields["counted"].isin([True])
-        keys = [key for key, used in zip(self.ledger.keys(), counted, strict=True) if used or not counted.any()]
+        keys = [key for key, used in zip(self.ledger.keys, counted, strict=True) if used or not counted.any()]
         return self.candidates(evenly_spread(keys, _FIELDS_SAMPLED))
 
     @cached_property
@@ -142,7 +142,7 @@ class Learner:
     def changes(self, taught: Taught) -> pd.DataFrame:
         """A row for each parasite that the taught model adds or removes, in any field."""
         ledger, rows = self.ledger, []
-        for key, candidates in self._stored(ledger.keys()):
+        for key, candidates in self._stored(ledger.keys):
             row, scores = ledger.row(key), candidates.table["score"] + candidates.scores(taught.svm, self.backend)
             old, new = (
                 self.steps.finds(one, row, self.start, self.backend)

@@ -53,12 +53,13 @@ class Ledger:
         self._counted, self._written = counted_tables(self.folder, self.readout, objects=False), edits.corrections
         self.fields, self.run = self._counted.fields, self._counted.run
         self.edits = edits.checked(self.objects, self.fields, strict=True)
-        self._numbers = {key: number for number, key in enumerate(self.keys())}
+        self._numbers = {key: number for number, key in enumerate(self.keys)}
         self._uncorrected = OrderedDict[Key, dict[str, pd.DataFrame]]()
         self._changed: dict[Key, dict[str, pd.DataFrame]] = {}
         self._results: Results | None = None
         self._seen = self._versions()
 
+    @property
     def keys(self) -> list[Key]:
         return list(zip(self.fields[self.readout.specimen], self.fields["field"], strict=True))
 
@@ -72,7 +73,7 @@ class Ledger:
         """With every decision so far, but for the tables of objects that no summary needs."""
         if self._results is None:
             tables = Tables(self._counted.tables.data)
-            for name in tables.keys() & next(iter(self._changed.values()), {}).keys():
+            for name in {"fields", *self.readout.objects_needed} & next(iter(self._changed.values()), {}).keys():
                 parts, fields = (pd.concat([part[key] for part in self._changed.values()]) for key in (name, "fields"))
                 whole = (
                     tables[name].assign(confirmed=tables[name].get("confirmed", False))

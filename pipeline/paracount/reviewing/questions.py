@@ -22,7 +22,7 @@ def next_finds(
 ) -> list[dict[str, Any]]:
     """Those of which the model, with the answers so far, is least sure. `passed` are not to be asked."""
     ledger, svm, decided, parts = learner.ledger, learner.interim_svm(), learner.decided(), []
-    counted = [key for key, done in zip(ledger.keys(), ledger.fields["parasites"].notna(), strict=True) if done]
+    counted = [key for key, done in zip(ledger.keys, ledger.fields["parasites"].notna(), strict=True) if done]
     for key in learner.sample or evenly_spread(counted, _FIELDS_WITHOUT_CANDIDATES):
         if candidates := learner.sample.get(key):
             points, first = places(candidates.table), candidates.table["score"]
@@ -73,7 +73,7 @@ def random_cells(ledger: Ledger, count: int, checks: pd.DataFrame, rng: np.rando
         .to_numpy(float, na_value=0)
         .T
     )
-    keys, seen = ledger.keys(), set(checks.iloc[:, :4].itertuples(index=False, name=None))
+    keys, seen = ledger.keys, set(checks.iloc[:, :4].itertuples(index=False, name=None))
     for called in rng.permutation(np.arange(count) % 2 == 0).tolist():
         if not (odds := infected if called else everyone - infected).sum():
             continue

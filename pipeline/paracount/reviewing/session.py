@@ -82,7 +82,7 @@ class Session:
         """The run's figures, and those that the field goes into."""
         ledger, results = self.ledger, self.ledger.results
         return {
-            "headline": ledger.readout.verdict(results.tables, results.run).headline,
+            "headline": ledger.readout.whole_verdict(results.tables, results.run).headline,
             "figures": ledger.readout.figures_around(results.tables, ledger.row((plate, field))) if field else {},
             "decisions": len(ledger.edits.corrections),
             "learned": ledger.edits.learned is not None,
@@ -133,7 +133,7 @@ class Session:
             name: round(value, 2) if isinstance(value, float) else value for name, value in decision.items()
         }
         if rounded.get("action") == "yes":
-            rounded["action"] = self._yes(Correction(**rounded | {"action": ADD}))
+            rounded["action"] = self._yes(Correction(**dict[str, Any](rounded, action=ADD)))
         self.ledger.decide(correction := Correction(**rounded))
         return _as_json(correction)
 

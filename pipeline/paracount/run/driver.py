@@ -16,6 +16,7 @@ from paracount.counter import Counter
 from paracount.learning.model import TRAINING_MARKS
 from paracount.options import PathLike, RunOptions, as_list
 from paracount.readouts.decisions import Decisions
+from paracount.readouts.experiments.design import sheet_design
 from paracount.run.candidates import keep_model
 from paracount.run.counting import Counting
 from paracount.run.exports import savers_for
@@ -25,6 +26,7 @@ from paracount.run.progress import progress_bar
 from paracount.run.results import Results
 from paracount.run.shards import save_shard
 from paracount.run.summaries import summarise_and_save
+from paracount.run.tables import names_of
 from paracount.run.workers import tile_size
 from paracount_storage.errors import InputError
 from paracount_storage.ome_zarr.locations import is_url
@@ -36,7 +38,7 @@ from paracount_storage.results.journal import CHECKPOINT_FORMAT, open_journal
 
 def run_assay(assay: Assay, inputs: Any, output: PathLike | None, options: RunOptions) -> Results:
     readout = assay.readout()
-    decisions, counter = readout.decisions(options), assay.counter(options)
+    decisions, counter = readout.read_decisions(options), assay.counter(options)
     with ExitStack() as stack:
         # Apart, so that the fields and their plans are freed before the report is made.
         counted, workspace = _counted(assay, counter, inputs, output, options, decisions, stack)
@@ -66,6 +68,8 @@ def _counted(
     physical = {field.plate: field.physical_plate for field in found}
     readout, wells = assay.readout(), [(field.plate, field.well) for field in found]
     layout = readout.map_tables(decisions, wells, physical, announce=options.progress)
+    if decisions.samples:  # A faulty sheet is refused before anything is counted.
+        sheet_design(names_of(readout.specimen, found), decisions.samples)
     placement, model = place(found, options), assay.open_model(options.model)
     pictures = [picture_name(kind, field.plate, field.name) for kind in savers for field in found]
     settings = {
@@ -80,6 +84,11 @@ def _counted(
         "settings": settings,
         "gaps": images.gaps,
         "left_out": images.left_out_files,
+        "samples": [
+            {"plate": plate, "condition": one[0], "replicate": one[1]}
+            for plate, one in {field.plate: field.sample for field in found}.items()
+            if one
+        ],
         "formulas": readout.formulas,
         "networks": list(model.networks),
         "device": placement.backend.name,

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from paracount.options import InputOptions, as_list
+from paracount.readouts.experiments.names import likely_reference, read_names
 from paracount_storage.errors import InputError
 from paracount_storage.images.axes import unnamed_axes
 from paracount_storage.images.discovery import find_images
@@ -112,5 +113,8 @@ def _command(sources: list[Any], reading: InputOptions, fields: list[Field], hea
     if len(names) > 1:
         stains = (name for pattern in _DNA_STAINS for name in names if re.search(pattern, name, re.IGNORECASE))
         options["--nuclei"] = next(stains, "DNA_CHANNEL")
+    samples = read_names(list(dict.fromkeys(field.plate for field in fields if not field.well))).values()
+    if any(one.replicate for one in samples) and len(conditions := dict.fromkeys(one.condition for one in samples)) > 1:
+        options["--reference"] = likely_reference(list(conditions))
     words = [word for pair in options.items() for word in pair]
     return shlex.join(["paracount", "leishmania" if names else "malaria", *paths, "-o", "results", *words])

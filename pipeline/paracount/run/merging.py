@@ -14,6 +14,7 @@ from paracount.readouts.readout import Readout
 from paracount.run.results import Results, Tables
 from paracount_storage.errors import InputError
 from paracount_storage.plate_maps.doses import comparable
+from paracount_storage.results.folder import table_files
 
 # These say where the images were and how to read them, not how they were counted.
 _INPUT_SETTINGS = {"inputs", "merged", "pixel_size_um", *(item.name for item in fields(InputOptions))}
@@ -40,8 +41,14 @@ def merged(runs: Mapping[Path, Results], readout: Readout, *, new_map: bool) -> 
         "gaps": list(dict.fromkeys(gap for record in records for gap in record.get("gaps", ()))),
         "left_out": [entry for record in records for entry in record.get("left_out", ())],
         "calibration": [entry for record in records for entry in record["calibration"]],
-        "files": list(dict.fromkeys(file for record in records for file in record["files"] if "/" not in file)),
+        "files": list(
+            dict.fromkeys(
+                file for record in records for file in record["files"] if file in table_files(record).values()
+            )
+        ),
         **{name: round(sum(record[name] for record in records), 2) for name in ("tiles", "seconds")},
+        "samples": [entry for record in records for entry in record.get("samples", ())],
+        "experiments": _experiments(runs, parts, key),
         "earlier_corrections": sum(record["earlier_corrections"] for record in records),
     }
     if maps := dict.fromkeys(record["plate_map"] for record in records if "plate_map" in record):
@@ -83,11 +90,28 @@ def _distinct_names(runs: Mapping[Path, Results], key: str) -> dict[Path, dict[s
         place for place, _ in {(tuple(place), sources[path]) for path in runs for place in places[path]}
     )
     shared = {specimen for (specimen, _), number in sources_by_place.items() if number > 1}
-    # As few folders as tell the runs apart, since those above may name people.
+    labels = _labels(runs)
+    return {path: {name: f"{labels[path]}/{name}" for name, _ in places[path] if name in shared} for path in runs}
+
+
+def _labels(runs: Mapping[Path, Results]) -> dict[Path, str]:
+    """As few folders as tell the runs apart, since those above may name people. Runs of the same inputs share one."""
     depth = next(depth for depth in count(1) if len({path.parts[-depth:] for path in runs}) == len(runs))
-    labels = {sources[path]: "/".join(path.parts[-depth:]).lstrip("/") for path in reversed(list(runs))}
+    first = {tuple(runs[path].run["settings"]["inputs"]): path for path in reversed(list(runs))}
     return {
-        path: {name: f"{labels[sources[path]]}/{name}" for name, _ in places[path] if name in shared} for path in runs
+        path: "/".join(first[tuple(results.run["settings"]["inputs"])].parts[-depth:]).lstrip("/")
+        for path, results in runs.items()
+    }
+
+
+def _experiments(runs: Mapping[Path, Results], parts: list[Results], key: str) -> dict[str, str]:
+    """By specimen, the run that it came from, or the one before that if it was itself merged."""
+    labels = _labels(runs)
+    return {
+        name: part.run["experiments"].get(name, label)
+        for label, part in zip(labels.values(), parts, strict=True)
+        for name in part.fields[key].unique()
+        if len(set(labels.values())) > 1 or name in part.run["experiments"]
     }
 
 
@@ -96,8 +120,14 @@ def _renamed(results: Results, key: str, names: Mapping[str, str]) -> Results:
         name: table.assign(**{key: table[key].replace(names)}) if names else table
         for name, table in results.tables.items()
     }
-    calibration = [entry | {"plate": names.get(entry["plate"], entry["plate"])} for entry in results.run["calibration"]]
-    return Results(Tables(tables), results.run | {"calibration": calibration})
+    renamed: dict[str, Any] = {
+        part: [entry | {"plate": names.get(entry["plate"], entry["plate"])} for entry in results.run.get(part, ())]
+        for part in ("calibration", "samples")
+    }
+    renamed["experiments"] = {
+        names.get(name, name): label for name, label in results.run.get("experiments", {}).items()
+    }
+    return Results(Tables(tables), results.run | renamed)
 
 
 def _one_layout(parts: list[Results], imaged: set[str]) -> pd.DataFrame:

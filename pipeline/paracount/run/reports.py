@@ -9,11 +9,11 @@ from typing import Any
 from paracount.assay import Assay
 from paracount.options import PathLike, ReportOptions, as_list
 from paracount.readouts.decisions import Decisions
-from paracount.readouts.readout import LAYOUT_FILE, Readout
+from paracount.readouts.readout import LAYOUT_FILE, SHEET_FILE, Readout
 from paracount.readouts.time_points import physical_plates
 from paracount.run.corrections import UNCORRECTED, is_corrected, kept_tables, with_checks, with_corrections
 from paracount.run.merging import merged
-from paracount.run.results import Results, Tables, read_results
+from paracount.run.results import Results, SavedTable, Tables, read_results
 from paracount.run.shards import joined_shards
 from paracount.run.summaries import summarise_and_save, summarised
 from paracount_storage.errors import InputError
@@ -35,8 +35,7 @@ def report_again(
         raise InputError(f"{folder.path} is one of the runs to merge. Choose another folder for the result")
     assays = {path: assay_of(ResultsFolder(path).record()) for path in paths}
     assay = assays[paths[0]]
-    readout, exclude, include = assay.readout(), as_list(options.exclude or []), as_list(options.include or [])
-    decisions = replace(readout.decisions(options), exclude=exclude, include=include, include_all=options.include_all)
+    decisions = _decisions(readout := assay.readout(), options)
     with ExitStack() as stack:
         for source in map(ResultsFolder, paths):
             if source.record().get(SHARDS) or in_place:
@@ -44,6 +43,28 @@ def report_again(
         if in_place:
             return redone(assay, folder, decisions)
         return _merged_into(folder, assays, readout, decisions, options.overwrite)
+
+
+def report_counts(
+    files: Sequence[PathLike],
+    output: PathLike | None,
+    options: ReportOptions,
+    assay_of: Callable[[dict[str, Any]], Assay],
+) -> Results:
+    """Each file is an experiment. Only counts of infected cultures come in files."""
+    if output is None or not all(Path(file).is_file() for file in files):
+        raise InputError("give files of counts by themselves, and a folder for their results with -o")
+    readout, runs = assay_of({"settings": {"assay": "leishmania"}}).readout(), {}
+    for path in _distinct(files):
+        fields, run = readout.imported(path, options.count_column)
+        runs[path.with_suffix("")] = Results(Tables(fields=fields), run | {"earlier_corrections": 0})
+    return _saved_as_one(ResultsFolder(output), runs, readout, _decisions(readout, options), options.overwrite)
+
+
+def _decisions(readout: Readout, options: ReportOptions) -> Decisions:
+    choices: dict[str, Any] = {"exclude": as_list(options.exclude or []), "include": as_list(options.include or [])}
+    others = {name: getattr(options, name) for name in ("include_all", "min_parasites", "csv")}
+    return replace(readout.read_decisions(options), **choices, **others)
 
 
 def redone(assay: Assay, folder: ResultsFolder, decisions: Decisions) -> Results:
@@ -63,7 +84,10 @@ def redone(assay: Assay, folder: ResultsFolder, decisions: Decisions) -> Results
         if readout.objects and corrected
         else []
     )
-    changed = [name for name in (*objects, *readout.summary_tables, "fields", "layout") if name in results.tables]
+    changed = [
+        name for name in (*objects, *readout.summary_tables, "fields", "layout", "samples") if name in results.tables
+    ]
+    changed += readout.object_tables[:1] if decisions.min_parasites and not corrected else []
     results.update(folder, readout, changed, counts_stay=True)
     return results
 
@@ -76,6 +100,12 @@ def _merged_into(
         if ResultsFolder(path).record().get(SHARDS):
             redone(assay, ResultsFolder(path), Decisions())
     runs = {path: _as_corrected(ResultsFolder(path), assay.readout()) for path, assay in assays.items()}
+    return _saved_as_one(folder, runs, readout, decisions, overwrite)
+
+
+def _saved_as_one(
+    folder: ResultsFolder, runs: Mapping[Path, Results], readout: Readout, decisions: Decisions, overwrite: bool
+) -> Results:
     counted = merged(runs, readout, new_map=decisions.plate_map is not None)
     _add_layout(counted, readout, decisions)
     results = summarised(counted, readout, decisions)  # What it refuses is refused before the folder is touched.
@@ -115,15 +145,25 @@ def _distinct(results: PathLike | Sequence[PathLike]) -> list[Path]:
 
 
 def counted_tables(folder: ResultsFolder, readout: Readout, *, objects: bool) -> Results:
-    """A run's tables other than its summaries. Without `objects`, only those that the readout needs."""
+    """A run's tables other than its summaries. Without `objects`, those are read only if they are asked for."""
     run = folder.record()
     # A report that stopped half-way may have listed a first map, or its first uncorrected rows, without saving them.
-    new = [file for file in run["files"] if run.get(COUNTED) and (file == LAYOUT_FILE or file.startswith(UNCORRECTED))]
+    new = [
+        file
+        for file in run["files"]
+        if run.get(COUNTED) and (file in (LAYOUT_FILE, SHEET_FILE) or file.startswith(UNCORRECTED))
+    ]
     unsaved = [Path(file).stem for file in new if not (folder.path / file).exists()]
     run = run | {"complete": True} if run.pop(COUNTED, False) else folder.finished_record()
-    unneeded = () if objects else table_files(run).keys() - {"fields", "layout", "previews", *readout.objects_needed}
+    unneeded = (
+        ()
+        if objects
+        else table_files(run).keys() - {"fields", "layout", "samples", "previews", *readout.objects_needed}
+    )
     counted = read_results(folder, readout, run, without=(*readout.summary_tables, *unneeded, *unsaved))
     # A CSV does not say which columns are counts, and the count of a failed field is empty.
     fields = readout.upgraded_fields(counted.fields.convert_dtypes(), folder.read_table)
     fields = fields.assign(**{name: False for name in CHOICES if name not in fields})
-    return Results(counted.tables | {"fields": fields}, counted.run)
+    paths = {name: folder.path / f"{name}.parquet" for name in readout.object_tables if name in unneeded}
+    unread = {name: SavedTable.at(path) for name, path in paths.items() if path.exists()}
+    return Results(counted.tables | unread | {"fields": fields}, counted.run)

@@ -1,5 +1,6 @@
 """The tables of a run."""
 
+import html
 import os
 from collections import UserDict
 from collections.abc import Collection
@@ -12,9 +13,19 @@ import pandas as pd
 from paracount.readouts.readout import Readout
 from paracount_storage.errors import InputError, reading, writing
 from paracount_storage.phrases import some
-from paracount_storage.results.folder import COUNTED, SHARDS, ResultsFolder, table_files
+from paracount_storage.results.folder import (
+    COUNTED,
+    CSV_COPIES,
+    REPORT,
+    SHARDS,
+    WORKBOOK,
+    ResultsFolder,
+    replacing,
+    table_files,
+)
 from paracount_storage.results.saved_tables import altered, checked_fields, read_parquet
 from paracount_storage.results.table_streams import column_names, row_count
+from paracount_storage.results.workbook import write_workbook
 
 # A saved table up to this size is read at once, so that it outlives its folder.
 _SMALL_TABLE_ROWS = 100_000
@@ -72,6 +83,23 @@ class Results:
             raise AttributeError(f"this run has no table {name}. It has {', '.join(tables)}")
         return tables[name]
 
+    def __repr__(self) -> str:
+        return f"<paracount.Results of {len(self.fields):,} fields, with the tables {', '.join(self.tables)}>"
+
+    def _repr_html_(self) -> str:
+        """For a notebook: the table that answers most, and the names of the rest."""
+        name = next(
+            name for name in ("conditions", "compounds", "slides", "wells", "fields") if len(self.tables.get(name, ()))
+        )
+        names = ", ".join(f"<code>.{html.escape(name)}</code>" for name in self.tables)
+        table = (
+            self.tables[name]
+            .dropna(axis=1, how="all")
+            .to_html(max_rows=20, max_cols=16, index=False, na_rep="", float_format="{:.3g}".format)
+        )
+        heading = f"<p>paracount's results for {len(self.fields):,} fields. This is <code>.{name}</code>.</p>"
+        return f"{heading}{table}<p>The tables are {names}.</p>"
+
     def save(self, folder: ResultsFolder, readout: Readout) -> None:
         self.update(folder, readout, list(self.tables))
 
@@ -82,21 +110,50 @@ class Results:
 
         The folder looks complete only once all its tables agree. Until then, it says what would finish it.
         """
-        folder.write_record({**self.run, "complete": False, COUNTED: counts_stay, SHARDS: folder.record().get(SHARDS)})
-        files = table_files(self.run)
+        earlier, files = folder.record(), table_files(self.run)
+        # A workbook of that name which the user made stays theirs.
+        if WORKBOOK not in self.run["files"] and (
+            WORKBOOK in earlier["files"] or not (folder.path / WORKBOOK).exists()
+        ):
+            self.run["files"].append(WORKBOOK)
+        copies = [file for file in self.run["files"] if file.startswith(f"{CSV_COPIES}/")]
+        folder.check_room_for([*(files[name] for name in names), *copies])
+        outdated = [file for file in table_files(earlier).values() if file not in self.run["files"]]
+        unfinished = {"complete": False, COUNTED: counts_stay, SHARDS: earlier.get(SHARDS)}
+        folder.write_record({**self.run, "files": self.run["files"] + outdated, **unfinished})
         for name in names:
             if isinstance(table := self.tables.data[name], SavedTable):
                 saved = table.moved(folder.path / files[name])
                 self.tables[name] = saved.read() if row_count(saved.path) <= _SMALL_TABLE_ROWS else saved
             else:
                 folder.write_table(files[name], table)
+        folder.remove(outdated)
         folder.write_record(self.run)
-        folder.write_report(readout.page(self.tables, self.run))
+        folder.write_page(REPORT, readout.page(self.tables, self.run))
+        for file in copies:
+            folder.write_table(file, self.tables[Path(file).stem])
+        if WORKBOOK in self.run["files"]:
+            sheets = {
+                name: self.tables[name]
+                for name in (*readout.summary_tables, "fields")
+                if files.get(name, "").endswith(".csv")
+            }
+            with replacing(folder.path / WORKBOOK) as temporary:
+                write_workbook(temporary, sheets | readout.pasting_sheets(self.tables, self.run))
 
 
 def read_table(folder: ResultsFolder, readout: Readout, file: str) -> pd.DataFrame:
     table = folder.read_table(file, text_columns=[readout.specimen, *readout.text_columns])
-    return checked_fields(table, folder.path / file, readout.field_checks) if file == "fields.csv" else table
+    if file != "fields.csv":
+        return table
+    checks = readout.field_checks
+    if folder.record()["settings"].get("method") == "imported":  # Other programs give only some of the counts.
+        checks = replace(
+            checks,
+            counts=[name for name in checks.counts if table.get(name, pd.Series([0])).notna().any()],
+            optional_counts=(),
+        )
+    return checked_fields(table, folder.path / file, checks)
 
 
 def read_results(folder: ResultsFolder, readout: Readout, run: dict[str, Any], without: Collection[str]) -> Results:

@@ -6,11 +6,11 @@ import pandas as pd
 
 from paracount.readouts.decisions import Decisions
 from paracount.readouts.exclusions import named_fields, rows_among
-from paracount.readouts.readout import LAYOUT_FILE, Readout
+from paracount.readouts.readout import LAYOUT_FILE, SHEET_FILE, Readout
 from paracount.run.corrections import kept_tables, with_checks, with_corrections
 from paracount.run.results import Results, Tables, read_table
 from paracount_storage.errors import InputError
-from paracount_storage.results.folder import REPORT, ResultsFolder, table_files
+from paracount_storage.results.folder import CSV_COPIES, REPORT, ResultsFolder, table_files
 from paracount_storage.results.saved_tables import CHOICES
 
 
@@ -33,14 +33,20 @@ def summarised(
     tables, run = Tables(counted.tables.data), dict(counted.run)
     tables["fields"] = _with_choices(tables["fields"], readout.specimen, decisions)
     run |= {f"{name}_fields": int(tables["fields"][name].sum()) for name in CHOICES}
-    summaries, record = readout.summaries(tables, run, decisions)
+    if decisions.min_parasites is not None:
+        recounted, settings = readout.with_min_parasites(tables, run, decisions.min_parasites)
+        tables, run = tables | recounted, run | settings
+    summaries, record = readout.all_summaries(tables, run, decisions)
     tables |= summaries
     run |= record
-    optional = [*readout.map_files, "previews.parquet"]
+    optional = [*readout.optional_files, "previews.parquet"]
     optional += [f"{name}.parquet" for name in kept_tables(readout.objects)] if readout.objects else []
     unwritten = [file for file in optional if Path(file).stem not in tables]
-    if folder:
-        folder.remove([file for file in unwritten if file in run["files"]])  # A stopped run may have left them.
+    if decisions.csv:
+        run["files"] = [
+            *run["files"],
+            *(f"{CSV_COPIES}/{name}.csv" for name in readout.object_tables if name in tables),
+        ]
     run["files"] = [file for file in dict.fromkeys([*run["files"], *optional, REPORT]) if file not in unwritten]
     run["text_columns"] = {
         file: [column for column, kind in tables[name].dtypes.items() if isinstance(kind, pd.StringDtype)]
@@ -71,10 +77,10 @@ def _with_choices(fields: pd.DataFrame, specimen: str, decisions: Decisions) -> 
 def _with_earlier_decisions(counted: Results, readout: Readout, folder: ResultsFolder) -> Results:
     """Even from a run that stopped as it replaced the tables, since the old and the new both hold the decisions."""
     earlier, tables = folder.record(), Tables(counted.tables.data)
-    kept = {name: earlier[name] for name in ("criteria", "plate_map", "map_columns") if name in earlier}
+    kept = {name: earlier[name] for name in ("criteria", "plate_map", "map_columns", "reference") if name in earlier}
     present = [file for file in earlier["files"] if "/" not in file and (folder.path / file).exists()]
-    if "layout" not in tables and LAYOUT_FILE in present:
-        tables["layout"] = folder.read_table(LAYOUT_FILE)
+    for file in {LAYOUT_FILE, SHEET_FILE} & set(present):
+        tables.setdefault(Path(file).stem, folder.read_table(file))
     for name in CHOICES:
         if earlier.get(f"{name}_fields") and "fields.csv" in present:
             before, now = read_table(folder, readout, "fields.csv"), tables["fields"]

@@ -25,6 +25,11 @@ def data_frames(
     return {"fields": table} | objects
 
 
+def names_of(specimen: str, fields: Sequence[Field]) -> pd.DataFrame:
+    rows = [(field.plate, field.well, field.name) for field in fields]
+    return pd.DataFrame(rows, columns=[specimen, "well", "field"], dtype="string")
+
+
 def _row(specimen: str, field: Field, result: FieldTables | Failure) -> dict[str, Any]:
     names = {specimen: field.plate, "well": field.well, "field": field.name}
     if isinstance(result, Failure):

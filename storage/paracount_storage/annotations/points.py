@@ -20,9 +20,11 @@ from paracount_storage.annotations.mark_files import (
 )
 from paracount_storage.errors import InputError, reading
 from paracount_storage.images.names import file_stem, split_last_token
-from paracount_storage.typed_tables import Row, decimal_mark, read_bytes, read_rows
+from paracount_storage.sheets import WORKBOOK_SUFFIXES
+from paracount_storage.typed_tables import Row, decimal_mark, read_bytes, read_rows, read_text
 
 COUNT_COLUMNS = ("hosts", "infected_hosts", "parasites", "percent_infected")
+_HEAD_CHARACTERS = 20_000
 _COLUMNS = {
     "field": IMAGE_HEADINGS,
     "plate": (),
@@ -73,6 +75,19 @@ def read_annotations(path: Path) -> list[Annotation]:
     if not annotations:
         raise InputError(f"{path} holds no marks or counts")
     return annotations
+
+
+def has_positions(path: Path) -> bool:
+    """Whether it marks points, as Cell Counter's files do and a table does that has a column x."""
+    if path.is_dir() or path.suffix.lower() == ".xml":
+        return True
+    check_size(path, [path], LINES)
+    is_text = path.suffix.lower() not in WORKBOOK_SUFFIXES
+    return is_text and bool(
+        re.search(
+            r"(?im)(^|[,;\t|])[ \"]*x([ _(\[]+\w+[)\]]?)?[ \"]*([,;\t|]|\r?$)", read_text(path)[:_HEAD_CHARACTERS]
+        )
+    )
 
 
 def _table(path: Path) -> list[Annotation]:

@@ -75,6 +75,8 @@ class Field:
     channels: Mapping[str, Plane]
     problem: str | None = None
     time: int | None = None
+    # The condition and the replicate, if a pattern gave either.
+    sample: tuple[str, str] | None = None
 
     @property
     def physical_plate(self) -> str:

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 _RECORD = "run.json"
 OVERLAYS, LABELS, GEOJSON, REPORT = "overlays", "labels", "geojson", "report.html"
+WORKBOOK, CSV_COPIES = "results.xlsx", "csv"
 # In run.json, how many shards `paracount report` has yet to merge.
 SHARDS = "unmerged_shards"
 # In an unfinished run.json, that the counts are whole and only their summaries are being replaced.
@@ -192,8 +193,15 @@ class ResultsFolder:
             else:
                 write_csv(table, temporary)
 
-    def write_report(self, page: str) -> None:
-        with replacing(self.path / REPORT) as temporary:
+    def claim(self, name: str) -> bool:
+        """List a further file as paracount's, unless the user has one of that name."""
+        if name not in (record := self.record())["files"] and not (self.path / name).exists():
+            record["files"].append(name)
+            self.write_record(record)
+        return name in record["files"]
+
+    def write_page(self, name: str, page: str) -> None:
+        with replacing(self.path / name) as temporary:
             temporary.write_bytes(page.encode(errors="replace"))
 
     def read_table(

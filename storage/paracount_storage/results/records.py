@@ -22,6 +22,10 @@ _OPTIONAL = {
     "unmerged_shards": (int, type(None)),
     "map_columns": {str: str},
     "map_conditions": {str: str},
+    "experiments": {str: str},
+    "samples": [{"plate": str, "condition": str, "replicate": str}],
+    "reference": str,
+    "corrections": {},
 }
 RECORD_KEYS = frozenset(_ALWAYS)
 

@@ -4,11 +4,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from paracount.options import MethodOption, Options, PathLike, RunOptions, SimulationOptions, TrainingOptions, option
+from paracount.options import (
+    ExperimentOptions,
+    MethodOption,
+    Options,
+    PathLike,
+    RunOptions,
+    SimulationOptions,
+    TrainingOptions,
+    option,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
-class SmearCounting(MethodOption, RunOptions):
+class SmearCounting(ExperimentOptions, MethodOption, RunOptions):
     pass
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from paracount.readouts.objects import Objects, field_sums
+from paracount.readouts.slides.parasitaemia import with_parasitaemia
 from paracount.reporting.notices import Run, Tables
 from paracount_kernels.backend import Array
 from paracount_storage.results.corrections import RED_CELL
@@ -43,8 +44,9 @@ class SmearObjects(Objects):
         # In a field that cannot be read, finding nothing shows nothing.
         flagged = fields["flags"].notna()
         counts = counts.mask((counts == 0).to_numpy(bool) & flagged.to_numpy()[:, None])
-        shares = (100 * counts["infected_red_cells"] / counts["red_cells"]).to_numpy(float, na_value=np.nan)
-        recounted = {"fields": fields.assign(**counts, parasitaemia=np.where(flagged, np.nan, shares))}
+        recounted = {
+            "fields": fields.assign(**counts, parasitaemia=with_parasitaemia(counts)["parasitaemia"].mask(flagged))
+        }
         if "gallery" in tables:
             place, gallery = ["slide", "field", "x", "y"], tables["gallery"]
             stage = (

@@ -33,6 +33,11 @@ def counted_smears(fields: pd.DataFrame) -> pd.Series:
     ).astype(bool)
 
 
+def with_parasitaemia(counts: pd.DataFrame) -> pd.DataFrame:
+    infected, cells = counts[["infected_red_cells", "red_cells"]].to_numpy(float, na_value=np.nan).T
+    return counts.assign(parasitaemia=100 * infected / np.where(cells > 0, cells, np.nan))
+
+
 def pool_slides(fields: pd.DataFrame, parasites: pd.DataFrame, run: Run) -> pd.DataFrame:
     """Counts are pooled over the fields that could be read, before dividing."""
     counted, done = fields["counted"].isin([True]), fields["status"] == "ok"

@@ -7,10 +7,11 @@ import pandas as pd
 
 from paracount.readouts.decisions import Decisions
 from paracount.readouts.exclusions import rows_among
+from paracount.readouts.experiments.tables import Measures
 from paracount.readouts.readout import CountedTables, Readout, Summaries
 from paracount.readouts.slides.methods import slide_methods
 from paracount.readouts.slides.objects import SmearObjects
-from paracount.readouts.slides.parasitaemia import COUNTS, FORMULAS, counted_smears, pool_slides
+from paracount.readouts.slides.parasitaemia import COUNTS, FORMULAS, counted_smears, pool_slides, with_parasitaemia
 from paracount.readouts.slides.section import slide_section
 from paracount.readouts.slides.verdict import FLAG_WORDS, RESEARCH_ONLY, slide_verdict
 from paracount.reporting.notices import Run, Tables, Verdict, figure
@@ -24,6 +25,9 @@ _HEADINGS = {"red_cells": "red cells", "infected_red_cells": "infected"}
 class SlideReadout(Readout):
     specimen, subject, counts, formulas = "slide", "blood smears", COUNTS, FORMULAS
     objects, flag_words = SmearObjects(), FLAG_WORDS
+    measures = Measures(
+        COUNTS, {"parasitaemia": "% parasitaemia"}, with_parasitaemia, "parasitaemia", every_folder=False
+    )
     summary_files = ("slides.csv",)
     objects_needed = ("parasites", "gallery", "regions")
     tables_by_field = ("parasites",)

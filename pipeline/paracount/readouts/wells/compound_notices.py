@@ -7,11 +7,12 @@ import pandas as pd
 
 from paracount.readouts.time_points import TIME
 from paracount.readouts.wells.qualities import Remark
-from paracount.reporting.notices import Level, Notice, figure
+from paracount.reporting.notices import Level, Notice, Tables, figure, places
 from paracount_storage.phrases import counted, some
 from paracount_storage.plate_maps.words import SAMPLE
 
 _CALLS = ("hit", "control", "inconclusive", "toxic", "inactive")
+_DAYS_AGREE_FOLD = 3
 _CURVES = {"ec50": "inhibition", "cc50": "toxicity"}
 _ADVICE: dict[Remark, tuple[Level, str]] = {
     Remark.BELL: (
@@ -67,6 +68,10 @@ def hits_headline(compounds: pd.DataFrame) -> str:
     judged, unclear = calls.isin(set(_CALLS) - {"control"}).sum(), calls.isin(["inconclusive"]).sum()
     if not judged:
         return "No compound could be judged." if (compounds["role"] == SAMPLE).any() else ""
+    if len(set(drugs := compounds.get("drug", compounds["compound"])[calls.isin(set(_CALLS) - {"control"})])) < judged:
+        found = counted(drugs[compounds["hit"].isin([True])].nunique(), "hit") if hits else "No hit"
+        tests = f"in {hits:,} of {counted(judged, 'test')} by strain, condition or time"
+        return f"{found} among {counted(drugs.nunique(), 'compound')}, {tests}."
     found = f"{counted(hits, 'hit') if hits else 'No hit'} among {counted(judged, 'compound')}"
     return f"{found}, with {unclear:,} inconclusive." if unclear else f"{found}."
 
@@ -80,6 +85,7 @@ def best_hits(compounds: pd.DataFrame) -> str:
         caveats = []
         if pd.notna(hit.ec50) and hit.ec50_relation == "=":
             caveats.append(f"95% interval {figure(hit.ec50_low)} to {figure(hit.ec50_high)}")
+        caveats += [counted(hit.experiments, "experiment")] if hit.experiments > 1 else []
         if pd.notna(hit.ec50_remark) and hit.ec50_remark != Remark.COMPLETE:
             caveats.append(f"{hit.ec50_quality} curve: {hit.ec50_remark}")
         text += f" ({'; '.join(caveats)})" if caveats else ""
@@ -93,9 +99,9 @@ def wells_set_aside(compounds: pd.DataFrame) -> list[str]:
     return [
         f"{place} ({name})"
         for curve in _CURVES
-        for name, places in zip(compounds["compound"], compounds[f"{curve}_set_aside"], strict=True)
-        if pd.notna(places)
-        for place in places.split("; ")
+        for name, wells in zip(compounds["compound"], compounds[f"{curve}_set_aside"], strict=True)
+        if pd.notna(wells)
+        for place in wells.split("; ")
     ]
 
 
@@ -112,6 +118,25 @@ def curve_notices(compounds: pd.DataFrame) -> Iterator[Notice]:
     lone = compounds["hit"] & compounds["ec50_quality"].notna() & (compounds["active_wells"] == 1)
     if lone.any():
         yield Notice("warning", f"The hit rests on a single well for {some(names[lone])}. Test again.")
+
+
+def experiment_notices(tables: Tables) -> Iterator[Notice]:
+    compounds, potency = tables["compounds"], tables["potency"]
+    if (apart := compounds["ec50_spread"] > _DAYS_AGREE_FOLD).any():
+        names = _names(compounds)[apart] + compounds["ec50_spread"][apart].map(" ({:.1f}-fold)".format)
+        yield Notice("warning", f"The EC50 differs between experiments for {some(names)}. potency.csv has each.")
+    calls = potency.dropna(subset="call")
+    if len(mixed := _names(calls)[calls["hit"].groupby(_names(calls)).transform("nunique") > 1]):
+        yield Notice("warning", f"A hit in only some experiments: {some(mixed)}. potency.csv has each.")
+    if "reference_drug" in tables:
+        drug = tables["reference_drug"]
+        fold = drug["ec50"] / drug.groupby("compound")["ec50"].transform("median")
+        if (odd := (fold > _DAYS_AGREE_FOLD) | (fold < 1 / _DAYS_AGREE_FOLD)).any():
+            text = f"The reference drug's EC50 is over {_DAYS_AGREE_FOLD}-fold from its usual value"
+            yield Notice("warning", f"{text} on {some(drug['plate'][odd])}.")
+    if "cherry_picks" in tables and len(doubtful := tables["cherry_picks"].query("not stands_out")):
+        text = f"{counted(len(doubtful), 'hit well')} ({places(doubtful, 'plate', 'well')}) may be due"
+        yield Notice("warning", f"{text} to noise or to a row or column. cherry_picks.csv lists the others first.")
 
 
 def _names(compounds: pd.DataFrame) -> pd.Series:

@@ -10,6 +10,7 @@ from paracount.readouts.time_points import TIME
 from paracount.readouts.wells.controls import FAILED
 from paracount.readouts.wells.criteria import Criteria
 from paracount.readouts.wells.estimates import Estimate, selectivity
+from paracount.readouts.wells.experiments import EXPERIMENT, over_experiments
 from paracount.readouts.wells.potency import USUAL_CONTROL_SD, Potency, potency
 from paracount.readouts.wells.qualities import Remark
 from paracount_kernels.backend import Array
@@ -30,16 +31,35 @@ def dosed_wells(wells: pd.DataFrame, plates: pd.DataFrame) -> pd.DataFrame:
     return named.assign(used=named["percent_viability"].notna() & ~named["plate"].isin(failed))
 
 
-def compound_table(wells: pd.DataFrame, plates: pd.DataFrame, criteria: Criteria, *, timed: bool) -> pd.DataFrame:
-    """Time points are no replicates, so in a `timed` series a compound has a row for each."""
-    if not timed:
-        return _untimed_table(wells, plates, criteria)
-    tables = [
-        _untimed_table(members, plates, criteria).assign(**{TIME: time})
-        for time, members in wells.groupby(TIME, dropna=False)
-    ]
-    table = pd.concat(tables, ignore_index=True)
-    table.insert(1, TIME, table.pop(TIME).astype("Int64"))
+def compound_tables(
+    wells: pd.DataFrame, plates: pd.DataFrame, criteria: Criteria, *, timed: bool
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """By compound, and by compound and experiment. Time points are no replicates, so each has rows of its own."""
+    both = []
+    for time, members in wells.groupby(TIME, dropna=False) if timed and len(wells) else [(None, wells)]:
+        each = potency_by(EXPERIMENT, members, plates, criteria)
+        table = over_experiments(each)
+        call = _calls(table, criteria)
+        both.append(
+            [
+                part.assign(**{TIME: time}) if timed else part
+                for part in (table.assign(call=call, hit=call.isin(["hit"]).astype("boolean").mask(call.isna())), each)
+            ]
+        )
+    compounds, each = (pd.concat(parts, ignore_index=True) for parts in zip(*both, strict=True))
+    for table in (compounds, each) if timed else ():
+        table.insert(1, TIME, table.pop(TIME).astype("Int64"))
+    return compounds, each
+
+
+def potency_by(column: str, wells: pd.DataFrame, plates: pd.DataFrame, criteria: Criteria) -> pd.DataFrame:
+    """A row for each compound and value of the column, from those wells alone."""
+    # Whether a compound is a sample or only a control is a matter of all its wells.
+    wells = wells[wells["role"].isin([INFECTED]) | wells.index.isin(dosed_wells(wells, plates).index)]
+    groups = list(wells.groupby(column, sort=False)) or [(None, wells)]
+    parts = [_untimed_table(members, plates, criteria).assign(**{column: name}) for name, members in groups]
+    table = pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)
+    table.insert(1, column, table.pop(column).astype("string"))
     return table
 
 

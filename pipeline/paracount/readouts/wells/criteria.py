@@ -14,3 +14,4 @@ class Criteria(Checked):
     min_selectivity: float = number(5, 0, 1000)
     # Below 0, the two controls' bands of three standard deviations overlap.
     min_z_prime: float = number(0, -1000, 1)
+    experiments: str = choice("separate", "pooled")

@@ -24,7 +24,13 @@ FORMULAS = {
     "parasites_per_infected": "parasites_in_infected / infected_hosts",
     "infection_index": "percent_infected x parasites_per_infected",
 }
+CAPTIONS = {
+    "percent_infected": "% infected",
+    "parasites_per_infected": "parasites per infected cell",
+    "infection_index": "infection index",
+}
 FEW_HOSTS_IN_A_WELL = 100
+_LOADS = {"0": 0, "1": 1, "2": 2, "3 to 5": 5, "6 to 10": 10, "11 to 20": 20, "21 to 50": 50, "over 50": np.inf}
 
 
 def _values(column: pd.Series) -> Array:
@@ -54,6 +60,27 @@ def squared_loads(fields: pd.DataFrame, hosts: pd.DataFrame) -> pd.Series:
     return totals.fillna(0).astype("Int64").where(fields["status"] == "ok")
 
 
+def load_shares(hosts: pd.DataFrame, design: pd.DataFrame) -> pd.DataFrame:
+    """By condition, the mean of its replicates' percentages of hosts with so many parasites."""
+    hosts = hosts.assign(parasites=pd.cut(hosts["parasites"], [-1, *_LOADS.values()], labels=list(_LOADS)))
+    counts = (
+        hosts.groupby(["plate", "field", "parasites"], observed=True)
+        .size()
+        .unstack(fill_value=0)
+        .reindex(columns=list(_LOADS), fill_value=0)
+    )
+    keys = ["condition", TIME] if design[TIME].notna().any() else ["condition"]
+    counts = (
+        design.join(counts.set_axis(list(_LOADS), axis=1), ["plate", "field"])
+        .groupby([*keys, "replicate"], sort=False)[list(_LOADS)]
+        .sum()
+    )
+    shares = (
+        (100 * counts.div(counts.sum(axis=1), axis=0)).groupby(keys, sort=False).mean().rename_axis(columns="parasites")
+    )
+    return shares.stack().rename("percent_of_hosts").reset_index().astype({"parasites": "string"})
+
+
 def counted_fields(fields: pd.DataFrame, layout: pd.DataFrame | None = None) -> pd.Series:
     """Which go into their wells' figures."""
     return (fields["status"].isin(["ok"]) & ~fields["excluded"] & ~blurred_fields(fields, layout)).astype(bool)
@@ -78,6 +105,11 @@ def pool_wells(fields: pd.DataFrame, layout: pd.DataFrame | None = None) -> pd.D
     shares = share_interval(_values(parts["infected_hosts"]), cells, groups)
     indices = mean_count_interval(
         _values(parts["parasites_in_infected"]), _values(parts["squared_loads"]), cells, groups
+    )
+    # Counts from elsewhere may lack the infected cells, and always lack the load of each.
+    shares, indices = (  # type: ignore[assignment]
+        np.where(wells[name].isna(), np.nan, ends)
+        for name, ends in (("infected_hosts", shares), ("border_hosts", indices))
     )
     times = {TIME: wells["plate"].map(plate_times(fields))} if TIME in fields else {}
     return wells.assign(

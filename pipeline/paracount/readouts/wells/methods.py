@@ -1,6 +1,7 @@
 """A paragraph for a paper, saying what this run did."""
 
 from paracount.readouts.wells.compound_notices import wells_set_aside
+from paracount.readouts.wells.imported import IMPORTED
 from paracount.reporting.methods import default_method, opening
 from paracount.reporting.notices import Run, Tables
 from paracount_storage.phrases import counted
@@ -15,12 +16,16 @@ def plate_methods(tables: Tables, run: Run) -> str:
     border = "left out with their parasites" if settings["border"] == "drop" else "kept"
     excluded = (wells["excluded_fields"] > 0).sum()
     blurred, included = wells["blurred_fields"].sum(), tables["fields"]["included"].sum()
-    sentences = [
+    counting = [
         opening(run, paper if settings["method"] == "published" else default_method(run)),
         f"Host cells were found from their nuclei{' and a cell stain' if channels['cytoplasm'] else ''}, "
         f"and parasites from {'a parasite stain' if channels['parasites'] else 'their DNA'}.",
         f"Cells at the edge of a field were {border}, "
         f"and a cell with at least {counted(settings['min_parasites'], 'parasite')} was taken as infected.",
+    ]
+    imported = [f"Counts that were made by other means were summarised with paracount {run['paracount_version']}."]
+    sentences = [
+        *(imported if settings["method"] == IMPORTED else counting),
         f"Counts from {counted(wells['fields'].sum(), 'field')} were pooled by well. The infection index is the "
         "percentage of infected cells multiplied by the mean number of parasites per infected cell.",
         "A well's 95% intervals are score intervals, widened for the differences between its fields.",
@@ -59,6 +64,12 @@ def _screen_methods(tables: Tables, run: Run) -> list[str]:
         "no dose on its slope or with an interval over 20-fold wide is given as a bound or as a range between tested "
         "doses. The selectivity index is CC50 / EC50."
         if fitted
+        else "",
+        "Each experiment was fitted alone. Values are geometric means over experiments, with t intervals."
+        if (compounds["experiments"] > 1).any() and fitted
+        else "",
+        "Samples were scored against the others on their plate by robust z-scores and, after median polish, B-scores."
+        if "cherry_picks" in tables
         else "",
         f"A hit gave at least {criteria['min_inhibition']:g}% inhibition at a concentration that left at least "
         f"{criteria['min_viability']:g}% viability"

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, fields
+from pathlib import Path
 from typing import Any, ClassVar
 
 import pandas as pd
@@ -10,9 +11,21 @@ import pandas as pd
 from paracount.options import Options, ScreenOptions
 from paracount.readouts.decisions import Decisions
 from paracount.readouts.exclusions import rows_among
+from paracount.readouts.experiments.tables import Measures
+from paracount.readouts.prism import blocks
 from paracount.readouts.readout import LAYOUT_FILE, ColumnReader, CountedTables, Readout, Summaries
 from paracount.readouts.wells.criteria import Criteria
-from paracount.readouts.wells.infection import COUNTS, FORMULAS, counted_fields, pool_wells, squared_loads
+from paracount.readouts.wells.imported import imported_run
+from paracount.readouts.wells.infection import (
+    CAPTIONS,
+    COUNTS,
+    FORMULAS,
+    counted_fields,
+    load_shares,
+    pool_wells,
+    squared_loads,
+    with_figures,
+)
 from paracount.readouts.wells.map_notices import map_notices
 from paracount.readouts.wells.methods import plate_methods
 from paracount.readouts.wells.objects import HostObjects
@@ -22,6 +35,7 @@ from paracount.readouts.wells.verdict import FLAG_WORDS, plate_verdict
 from paracount.reporting.notices import Run, Tables, Verdict
 from paracount.reporting.page import Section
 from paracount.settings import updated
+from paracount_storage.annotations.tallies import read_tally
 from paracount_storage.errors import InputError
 from paracount_storage.plate_maps.columns import meanings_by_heading, other_columns, parse_meanings
 from paracount_storage.plate_maps.words import CONDITION, IGNORE, user_meaning
@@ -32,7 +46,8 @@ class WellReadout(Readout):
     specimen, subject, counts, formulas = "plate", "infected cultures", COUNTS, FORMULAS
     objects, flag_words = HostObjects(), FLAG_WORDS
     summary_files = ("wells.csv",)
-    map_files = ("plates.csv", "compounds.csv", LAYOUT_FILE)
+    map_files = ("plates.csv", "compounds.csv", "potency.csv", LAYOUT_FILE)
+    measures = Measures(COUNTS, CAPTIONS, with_figures, "infection_index", every_folder=True)
     tables_by_field = ("parasites", "previews")
     required_settings: ClassVar[Mapping[str, Any]] = {
         "method": str,
@@ -50,6 +65,50 @@ class WellReadout(Readout):
             numbers=["edge_width_um", "blur_um"],
             booleans=["out_of_focus"],
         )
+
+    @property
+    def optional_files(self) -> tuple[str, ...]:
+        return (*super().optional_files, "cherry_picks.csv", "reference_drug.csv", "loads.csv")
+
+    def imported(self, path: Path, meanings: Mapping[str, str] | None) -> tuple[pd.DataFrame, dict[str, Any]]:
+        return imported_run(read_tally(path, meanings), path)
+
+    def with_min_parasites(self, tables: Tables, run: Run, least: int) -> Summaries:
+        if least < 1 or "hosts" not in tables:
+            raise InputError("--min-parasites must be at least 1, and needs a table of single cells")
+        record, fields = {"settings": {**run["settings"], "min_parasites": least}}, tables["fields"]
+        recounted = HostObjects().recounted({**tables, "fields": fields[fields["status"] == "ok"]}, record)
+        fields = pd.concat([recounted["fields"], fields[fields["status"] != "ok"]]).loc[fields.index]
+        return recounted | {"fields": fields}, record
+
+    def by_condition(self, counted: CountedTables, summaries: Tables) -> dict[str, pd.DataFrame]:
+        if "hosts" not in counted:
+            return {}
+        design = summaries["design"][summaries["fields"]["counted"].to_numpy(bool)].dropna(subset="condition")
+        return {"loads": load_shares(counted.columns("hosts", ["plate", "field", "parasites"]), design)}
+
+    def pasting_sheets(self, tables: Tables, run: Run) -> dict[str, pd.DataFrame]:
+        sheets = super().pasting_sheets(tables, run)
+        if "compounds" not in tables or not len(series := tables["compounds"].query("doses > 2")):
+            return sheets
+        from paracount.readouts.wells.compounds import dosed_wells
+
+        wells = dosed_wells(tables["wells"], tables["plates"])
+        wells = wells[wells["used"] & wells["compound"].isin(series["compound"])]
+        times = (" at t" + wells["time"].astype("string")) if "time" in series else ""
+        wells = wells.assign(
+            name=wells["compound"] + times + (" (" + wells["unit"] + ")").fillna(""),
+            experiment=wells.get("experiment", pd.Series("1", wells.index)).fillna("1"),
+            inhibition=wells["percent_inhibition"].mask(wells["toxic"].isin([True])),
+        )
+        shown = {
+            "inhibition": ("inhibition", "% inhibition, without toxic wells"),
+            "viability": ("percent_viability", "% viability"),
+        }
+        return sheets | {
+            f"Prism {name}": blocks(wells, "name", "concentration", "experiment", *value)
+            for name, value in shown.items()
+        }
 
     def upgraded_fields(self, fields: pd.DataFrame, read: ColumnReader) -> pd.DataFrame:
         if "squared_loads" in fields:
@@ -103,7 +162,14 @@ class WellReadout(Readout):
         layout, meanings = tables["layout"], {**run, **record}.get("map_columns", {})
         excluded_by_map = rows_among(fields, layout[layout["exclude"]], ["plate", "well"])
         kept = fields.assign(excluded=fields["excluded"] | excluded_by_map)
-        summaries, conditions = screen_tables(pool_wells(kept, layout), layout, criteria, meanings)
+        summaries, conditions = screen_tables(
+            pool_wells(kept, layout),
+            layout,
+            criteria,
+            meanings,
+            run.get("experiments", {}),
+            decisions.reference or run.get("reference"),
+        )
         return {"fields": fields.assign(counted=counted_fields(kept, layout))} | summaries, record | {
             "map_conditions": conditions
         }
@@ -119,7 +185,7 @@ class WellReadout(Readout):
         unexplained = ~fields["counted"].isin([True]) & (fields["status"] == "ok") & ~fields["excluded"]
         layout = tables.get("layout")
         by_map = False if layout is None else rows_among(fields, layout[layout["exclude"]], ["plate", "well"])
-        softer = unexplained & ~fields["out_of_focus"].isin([True])
+        softer = unexplained & ~fields.get("out_of_focus", unexplained).isin([True])
         return reasons.mask(softer, "blurred beside the plate's sharp fields").mask(
             unexplained & by_map, "excluded by the plate map"
         )

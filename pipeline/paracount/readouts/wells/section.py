@@ -22,6 +22,7 @@ def plate_section(tables: Tables, run: Run) -> Section:
         pictures=_previews_by_interest(tables) if "previews" in tables else None,
         variables={
             "mapped": "plates" in tables,
+            "has_reference_drug": "reference_drug" in tables,
             "has_compounds": "compounds" in tables and tables["compounds"]["wells"].any(),
             "has_series": "compounds" in tables and (tables["compounds"]["doses"] > 1).any(),
         },
@@ -40,6 +41,12 @@ def _plate_data(tables: Tables, run: Run) -> dict[str, Any]:
             "compounds": columns(ranked(tables["compounds"])),
             "dosed": dosed.index[dosed["used"]].tolist(),
             "criteria": run["criteria"],
+            "potency": columns(
+                tables["potency"][
+                    tables["potency"].duplicated("compound", keep=False) & tables["potency"]["ec50"].notna()
+                ]
+            ),
+            "reference_drug": columns(tables.get("reference_drug", pd.DataFrame())),
             "map_columns": list(wells.columns[wells.columns.get_loc("unit") + 1 : wells.columns.get_loc("fields")]),
         }
     return data

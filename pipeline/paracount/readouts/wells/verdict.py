@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from paracount.readouts.wells.compound_notices import best_hits, curve_notices, hits_headline
+from paracount.readouts.wells.compound_notices import best_hits, curve_notices, experiment_notices, hits_headline
 from paracount.readouts.wells.infection import FEW_HOSTS_IN_A_WELL
 from paracount.readouts.wells.map_notices import layout_notices
 from paracount.reporting.notices import (
@@ -50,7 +50,7 @@ def plate_verdict(tables: Tables, run: Run) -> Verdict:
         return _counts_verdict(wells, by_gravity(notices))
     plates, compounds = tables["plates"], tables["compounds"]
     notices += [*layout_notices(tables, run), *_plate_notices(plates, run), *_pattern_notices(plates)]
-    notices += curve_notices(compounds)
+    notices += [*curve_notices(compounds), *experiment_notices(tables)]
     calls = compounds["call"].value_counts()
     z_primes = plates["z_prime"].dropna()
     figures = {
@@ -83,13 +83,14 @@ def _calibration_notices(run: Run) -> Iterator[Notice]:
 
 
 def _counts_verdict(wells: pd.DataFrame, notices: list[Notice]) -> Verdict:
-    hosts, infected, parasites, fields = wells[["hosts", "infected_hosts", "parasites", "fields"]].sum()
+    hosts, infected, parasites, fields = wells[["hosts", "infected_hosts", "parasites", "fields"]].sum(min_count=1)
+    hosts = 0 if pd.isna(hosts) else hosts
     figures = {"fields counted": fields, "host cells": hosts, "infected": infected, "parasites in hosts": parasites}
     return Verdict(
         "note" if hosts else "problem",
         _counts_headline(wells[wells["hosts"] > 0]) if hosts else "No host cell was counted.",
         "With a plate map (--plate-map), the report also judges the controls and the compounds.",
-        {caption: f"{value:,}" for caption, value in figures.items()},
+        {caption: f"{value:,}" for caption, value in figures.items() if pd.notna(value)},
         notices,
     )
 
@@ -97,6 +98,8 @@ def _counts_verdict(wells: pd.DataFrame, notices: list[Notice]) -> Verdict:
 def _counts_headline(wells: pd.DataFrame) -> str:
     """Wells and samples may have been treated differently, so they get no common percentage."""
     hosts, shares = counted(wells["hosts"].sum(), "host cell"), wells["percent_infected"]
+    if shares.isna().all():
+        return f"{hosts.capitalize()} counted."
     if len(wells) == 1:
         return f"{shares.iloc[0]:.1f}% of {hosts} infected."
     samples = counted(len(wells), "well" if wells["well"].notna().all() else "sample")
@@ -121,13 +124,17 @@ def _well_notices(wells: pd.DataFrame) -> list[Notice]:
     sparse = wells["too_few_cells"].fillna(False)
     if "role" in wells:
         sparse &= ~wells["role"].isin([EMPTY]) & ~(wells["toxic"].fillna(False) & wells["compound"].notna())
+    noun = "well" if wells["well"].notna().any() else "sample"
     cases: list[tuple[Level, pd.Series, str]] = [
         ("warning", sparse, f"with under {FEW_HOSTS_IN_A_WELL} hosts, which makes the figures noisy"),
         ("warning", wells["blurred_fields"] > 0, f"whose blurred fields are left out, {_BRING_BACK}"),
         ("note", wells["excluded_fields"] > 0, "excluded in whole or in part"),
     ]
     return [
-        Notice(level, f"{counted(chosen.sum(), 'well')} {text} ({places(wells[chosen], 'plate', 'well')}).")
+        Notice(
+            level,
+            f"{counted(chosen.sum(), noun)} {text} ({places(wells[chosen], 'plate', 'well')}).",
+        )
         for level, chosen, text in cases
         if chosen.any()
     ]

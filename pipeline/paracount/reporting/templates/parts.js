@@ -145,7 +145,7 @@ function plot(id, traces, layout, onPick) {
   if (onPick) host.on("plotly_click", event => onPick(event.points[0]));
   const save = format => element("button", {
     onclick: () => Plotly.downloadImage(host, {
-      format, filename: host.dataset.name.replace(/[^\p{L}\p{N}]+/gu, "-"), scale: format === "png" ? 3 : 1,
+      format, filename: host.dataset.name.replace(/[^\p{L}\p{N}]+/gu, "-"), scale: format === "png" ? 4 : 1,
       width: host.clientWidth, height: host.clientHeight,
     }),
   }, format.toUpperCase());

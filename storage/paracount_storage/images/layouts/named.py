@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from paracount_storage.errors import InputError
@@ -21,6 +22,7 @@ def patterned_plates(listing: Listing, labels: dict[Path, str], pattern: str) ->
     """Each plate with its folder, which is the one above any that the pattern spans."""
     scheme, unmatched, examples = user_scheme(pattern), [], dict[Path, Naming]()
     planes: dict[Path, list[PlaneFile]] = defaultdict(list)
+    samples: dict[str, tuple[str, str]] = {}
     for folder, files in listing.images.items():
         above = [parent for parent in (folder, *folder.parents) if parent in labels]
         top = above[min(pattern.replace("[^/]", "").count("/"), len(above) - 1)]
@@ -28,6 +30,8 @@ def patterned_plates(listing: Listing, labels: dict[Path, str], pattern: str) ->
             texts = (valid_text(f"{folder.as_posix()}/{ending}") for ending in (file.stem, name))
             if parts := next(filter(None, map(scheme.parts, texts)), None):
                 planes[top].append(scheme.plane(parts, file, labels[top]))
+                if any(sample := (parts.get("condition", ""), parts.get("replicate", ""))):
+                    samples[planes[top][-1].site.plate] = sample
                 examples.setdefault(top, scheme.naming(name, parts, "--pattern"))
             else:
                 unmatched.append(name)
@@ -36,7 +40,14 @@ def patterned_plates(listing: Listing, labels: dict[Path, str], pattern: str) ->
         raise InputError(f"--pattern {pattern} matches none of the files, such as {some(unmatched, 2)}")
     gaps = [f"--pattern leaves out {some(map(valid_text, unmatched), 5)}"] if unmatched else []
     for top, found in planes.items():
-        yield top, Found(assemble(found, "field"), gaps, namings=[examples[top]])
+        yield (
+            top,
+            Found(
+                [replace(field, sample=samples.get(field.physical_plate)) for field in assemble(found, "field")],
+                gaps,
+                namings=[examples[top]],
+            ),
+        )
 
 
 def instrument_fields(files: dict[str, ImageFile], label: str) -> Found:

@@ -11,13 +11,15 @@ from paracount.assays.leishmania.options import InfectionEvaluation
 from paracount.assays.leishmania.training.examples import in_subpixels
 from paracount.assays.leishmania.training.marks import marked_points, marker_types
 from paracount.learning.coordinates import MarkedField
-from paracount.learning.evaluator import Comparison, EvaluationSteps
+from paracount.learning.evaluator import Comparison, EvaluationSteps, Figures
 from paracount.learning.metrics import match_points, measures_with_intervals
 from paracount.learning.training_marks import Key
 from paracount_kernels.backend import Array
 from paracount_kernels.grids import SUBPIXELS
-from paracount_storage.annotations.points import COUNT_COLUMNS, Annotation, by_field, read_annotations
+from paracount_storage.annotations.points import COUNT_COLUMNS, Annotation, by_field, has_positions, read_annotations
+from paracount_storage.annotations.tallies import read_tally
 from paracount_storage.errors import InputError
+from paracount_storage.images.names import file_stem
 
 if TYPE_CHECKING:
     from paracount.run.results import Results
@@ -35,6 +37,7 @@ class InfectionEvaluationSteps(EvaluationSteps[list[Annotation]]):
 
     def __init__(self, options: InfectionEvaluation) -> None:
         self._named_types = {"hosts": options.host_type, "parasites": options.parasite_type}
+        self._count_columns = options.count_column
         self._radii_um = {"hosts": options.host_radius, "parasites": options.parasite_radius}
         if not 0 < options.parasite_radius <= 100 or not (
             options.host_radius is None or 0 < options.host_radius <= 100
@@ -50,8 +53,41 @@ class InfectionEvaluationSteps(EvaluationSteps[list[Annotation]]):
         for objects, kinds in sorted(marker_types(self._annotations, self._named_types).items()):
             yield _compare_points(results, fields, marks, objects, kinds, self._radii_um[objects])
 
-    def compare_counts(self, fields: pd.DataFrame, marks: Marks) -> dict[str, dict[str, float]]:
-        return _compare_counts(fields, marks)
+    def compare_counts(self, results: "Results", truth: Path) -> tuple[Figures, pd.DataFrame] | None:
+        if has_positions(truth):
+            return None
+        manual, fields = read_tally(truth, self._count_columns), results.fields.set_index(["plate", "field"])
+        # Where a well's images are counted apart, their names need not be the run's.
+        if (manual["well"] != "").all() and not manual["field"].map(file_stem).isin(results.fields["field"]).all():
+            return _compare_counts(*_by_well(manual, results.wells))
+        rows = [Annotation(row.plate, row.field, "", {"row": row.Index}, row.place) for row in manual.itertuples()]
+        named = {key: found for key, found in by_field(rows, fields.index).items() if fields.loc[key, "status"] == "ok"}
+        for (_, name), found in named.items():
+            if len(found) > 1:
+                raise InputError(f"{found[1].place} counts field {name} a second time")
+        if not named:
+            raise InputError("every field that the truth names failed in this run")
+        return _compare_counts(
+            manual.loc[[found[0].values["row"] for found in named.values()]], fields.loc[list(named)]
+        )
+
+
+def _by_well(manual: pd.DataFrame, wells: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A plate that the run does not have by that name is taken for its only one."""
+    if wells["plate"].nunique() == 1 and manual["plate"].nunique() == 1:
+        manual = manual.assign(plate=wells["plate"].iloc[0])
+    grouped = manual.groupby(["plate", "well"], sort=False)
+    manual = (
+        grouped[list(COUNT_COLUMNS)]
+        .sum(min_count=1)
+        .assign(percent_infected=grouped["percent_infected"].first().where(grouped.size() == 1))
+    )
+    wells = wells.set_index(["plate", "well"])
+    if not len(both := manual.index.intersection(wells.index)):
+        raise InputError(
+            f"the counts are of {' '.join(manual.index[0]).strip()} and other wells that this run does not have"
+        )
+    return manual.loc[both], wells.loc[both]
 
 
 def _compare_points(
@@ -89,19 +125,18 @@ def _interior(points: Array, shape: tuple[int, int], margin_px: float) -> Array:
     return np.asarray((np.minimum(points / SUBPIXELS, np.array(shape) - points / SUBPIXELS) >= margin_px).all(axis=1))
 
 
-def _compare_counts(fields: pd.DataFrame, marks: Marks) -> dict[str, dict[str, float]]:
-    for (_, name), counts in marks.items():
-        if len(counts) > 1:
-            raise InputError(f"{counts[1].place} counts field {name} a second time")
-    manual = pd.DataFrame([counts[0].values for counts in marks.values()], columns=COUNT_COLUMNS, dtype=float)
+def _compare_counts(manual: pd.DataFrame, found: pd.DataFrame) -> tuple[Figures, pd.DataFrame]:
+    """The two have the same rows, and those of `found` are named by its index."""
+    places, manual = pd.Series(map(" ".join, found.index)), manual[list(COUNT_COLUMNS)].reset_index(drop=True)
     manual["percent_infected"] = manual["percent_infected"].fillna(100 * manual["infected_hosts"] / manual["hosts"])
-    found = fields.loc[list(marks), [*COUNT_COLUMNS, "border_hosts", "border_parasites"]]
+    found = found[[*COUNT_COLUMNS, "border_hosts", "border_parasites"]]
     found = found.astype(float).reset_index(drop=True)
     # Counts do not say what was done at the edge, and in a small field a third of the cells lie there.
     for name in ("hosts", "parasites") if found["border_hosts"].any() else ():
         manual[f"{name}_with_border"] = manual[name]
         found[f"{name}_with_border"] = found[name] + found[f"border_{name}"]
     rows: dict[str, Any] = {}
+    pairs: list[pd.DataFrame] = []
     for name in manual:
         in_both = manual[name].notna() & found[name].notna()
         if not in_both.any():
@@ -113,6 +148,9 @@ def _compare_counts(fields: pd.DataFrame, marks: Marks) -> dict[str, dict[str, f
             np.average(automatic - by_hand, weights=weights),
         )
         unit = 1 if share else by_hand.mean() / 100 or np.nan
+        pairs += [pd.DataFrame({"place": places[in_both], "count": name, "true": by_hand, "found": automatic})] * (
+            name in COUNT_COLUMNS
+        )
         spread = 1.96 * (automatic - by_hand).std()
         rows[name] = {
             "fields": in_both.sum(),
@@ -126,4 +164,4 @@ def _compare_counts(fields: pd.DataFrame, marks: Marks) -> dict[str, dict[str, f
         }
     if not rows:
         raise InputError(f"the truth has neither points (x, y) nor counts ({', '.join(COUNT_COLUMNS)})")
-    return rows
+    return rows, pd.concat(pairs, ignore_index=True)

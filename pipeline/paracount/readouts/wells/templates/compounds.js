@@ -4,7 +4,8 @@ const COMPOUNDS = rowsOf(TABLES.compounds);
 const TIMED = "time" in (TABLES.compounds ?? {});
 const nameOf = row => TIMED && row.time != null ? `${row.compound}, t${row.time}` : row.compound;
 const WELLS_BY_COMPOUND = grouped((TABLES.dosed ?? []).map(number => WELLS[number]), nameOf);
-const PANELS = 3;
+const PANELS = 3, DAYS = grouped(rowsOf(TABLES.potency), nameOf);
+const DAY_SYMBOLS = ["circle", "diamond", "triangle-up", "star", "hexagram", "triangle-down"], DAY_DASHES = ["solid", "dash", "dot", "dashdot"];
 const isSetAside = (compound, name, well) => `; ${compound[`${name}_set_aside`]}; `.includes(`; ${well.plate}:${well.well}; `);
 
 // A value with its interval, a bound, or a range between two doses.
@@ -39,13 +40,13 @@ function curveFacts(compound) {
   return [figures.join(", "), compound.ec50_quality && `Curve ${compound.ec50_quality}: ${compound.ec50_remark}`].filter(Boolean);
 }
 
-function fittedLine(compound, name, doses, color, shown) {
+function fittedLine(compound, name, doses, color, shown, dash = "solid") {
   const [start, end, slope] = ["start", "end", "slope"].map(part => compound[`${name}_${part}`]);
   if (compound[`${name}_relation`] !== "=" || slope == null) return [];
   const low = Math.min(...doses), high = Math.max(...doses);
   const x = Array.from({ length: 101 }, (_, step) => low * (high / low) ** (step / 100));
   const y = x.map(dose => shown(start + (end - start) / (1 + (compound[name] / dose) ** slope)));
-  return [{ type: "scatter", mode: "lines", x, y, line: { color, width: 2 }, hoverinfo: "skip", showlegend: false }];
+  return [{ type: "scatter", mode: "lines", x, y, line: { color, width: 2, dash }, hoverinfo: "skip", showlegend: false }];
 }
 
 function drawCurves(id, compound) {
@@ -62,12 +63,19 @@ function drawCurves(id, compound) {
   const oddHosts = well => isSetAside(compound, "cc50", well), odd = well => oddHosts(well) || isSetAside(compound, "ec50", well);
   const viable = wells.filter(well => !oddHosts(well)), tolerated = wells.filter(well => !well.toxic && !odd(well));
   const values = wells.flatMap(well => [well.percent_inhibition ?? 0, well.percent_viability]);
+  const days = compound.experiments > 1 ? DAYS.get(nameOf(compound)) ?? [compound] : [compound];
+  const ofDay = (some, day) => some.filter(well => days.length === 1 || well.experiment === day.experiment);
   const crossed = { name: "Set aside", marker: { color: RED, size: 10, symbol: "x" } };
   plot(id, [
-    ...fittedLine(compound, "cc50", doses(viable), ORANGE, loss => 100 - loss),
-    ...fittedLine(compound, "ec50", doses(tolerated), BLUE, effect => effect),
+    ...days.flatMap((day, n) => [
+      ...fittedLine(day, "cc50", doses(ofDay(viable, day)), ORANGE, loss => 100 - loss, DAY_DASHES[n % DAY_DASHES.length]),
+      ...fittedLine(day, "ec50", doses(ofDay(tolerated, day)), BLUE, effect => effect, DAY_DASHES[n % DAY_DASHES.length]),
+      points(ofDay(tolerated, day), "percent_inhibition", {
+        name: days.length > 1 ? `${plain(day.experiment)}: ${stated(day, "ec50")[0]}` : "Inhibition", legendrank: 1,
+        marker: { color: BLUE, size: 9, symbol: DAY_SYMBOLS[n % DAY_SYMBOLS.length] },
+      }),
+    ]),
     points(viable, "percent_viability", { name: "Host viability", marker: { color: ORANGE, size: 7, symbol: "square" } }),
-    points(tolerated, "percent_inhibition", { name: "Inhibition", legendrank: 1, marker: { color: BLUE, size: 9 } }),
     points(wells.filter(well => well.toxic && !odd(well)), "percent_inhibition", { name: "Toxic well", marker: { color: BLUE, size: 8, symbol: "circle-open" } }),
     points(wells.filter(odd), "percent_inhibition", crossed),
     points(wells.filter(oddHosts), "percent_viability", { ...crossed, name: "Viability set aside", marker: { ...crossed.marker, color: ORANGE } }),
@@ -118,6 +126,11 @@ function drawCompounds() {
     ...(COMPOUNDS.some(row => row.ec50_quality) ? [
       { heading: "Curve", key: "ec50_quality", text: true, show: row => element("span", { title: row.ec50_remark ?? "" }, row.ec50_quality ?? "–") },
       estimate("ec50"), estimate("ec90"), estimate("cc50"),
+      ...(COMPOUNDS.some(row => row.experiments > 1) ? [
+        { heading: "pEC50 ± SD", key: "pec50", show: row => withInterval(fixed(row.pec50, 2), row.pec50_sd == null ? "" : ` ± ${fixed(row.pec50_sd, 2)}`) },
+        { heading: "n", key: "experiments" },
+      ] : []),
+      ...(COMPOUNDS.some(row => row.shift != null) ? [{ heading: "Fold shift", key: "shift", show: row => withInterval(...stated(row, "shift")) }] : []),
       ...(units.size > 1 ? [{ heading: "Unit", key: "unit", text: true, show: unitOf }] : []),
       { heading: "Selectivity", key: "selectivity_index", show: row => withInterval(...stated(row, "selectivity", row.selectivity_index)) },
     ] : [{ heading: "Wells", key: "wells" }]),
@@ -135,4 +148,16 @@ function drawCompounds() {
   choose(COMPOUNDS[0]);
 }
 
+function drawReferenceDrug() {
+  const symbols = { "=": "circle", ">": "triangle-up", "<": "triangle-down" }, rows = rowsOf(TABLES.reference_drug);
+  plot("reference-drug", [...grouped(rows, row => row.compound)].map(([name, plates]) => {
+    const bar = (end, sign) => plates.map(row => (row.ec50_relation === "=" ? sign * (row[end] - row.ec50) : null));
+    return {
+      type: "scatter", mode: "markers", name: plain(name), x: plates.map(row => plain(row.plate)), y: plates.map(row => row.ec50),
+      marker: { size: 9, symbol: plates.map(row => symbols[row.ec50_relation]) }, error_y: { array: bar("ec50_high", 1), arrayminus: bar("ec50_low", -1), thickness: 1 },
+    };
+  }), { title: "The reference drug from plate to plate", height: 300, showlegend: true, xaxis: { type: "category" }, yaxis: { type: "log", title: `EC50 ${unitOf(rows[0])}` } });
+}
+
 if (byId("compounds")) drawCompounds();
+if (byId("reference-drug")) drawReferenceDrug();

@@ -9,6 +9,7 @@ const PREVIEWS = grouped(PICTURES, placeOf), NOTED_BY_WELL = grouped(NOTED_FIELD
 const MEASURES = {
   percent_inhibition: { name: "Inhibition (%)", top: 100 },
   percent_viability: { name: "Host viability (%)", top: 100 },
+  b_score: { name: "B-score", top: 3, bottom: -8 },
   percent_infected: { name: "Infected cells (%)", top: 10 },
   infection_index: { name: "Infection index", top: 10 },
   parasites_per_infected: { name: "Parasites per infected cell", top: 2 },
@@ -56,7 +57,7 @@ function drawHeatMap() {
     { ...tiles, z: grid(() => 0), hovertext, colorscale: [[0, "#d3d9df"], [1, "#d3d9df"]], showscale: false,
       text: grid(well => (well[key] == null ? markOf(well) : ""), "") },
     { ...tiles, z: grid(well => well[key]), hovertext, colorscale: "Viridis",
-      zmin: 0, zmax: key === "percent_inhibition" ? 100 : Math.max(measure.top, ...values),
+      zmin: measure.bottom ?? 0, zmax: key === "percent_inhibition" ? 100 : Math.max(measure.top, ...values),
       text: grid(well => (well[key] == null ? "" : markOf(well)), ""), colorbar: { thickness: 12, outlinewidth: 0, len: 0.9 } },
   ], {
     title: `${wells[0].plate}: ${measure.name}`,

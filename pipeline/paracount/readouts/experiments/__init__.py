@@ -1,0 +1,1 @@
+"""Conditions, replicates and times: experiments that have no dose-response curve."""
