@@ -10,7 +10,7 @@ from PIL import Image
 from timing import MOST_MEGABYTES, PARACOUNT, marginal, measure
 
 SHAPE = 1944, 2592
-MOST_DECODINGS, MOST_PUBLISHED_SECONDS = 4, 2.0
+MOST_DECODINGS, MOST_PUBLISHED_SECONDS = 8, 2.0
 DECODERS = lambda file: Image.open(file).load(), lambda file: cv2.imread(str(file))
 # Options, and the smears of the short run and of the long one.
 CASES = {

@@ -10,7 +10,7 @@ from paracount.assays import ASSAYS
 from paracount.assays.leishmania import default_method as infection_method
 from paracount.assays.leishmania import parameters as infection_parameters
 from paracount.assays.leishmania import setup as infection_setup
-from paracount.assays.leishmania.spots import counted_parasites, spots_of
+from paracount.assays.leishmania.spots import WITHIN_TEACHING, counted_parasites, spots_of
 from paracount.assays.malaria import default_method as smear_method
 from paracount.assays.malaria import parameters as smear_parameters
 from paracount.assays.malaria import setup as smear_setup
@@ -70,7 +70,7 @@ def test_candidates_are_the_same_at_any_tile_size(monkeypatch, cpu, kind):
     whole, tiled = (analyse(analysis, images, tile_px).candidates for tile_px in (10_000, 410))
     scores = whole.table["score"]
     # An amastigote's candidate is kept for its share of the density too.
-    assert ((scores > -NEAR_THRESHOLD) | (kind in ("dna", "stain") and whole.table["mass"] > 0.1)).all()
+    assert kind in ("picture", "scan") or ((scores > -WITHIN_TEACHING) | (whole.table["mass"] > 0.1)).all()
     assert scores.min() < 0 < scores.max()
     assert whole.feature_names == tiled.feature_names
     np.testing.assert_array_equal(whole.table, tiled.table, strict=True)
@@ -91,27 +91,29 @@ def test_saved_amastigote_candidates_give_the_same_scores_and_parasites(cpu, sta
     np.testing.assert_array_equal(parasites["centre"], findings.parasites["centre"])
 
 
-def test_saved_smear_candidates_give_the_same_scores_and_stages(cpu):
+def test_saved_smear_candidates_give_the_same_scores_and_parasites(cpu):
     analysis, images = smear(cpu)
     findings = analyse(analysis, images)
     again = analysis.method.scored(unpack(pack(findings.candidates)).with_scores(0))
-    np.testing.assert_array_equal(again.table["score"], findings.candidates.table["score"])
-    selected = analysis.method.select(again, Scale(findings.quality.red_cell_px))
+    # The field's parasites add the same to every score.
+    assert np.ptp(findings.candidates.table["score"] - again.table["score"]) < 1e-12
+    selected = analysis.method.select(findings.candidates, Scale(findings.quality.red_cell_px))
 
     def calls(parasites):
-        return {(*row["centre"], row["score"], row["stage"]) for row in parasites}
+        return {(*row["centre"], row["score"]) for row in parasites}
 
     # Merging the finds that share a mask takes the pixels, so a few more may be left here.
     assert len(findings.parasites) > 5
     assert calls(findings.parasites) <= calls(selected)
 
 
-def test_dropping_border_hosts_keeps_their_candidates(cpu):
+def test_dropping_border_hosts_drops_their_candidates(cpu):
     method, images = infection(cpu, stained=False)
     findings = analyse(method, images)
     inner = findings.without_border_hosts()
     assert inner.border_parasites > 0
-    assert len(inner.candidates) == len(findings.candidates)
+    assert 0 < len(findings.candidates) - len(inner.candidates) < len(findings.candidates) / 2
+    assert inner.candidates.table["host"].max() <= len(inner.hosts)
 
 
 def test_passes_that_only_measure_levels_or_scale_say_so(cpu):

@@ -46,6 +46,13 @@ def test_touching_uninfected_cells(real_data):
 
 
 @pytest.mark.slow
+def test_fields_round_a_white_cell_are_thin_films_at_their_red_cells_scale(real_data):
+    fields = paracount.malaria(sorted((real_data / "smears/leukocytes/images").glob("pbc*"))[:40]).fields
+    assert (fields["status"] == "ok").all()
+    assert 55 < fields["red_cell_px"].median() < 90
+
+
+@pytest.mark.slow
 def test_species_of_smears_from_a_source_that_the_model_never_saw(real_data):
     folder = real_data / "smears/species"
     truth = pd.read_csv(folder / "annotations.csv").groupby("image")["species"].first()

@@ -15,7 +15,7 @@ from paracount.readouts.wells.infection import COUNTS, pool_wells
 
 STORED = Path(__file__).parents[1] / "stored/version1"
 MEAN_LOAD = 4
-NO_PARASITES = pd.DataFrame(columns=["slide", "species", "species_evidence"])
+NO_PARASITES = pd.DataFrame(columns=["slide", "field", "score", "species", "species_evidence"])
 
 
 def drawn_fields(fields=9, cells=150, share=0.4, sd=0.05, unequal=False, wells=4000):
@@ -32,7 +32,7 @@ def drawn_fields(fields=9, cells=150, share=0.4, sd=0.05, unequal=False, wells=4
 def wells_fields(wells, hosts, infected, parasites, squares):
     counts = {"hosts": hosts, "infected_hosts": infected, "parasites_in_infected": parasites, "squared_loads": squares}
     usual = {"plate": "P1", "status": "ok", "flags": None, "excluded": False, **dict.fromkeys(COUNTS, 0)}
-    return pd.DataFrame(usual | counts | {"well": wells})
+    return pd.DataFrame(usual | counts | {"well": wells, "field": np.arange(len(wells)).astype(str)})
 
 
 def as_smears(fields):
@@ -51,7 +51,13 @@ def test_intervals_of_nine_fields_cover_the_truth(sd, unequal):
     wells = pool_wells(fields)
     assert 93 <= coverage(wells, "percent_infected", 40) <= 97
     assert 93 <= coverage(wells, "infection_index", 40 * MEAN_LOAD) <= 97
-    assert 93 <= coverage(pool_slides(as_smears(fields), NO_PARASITES), "parasitaemia", 40) <= 97
+    assert (
+        93
+        <= coverage(
+            pool_slides(as_smears(fields), NO_PARASITES, {"settings": {"method": "default"}}), "parasitaemia", 40
+        )
+        <= 97
+    )
 
 
 def test_no_infected_cell_gives_an_upper_bound_and_no_cell_gives_no_interval():
@@ -69,7 +75,9 @@ def test_fields_that_agree_or_are_left_out_leave_wilsons_interval():
 
 
 def test_a_cell_with_several_parasites_counts_once_per_microlitre():
-    slides = pool_slides(as_smears(wells_fields([1], 1000, 20, 35, 0)), NO_PARASITES)
+    slides = pool_slides(
+        as_smears(wells_fields([1], 1000, 20, 35, 0)), NO_PARASITES, {"settings": {"method": "default"}}
+    )
     assert slides["parasites_per_ul"].tolist() == [100_000]
 
 

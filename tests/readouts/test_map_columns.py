@@ -60,7 +60,7 @@ def judge(tmp_path):
             pool_wells(drawn_counts(wells, seed)["fields"].assign(excluded=False)),
         )
         layout = read.laid_over(zip(counts["plate"], counts["well"], strict=True))
-        judge.tables, _ = screen_tables(counts, layout, Criteria(), read.meanings)
+        judge.tables, _ = screen_tables(counts, layout, Criteria(), read.meanings, {}, None)
         return judge.tables["compounds"].set_index("compound")
 
     return judge

@@ -200,6 +200,8 @@ def smears(tmp_path):
         parasitaemia_high=[2.71, 1.26, None],
         parasites_per_ul=[100_000, 0, None],
         too_few_cells=[False, True, True],
+        call=["positive", "unsure", "unsure"],
+        parasitaemia_ruled_out=[None, 2.1, None],
     )
     gallery = pd.DataFrame({"score": np.linspace(-1, 2, 12), "stage": ["ring", "schizont"] * 6, "x": 5.0, "y": 9.0})
     gallery = gallery.assign(slide=names[0], field=MARKUP[1], doubtful=gallery["score"] < 0, jpeg=noise_jpeg(48))
@@ -239,22 +241,25 @@ def test_a_folder_of_several_patients_is_noticed(smears, infected, uneven):
     ) == uneven
 
 
-def test_a_count_that_debris_can_give_is_not_stated_as_an_infection(smears):
-    def said(parasitaemia):
-        slides = smears.slides.head(1).assign(parasitaemia=parasitaemia, too_few_cells=True)
+def test_finds_that_debris_can_give_are_not_stated_as_an_infection(smears):
+    def said(call):
+        slides = smears.slides.head(1).assign(parasitaemia=3.125, call=call, parasitaemia_ruled_out=7)
         verdict = slide_verdict({"fields": smears.fields.head(1), "slides": slides}, smears.run)
         return verdict.headline, " ".join(notice.text for notice in verdict.notices)
 
-    headline, notices = said(0.4)
-    assert "Debris" in headline
-    assert "Add fields" in notices
-    assert said(3.125) == ("Parasitaemia 3.13%, and 2 gametocytes.", "")
+    headline, notices = said("unsure")
+    assert "which could be false" in headline
+    assert "confirm one" in notices
+    assert said("positive") == ("Positive: parasitaemia 3.13%, and 2 gametocytes.", "")
 
 
 def test_the_summary_of_slides(smears):
     summary = SlideReadout().printed_summary(smears.tables, smears.run)
     assert "not for diagnosis" in summary
     assert re.search(r"007 +1 +300 +0 +0 +0 +0 to 1.26", summary)
-    for slide, headline in (("007", "No parasite found in 300 red cells."), (MARKUP[0], "2%, and 2 gametocytes.")):
+    for slide, headline in (
+        ("007", "Unsure: no parasite found in 300 red cells."),
+        (MARKUP[0], "2%, and 2 gametocytes."),
+    ):
         alone = {name: table[table["slide"] == slide] for name, table in smears.tables.items()}
         assert headline in SlideReadout().printed_summary(alone, smears.run)

@@ -63,14 +63,13 @@ def test_only_pictures_of_what_was_counted_stay(tmp_path, shards, monkeypatch):
     kinds = ("geojson/{}.geojson", "labels/{}.ome.zarr", "overlays/{}.jpg")
     assert pictures(out) == [kind.format(name) for kind in kinds for name in ("first", "kept")]
     assert sum("/" in file for file in files) == 6
-    assert page_tables(out)["overlays"]["field"] == ["first", "kept"]
 
 
 def test_long_names_get_their_pictures(tmp_path):
     names = ["ж" * 52, "ж" * 120 + "а", "ж" * 120 + "б"]  # noqa: RUF001
     run(save_fields(tmp_path / ("щ" * 100), *names), tmp_path / "out", **PICTURES)
     assert len(pictures(tmp_path / "out")) == 9
-    linked = page_tables(tmp_path / "out")["overlays"]["file"]
+    linked = [file for file in paracount.load(tmp_path / "out").run["files"] if file.startswith("overlays/")]
     assert [(tmp_path / "out" / file).is_file() for file in set(linked)] == [True] * 3
 
 

@@ -347,9 +347,8 @@ def test_two_conditions_get_no_common_percentage(tmp_path, capsys):
     folder = write(tmp_path / "in", fields("WT_rep1_field1_ch00.tif", "KO_rep1_field1_ch00.tif"))
     assert run_command("leishmania", folder, "-o", tmp_path / "out", "--pixel-size", 0.5) == 0
     wells = paracount.load(tmp_path / "out").wells
-    low, high = wells["percent_infected"].sort_values()
     assert wells["plate"].tolist() == ["KO_rep1", "WT_rep1"]
-    assert f"{low:.1f}% to {high:.1f}%" in capsys.readouterr().out
+    assert "times the infection index of WT" in capsys.readouterr().out
 
 
 def test_a_name_in_latin_1_is_text(tmp_path):

@@ -102,12 +102,12 @@ class Network:
 
 def _pooled(backend: Backend, maps: Image) -> Image:
     """The maximum of each 2 x 2 square. Odd sides are rounded up, as by a stride."""
-    for axis in (1, 2):
-        lines = maps.swapaxes(0, axis)
-        even, odd = lines[::2], lines[1::2]
-        backend.xp.maximum(even[: len(odd)], odd, out=even[: len(odd)])
-        maps = even.swapaxes(0, axis)
-    return backend.xp.ascontiguousarray(maps)
+    largest = maps[:, ::2, ::2].copy()
+    for down, across in ((0, 1), (1, 0), (1, 1)):
+        others = maps[:, down::2, across::2]
+        part = largest[:, : others.shape[1], : others.shape[2]]
+        backend.xp.maximum(part, others, out=part)
+    return largest
 
 
 def _is_sound(layer: Layer, inputs: int) -> bool:

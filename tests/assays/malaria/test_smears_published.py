@@ -142,7 +142,7 @@ def test_sharpening_is_equation_1(cpu):
 def test_the_optical_circle(cpu, circle):
     images = planes(simulate_smear(replace(SCENE, optical_circle=circle, leukocytes=4), [0]).image)
     red_cells = measure_red_cells(cpu, images, 256)
-    found = Prepared.of(cpu, images, 256, red_cells.levels, Grid(Scale(red_cells.diameter_px))).circle
+    found = Prepared.of(cpu, images, red_cells.exposure, red_cells.levels, Grid(Scale(red_cells.diameter_px))).circle
     y, x = np.ogrid[-350:350, -450:450]
     assert (found == (np.hypot(y, x) < (350 * circle or np.inf))).mean() > 0.985
 

@@ -24,6 +24,7 @@ _READABLE_CELL_PX, _CELL_IN_THUMBNAIL_PX = 30, 10
 # One octave of radii, which is tried on each level of a pyramid.
 _RADII = (4.5, 5.35, 6.36, 7.57)
 SMALLEST_CELL_PX, LARGEST_CELL_PX = 16.0, 320.0
+_LARGEST_GRANULE_PX = 22
 _ROUND_ENOUGH, _MOST_MEASURED, _AMPLE_SUPPORT = 0.5, 120, 8
 _INSIDE = Rings((0.55, 0.7), 8)
 _FAINTEST_CELL = 0.02 * UNIT
@@ -41,6 +42,11 @@ class RedCellMeasures:
     levels: Levels
     exposure: Exposure
     thick_film: bool
+
+    @property
+    def is_of_red_cells(self) -> bool:
+        """A white cell's granules are discs too, and are many."""
+        return not self.thick_film and self.diameter_px > _LARGEST_GRANULE_PX
 
 
 @dataclass(frozen=True)
@@ -130,10 +136,11 @@ def seek_red_cells(
 
 def typical(measures: Sequence[RedCellMeasures]) -> RedCellMeasures | None:
     """The one with the median size, where each counts by its support. A slide may hold a thick film beside the thin."""
-    thin = [one for one in measures if not one.thick_film]
+    thin = [one for one in measures if one.is_of_red_cells]
     mostly_thin = sum(one.support for one in thin) >= _AMPLE_SUPPORT or 2 * len(thin) > len(measures)
     ranked = sorted(
-        thin if mostly_thin else [one for one in measures if one.thick_film], key=lambda one: one.diameter_px
+        thin if mostly_thin else [one for one in measures if one.thick_film] or measures,
+        key=lambda one: one.diameter_px,
     )
     totals = np.cumsum([one.support for one in ranked])
     return ranked[int(np.searchsorted(totals, totals[-1] / 2))] if ranked else None

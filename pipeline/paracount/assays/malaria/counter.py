@@ -93,7 +93,7 @@ def _require_smear(field: Field) -> None:
 
 def _has_enough_cells(measurements: list[_Measurement]) -> bool:
     return (
-        sum(each.red_cells.support for each in measurements if each.red_cells and not each.red_cells.thick_film)
+        sum(each.red_cells.support for each in measurements if each.red_cells and each.red_cells.is_of_red_cells)
         >= _ENOUGH_SUPPORT
     )
 

@@ -56,10 +56,10 @@ _SUPPRESSION_ROUNDS = 2
 # The network looks at candidates that score above this at the first look, and at one of any that lie this near.
 _WORTH_A_LOOK, _SAME_PLACE_UM = -0.45, 1.6
 # A network knows mature forms, but a ring is so small that its measured features say as much again.
-_RING_BLEND, _MATURE_BLEND = _Blend(0.7, 3.0, 1.1), _Blend(0.3, 1.5, 0.5)
+_RING_BLEND, _MATURE_BLEND = _Blend(0.7, 3.0, 1.3), _Blend(0.3, 1.5, 0.6)
 # A faint find is likelier to be a parasite among many plain ones than on a clean film. It gains up to the first figure,
 # once the second share of a field's cells holds a plain one. The third keeps a few cells from swaying it.
-_MOST_GAINED, _HEAVY_INFECTION, _PRIOR_CELLS = 0.9, 0.07, 60
+_MOST_GAINED, _HEAVY_INFECTION, _PRIOR_CELLS = 1.1, 0.05, 60
 _LONE_DOT = -0.3
 _LEAST_EVIDENCE, _SURE_PARASITE = 0.15, 1.0
 

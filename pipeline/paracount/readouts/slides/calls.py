@@ -12,7 +12,9 @@ POSITIVE, NEGATIVE, UNSURE = "positive", "negative", "unsure"
 FEWEST_CELLS_FOR_NEGATIVE = 1500
 # The share of a light infection's parasites that are found in a laboratory that the model has not seen.
 SENSITIVITY = 0.6
-_CLEAR_SCORE, _UNLIKELY = 0.5, 0.01
+_CLEAR_SCORE, _UNLIKELY = 0.55, 0.01
+# The most finds to a red cell, of any score and clear, that a negative slide may have.
+_MOST_WHEN_NEGATIVE, _MOST_CLEAR_WHEN_NEGATIVE = 1.5e-3, 1e-4
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class FalseRates:
 
 
 # docs/accuracy.md has the measurements. The third is of a model with no network, such as those of version 0.1.0.
-_SECOND_LOOK, _PUBLISHED, _FIRST_LOOK_ONLY = FalseRates(8e-4, 1e-4), FalseRates(0.04, 0.04), FalseRates(0.01, 0.004)
+_SECOND_LOOK, _PUBLISHED, _FIRST_LOOK_ONLY = FalseRates(3e-3, 1e-4), FalseRates(0.04, 0.04), FalseRates(0.02, 0.004)
 
 
 def false_rates(run: Run) -> FalseRates:
@@ -52,10 +54,8 @@ def call_slides(slides: pd.DataFrame, parasites: pd.DataFrame, rates: FalseRates
     cells, found = slides[["red_cells", "parasites"]].to_numpy(float, na_value=0).T
     sure, formed, clear = counts.to_numpy(float).T
     chance = np.minimum(_chance_of(clear, rates.clear * cells), _chance_of(formed, rates.any * cells))
-    # Only a model that seldom errs can tell a few false finds from a light infection.
-    usual = _SECOND_LOOK
-    quiet = (clear <= np.floor(usual.clear * cells)) & (
-        found + slides["uncounted_parasites"] <= np.maximum(1.5 * usual.any * cells, 1)
+    quiet = (clear <= _MOST_CLEAR_WHEN_NEGATIVE * cells) & (
+        found + slides["uncounted_parasites"] <= _MOST_WHEN_NEGATIVE * cells
     )
     calls = np.select(
         [(sure > 0) | (chance < _UNLIKELY), quiet & (cells >= FEWEST_CELLS_FOR_NEGATIVE)], [POSITIVE, NEGATIVE], UNSURE
