@@ -162,7 +162,7 @@ class ReportOptions(ScreenOptions, ExperimentOptions, OverwriteOption):
 
 @dataclass(frozen=True, kw_only=True)
 class ReviewOptions(Options):
-    port: int = option(int, "N", "Of this machine, to forward over SSH. [default: any that is free]", 0)
+    port: int = option(int, "N", "Of this machine, to forward over SSH. With 0, any free one.", 0)
     no_browser: bool = switch("Only print the page's address.")
     images: PathLike | Sequence[PathLike] | None = option(list, "INPUT", "Where the images are now; repeat as needed.")
 

@@ -19,7 +19,6 @@ from paracount.assays.malaria.calibration import measure_red_cells
 from paracount.assays.malaria.simulation.field import simulate_smear
 from paracount.assays.malaria.simulation.scene import Smear
 from paracount.assays.malaria.stains import Scale
-from paracount.learning.candidates import NEAR_THRESHOLD
 from paracount.run.packing import pack, unpack
 from paracount.tiling import split
 

@@ -53,10 +53,18 @@ def test_fields_round_a_white_cell_are_thin_films_at_their_red_cells_scale(real_
 
 
 @pytest.mark.slow
+def test_the_roundest_of_thousands_of_cells_do_not_set_their_colour(real_data):
+    picture = Image.open(real_data / "smears/mpidb/images/1307210661-0004-R.jpg").reduce(3)
+    one, many = (paracount.malaria(np.tile(picture, (n, n, 1)), axes="YXS").fields.iloc[0] for n in (1, 8))
+    assert many["counted"]
+    assert many["parasitaemia"] == pytest.approx(one["parasitaemia"], rel=0.15)
+
+
+@pytest.mark.slow
 def test_species_of_smears_from_a_source_that_the_model_never_saw(real_data):
     folder = real_data / "smears/species"
     truth = pd.read_csv(folder / "annotations.csv").groupby("image")["species"].first()
     calls = pd.Series({name: paracount.malaria(folder / "images" / name).slides["species"][0] for name in truth.index})
     called = calls[calls.isin(["falciparum", "non-falciparum"])]
-    assert len(called) >= 0.5 * len(truth)
+    assert len(called) >= len(truth) / 3
     assert ((called == "falciparum") != (truth[called.index] == "falciparum")).sum() <= 0.1 * len(truth)

@@ -12,7 +12,9 @@ import pandas as pd
 import pytest
 import tifffile
 import typer
+from browser import chromium, watched
 from helpers import field, images, run_command
+from reviews import serving
 
 import paracount
 from paracount.assays.leishmania.training import steps as infection_training
@@ -26,7 +28,8 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("models/*.md"))]
 COMMANDS = typer.main.get_command(application()).commands
 # These are only parsed. They need a server or hours, or other tests run them.
-ELSEWHERE = re.compile(r"s3://|--scheduler|--cluster|--schedule full|^paracount demo|INPUT\.\.\.")
+ELSEWHERE = re.compile(r"s3://|--scheduler|--cluster|--schedule full|^paracount demo|INPUT\.\.\.|REVIEWED")
+TUTORIALS = sorted(ROOT.glob("docs/tutorial-*.md"))
 WELLS = ("A01", "B01", "A02", "B03")
 
 
@@ -41,6 +44,11 @@ def commands(page):
 
 def pages_with(examples):
     return pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+
+
+def assert_only_known_options(name, words):
+    known = {flag for parameter in COMMANDS[name].params for flag in parameter.opts}
+    assert set(re.findall(r"(?<![\w-])--?[a-z][\w-]*", " ".join(words))) <= known, words
 
 
 @pytest.fixture(scope="module")
@@ -65,6 +73,8 @@ def laboratory(tmp_path_factory):
         )
         roles = "uninfected control", "uninfected control", "infected control", "infected control"
         pd.DataFrame({"well": WELLS, "role": roles}).to_excel("map.xlsx", index=False)
+        tally = {"well": WELLS, "cells": 100, "infected cells": [0, 1, 40, 45], "amastigotes": [0, 1, 150, 170]}
+        pd.DataFrame(tally).to_csv("tally.csv", index=False)
         for name in ("PLATES", "OTHER_PLATE", "export"):
             shutil.copytree("PLATE", name)
         for source, output in (("PLATE", "week1"), ("OTHER_PLATE", "week2")):
@@ -88,19 +98,18 @@ def in_laboratory(laboratory, tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-@pages_with(commands)
+@pages_with(lambda page: page not in TUTORIALS and commands(page))
 def test_commands(page, in_laboratory):
     for line in commands(page):
         name, *words = shlex.split(line, comments=True)[1:]
-        if ELSEWHERE.search(line):
-            known = {flag for parameter in COMMANDS[name].params for flag in parameter.opts}
-            assert set(re.findall(r"(?<![\w-])--?[a-z][\w-]*", " ".join(words))) <= known, line
+        if name == "review" or ELSEWHERE.search(line):
+            assert_only_known_options(name, words)
         else:
             assert run_command(name, *words) == 0, line
 
 
 @pytest.mark.slow
-@pages_with(lambda page: blocks(page, "python"))
+@pages_with(lambda page: page not in TUTORIALS and blocks(page, "python"))
 def test_python(page, in_laboratory):
     dna, _, stain = images(field()).values()
     names = {"paracount": paracount, "dna": dna, "gfp": stain}
@@ -108,6 +117,50 @@ def test_python(page, in_laboratory):
     for block in blocks(page, "python"):
         exec(block, names)
     assert all(len(value.fields) for value in names.values() if isinstance(value, paracount.Results))
+
+
+def follow(tutorial):
+    """In an empty folder, as a reader would."""
+    page = ROOT / f"docs/tutorial-{tutorial}.md"
+    for block in blocks(page, "python"):
+        exec(block, {})
+    for line in commands(page):
+        name, *words = shlex.split(line)[1:]
+        if name == "review":
+            with chromium() as browser, serving(words[0]) as address, watched(browser, address) as tab:
+                tab.locator("nav").get_by_role("button", name="Gallery").click()
+                tab.locator("#gallery .asked img").evaluate("image => image.decode()")
+                tab.keyboard.press("y")
+                tab.get_by_text("1 saved").wait_for()
+        else:
+            assert run_command(name, *words) == 0, line
+
+
+@pytest.mark.slow
+def test_the_plate_tutorial(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    follow("plate")
+    compounds = paracount.load("day1").compounds.set_index("call")
+    assert sorted(compounds.index) == ["hit", "inactive", "toxic"]
+    assert 0.7 < compounds.loc["hit", "ec50"] < 1.6
+    assert "Prism inhibition" in pd.ExcelFile("day1/results.xlsx").sheet_names
+
+
+@pytest.mark.slow
+def test_the_coverslip_tutorial(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    follow("coverslips")
+    comparison = pd.read_csv("strains/comparisons.csv").set_index("measure").loc["percent_infected"]
+    assert (comparison["condition"], comparison["reference"]) == ("KO", "WT")
+    assert comparison["ratio_high"] < 1
+
+
+@pytest.mark.slow
+def test_the_smear_tutorial(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    follow("smears")
+    assert len(pd.read_csv("smear-results/corrections.csv")) == 1
+    assert paracount.load("smear-results").parasites["confirmed"].sum() == 1
 
 
 def test_plate_maps(tmp_path):

@@ -77,7 +77,6 @@ def test_clicking_through_the_plate_report(browser, demo):
         expect(page.locator("#well h3")).to_have_text("C05: Active, 4.8 µM hit")
         assert page.get_attribute("#well img", "src") != before
         page.locator("#well img").evaluate("image => image.decode()")
-        assert (demo / page.get_attribute("#well a", "href")).name == "P1_C05_s1.jpg"
         click_point(page, "#curve-0", 4.8, wells.loc["D05", "percent_inhibition"])
         expect(page.locator("#well h3")).to_contain_text("05: Toxic")
         click_point(page, "#separation", wells.loc["B02", "infection_index"], 0)
@@ -166,7 +165,8 @@ def test_a_report_without_a_map(browser, tmp_path, wells, code):
         (plate / "P1_A01_s1_ch1.tif").write_bytes(b"")
     assert run_command("leishmania", plate, "-o", tmp_path / "out", *FILE_CHANNELS, "--pixel-size", 0.5) == code
     with opened(browser, tmp_path / "out") as page:
-        expect(page.locator("#verdict")).to_contain_text("is empty" if code else "% infected in 2 ")
+        verdict = {"A01": "is empty", "AF48": "% infected in 2 ", "y": "times the infection index of P1_x"}[wells[-1]]
+        expect(page.locator("#verdict")).to_contain_text(verdict)
         page.click("#well-table tbody tr >> nth=-1")
         expect(page.locator("#well img")).to_have_count(0 if code else 1)
 

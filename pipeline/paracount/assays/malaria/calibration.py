@@ -83,7 +83,9 @@ def measure_thumbnail(
     near = [discs for discs in by_size if 0.8 < discs.diameter_px / best.diameter_px <= 1]
     best = max(near, key=lambda discs: _support(discs.shares))
     diameter, centres, shares = best.diameter_px, best.centres, best.shares
-    centres = centres[np.argsort(-shares, kind="stable")[: min(max((shares > 0.7).sum(), 5), _MOST_MEASURED)]]
+    round_ones = np.argsort(-shares, kind="stable")[: max((shares > 0.7).sum(), 5)]
+    # Not only the roundest, which among thousands of cells can all be white cells or parasites.
+    centres = centres[round_ones[:: math.ceil(len(round_ones) / _MOST_MEASURED)]]
 
     coarser = max(1, int(diameter / step / 20))
     shrunk = [backend.shrink(colour, coarser) for colour in colours]
