@@ -19,7 +19,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from browser import chromium, find_chromium, opened
 from screens import noise_jpeg, save_screen
 
-PLATES, MOST_SECONDS, MOST_MEGABYTES, MOST_SECONDS_TO_RESPOND = 100, 60, 50, 1
+PLATES, MOST_SECONDS, MOST_DEMO_SECONDS, MOST_MEGABYTES, MOST_SECONDS_TO_RESPOND = 100, 15, 60, 50, 1
 
 
 def screen(doses):
@@ -75,7 +75,7 @@ def main():
         opening, response = time_page(folder) if browse and find_chromium() else (np.nan, np.nan)
         print(f"{name:28}{cost.wall:8.1f}{cost.cpu:8.1f}{size:9.1f}{opening:9.1f}{response:12.2f}")
         limits = (
-            (cost.wall, MOST_SECONDS, "s"),
+            (cost.wall, MOST_SECONDS if browse else MOST_DEMO_SECONDS, "s"),
             (size, MOST_MEGABYTES, "MB"),
             (response, MOST_SECONDS_TO_RESPOND, "s a click"),
         )

@@ -36,7 +36,7 @@ def watched(browser, address):
         page.on("request", lambda sent: sent.url.startswith((address, "data:", "blob:")) or trouble.append(sent.url))
         page.goto(address)
         yield page
-    assert trouble == []
+    assert trouble == [], trouble
 
 
 def click_point(page, figure, x, y):

@@ -267,7 +267,8 @@ EXPORTS = {
     "hand": ("Well;Macrophages;Infected;Amastigotes", "{well};{hosts};{infected_hosts};{parasites}"),
     "percent": ("Well,Cells,% infected", "{well},{hosts},{percent_infected:.2f}"),
     "harmony": (
-        "Plate Name\tP1\n\n[Data]\nRow\tColumn\tPlane\tNuclei - Number of Objects\tInfected Cells - Number of Objects\tSpots - Number of Objects",
+        "Plate Name\tP1\n\n[Data]\nRow\tColumn\tPlane\tNuclei - Number of Objects\t"
+        "Infected Cells - Number of Objects\tSpots - Number of Objects",
         "{row}\t{column}\t1\t{hosts}\t{infected_hosts}\t{parasites}",
     ),
     "columbus": (

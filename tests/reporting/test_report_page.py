@@ -4,6 +4,8 @@ import io
 import json
 import math
 import re
+import subprocess
+import time
 
 import numpy as np
 import pandas as pd
@@ -87,6 +89,32 @@ def test_clicking_through_the_plate_report(browser, demo):
             assert download.value.suggested_filename == f"Toxic.{name.lower()}"
             assert download.value.path().read_bytes().startswith(start)
         expect(page.locator("#methods-text")).to_contain_text("Four-parameter logistic")
+
+
+@pytest.mark.slow
+def test_firefox_saves_a_figure(demo, tmp_path):
+    """Playwright cannot drive a stock Firefox, so a script at the end of the page presses the buttons."""
+    preferences = {
+        "browser.download.folderList": 2,
+        "browser.download.dir": str(tmp_path),
+        "network.dns.disabled": True,
+        "network.connectivity-service.enabled": False,
+        "network.captive-portal-service.enabled": False,
+    }
+    (profile := tmp_path / "profile").mkdir()
+    (profile / "user.js").write_text("".join(f"user_pref({json.dumps(pair)[1:-1]});\n" for pair in preferences.items()))
+    press = "document.querySelectorAll('#curve-0 ~ .toolbar button').forEach(button => button.click())"
+    page = (demo / "report.html").read_text(
+        "utf-8"
+    ) + f"<script>onload = () => setTimeout(() => {press}, 2000)</script>"
+    (tmp_path / "page.html").write_text(page, "utf-8")
+    files, deadline = [tmp_path / "Active.svg", tmp_path / "Active.png"], time.monotonic() + 90
+    with subprocess.Popen(["firefox-esr", "--headless", "--profile", profile, tmp_path / "page.html"]) as firefox:
+        while time.monotonic() < deadline and not all(file.exists() and file.stat().st_size for file in files):
+            time.sleep(0.2)
+        firefox.terminate()
+    assert "Host viability" in files[0].read_text("utf-8")
+    assert Image.open(io.BytesIO(files[1].read_bytes())).width > 1000
 
 
 @pytest.mark.slow

@@ -89,7 +89,7 @@ function drawChannels(captions) {
   read();
 }
 
-function markTraces() {
+function markTraces(view) {
   const cells = rowsOf(marks.cells), parasites = rowsOf(marks.parasites), traces = [];
   const infected = cells.filter(cell => cell.infected), colours = new Map(infected.map((cell, n) => [`${cell.x} ${cell.y}`, HOST_COLOURS[isSmear() ? 0 : n % HOST_COLOURS.length]]));
   const colourOf = (x, y) => (x == null ? PINK : colours.get(`${x} ${y}`) ?? SKY);
@@ -108,7 +108,9 @@ function markTraces() {
   }
   if (layers.parasites) {
     traces.push(outlines(parasites.filter(one => one.confirmed).map(one => circle(one, 1.2 * radiusOf(one))), "#00d08a"));
-    const staged = parasites.filter(one => one.stage), text = staged.map(one => one.stage[0].toUpperCase());
+    // From afar the initials would hide the cells.
+    const staged = parasites.filter(one => one.stage && view[2] - view[0] < 400 * radiusOf(one));
+    const text = staged.map(one => one.stage[0].toUpperCase());
     const [x, y] = [staged.map(one => one.x + radiusOf(one)), staged.map(one => one.y - radiusOf(one))];
     traces.push({ type: "scatter", mode: "text", x, y, text, textposition: "top right", textfont: { color: "#004d33", size: 14, weight: 700 } });
     const removed = marks.decisions.filter(one => one.action === "remove" && !nearest(one.kind === "parasite" ? parasites : cells, one, 1));
@@ -120,8 +122,8 @@ function markTraces() {
   return traces;
 }
 
-function drawMarks(view) {
-  viewer.traces = marks ? markTraces() : [];
+function drawMarks(view = viewWindow()) {
+  viewer.traces = marks ? markTraces(view) : [];
   const decisions = marks?.decisions ?? [];
   byId("decisions-heading").textContent = `Decisions in this field: ${decisions.length}`;
   byId("decisions").replaceChildren(...decisions.slice(-50).reverse().map(one => element(
@@ -185,7 +187,7 @@ function setUpField() {
   const turn = step => () => openField(placeOf(FIELDS[(FIELDS.indexOf(shownField) + step + FIELDS.length) % FIELDS.length]));
   keyListeners.field = { ...Object.fromEntries(choices.map(([key, input]) => [key, () => input.click()])), h: () => boxes.forEach(([box]) => box.click()), arrowright: turn(1), arrowleft: turn(-1) };
   viewer.onClick = (point, perPixel) => marks && lastChange.then(() => chosenTool()[2](point, 4 * perPixel));
-  viewer.onMove = () => (marks?.crowded ? reloadMarks() : drawViewer());
+  viewer.onMove = () => (marks?.crowded ? reloadMarks() : isSmear() ? drawMarks() : drawViewer());
   tabListeners.field = () => (shownField ? marks && reloadMarks() : openField({}));
   changeListeners.push(() => shownTab === "field" && marks && reloadMarks());
 }
