@@ -143,7 +143,7 @@ def test_the_plate_tutorial(tmp_path, monkeypatch):
     compounds = paracount.load("day1").compounds.set_index("call")
     assert sorted(compounds.index) == ["hit", "inactive", "toxic"]
     assert 0.7 < compounds.loc["hit", "ec50"] < 1.6
-    assert "Prism inhibition" in pd.ExcelFile("day1/results.xlsx").sheet_names
+    assert len(pd.read_excel("day1/results.xlsx", "Prism inhibition"))
 
 
 @pytest.mark.slow

@@ -200,7 +200,8 @@ class Readout(ABC):
     def page(self, tables: Tables, run: Run) -> str:
         fields, reasons = tables["fields"], self.reasons(tables)
         names = fields[self.specimen].unique()
-        title = some(names, 3) if len(names) <= 3 else counted(len(names), self.specimen)
+        noun = "sample" if self.specimen == "plate" and fields["well"].isna().all() else self.specimen
+        title = some(names, 3) if len(names) <= 3 else counted(len(names), noun)
         noted = fields[[self.specimen, "well", "field"]].set_axis(["plate", "well", "field"], axis=1)
         noted = noted.assign(counted=fields.get("counted", reasons.isna()), reason=reasons)[reasons.notna()]
         methods, sections = [self.methods(tables, run), *review_sentences(run)], [self.section(tables, run)]

@@ -33,4 +33,5 @@ def write_workbook(path: Path, sheets: Mapping[str, pd.DataFrame]) -> None:
                     if isinstance(value, str):
                         sheet.write_string(row, column, value.encode(errors="replace").decode(), text)
                     elif value is not None and math.isfinite(value):
-                        sheet.write(row, column, value)
+                        # The digits of the CSV files, from which `report` makes the workbook again.
+                        sheet.write(row, column, float(f"{value:.6g}") if isinstance(value, float) else value)
