@@ -145,11 +145,15 @@ class ScreenOptions(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReportOptions(ScreenOptions, ExperimentOptions, OverwriteOption):
-    min_parasites: int | None = option(int, "N", "Parasites that make a host infected.")
+class CountColumnOption(Options):
     count_column: Mapping[str, str] | None = option(
         dict, "HEADING=MEANING", "In a file of counts: hosts, infected_hosts or parasites."
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReportOptions(CountColumnOption, ScreenOptions, ExperimentOptions, OverwriteOption):
+    min_parasites: int | None = option(int, "N", "Parasites that make a host infected.")
     csv: bool = switch("Also write the tables of cells and parasites as CSV.")
     exclude: str | Sequence[str] | None = option(
         list, "WHAT", "Leave out B03, P1:B03, P1:A01:H02, a plate, slide or field; repeat as needed."

@@ -1,7 +1,8 @@
 """What `review` needs of an assay: its images as the eye should see them, and its parasites under other scores."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,11 @@ from paracount_storage.images.fields import Field
 
 # `host` is the number of its cell in the table as it was counted: 0 for none, and -1 for whichever is in reach.
 FIND = np.dtype([("centre", np.int64, 2), ("score", np.float64), ("stage", "U11"), ("host", np.int64)])
+
+
+def members_in(record: Mapping[str, Any], kind: type) -> dict[str, Any]:
+    """The entries of a part of run.json that are members of this dataclass."""
+    return {item.name: record[item.name] for item in fields(kind) if item.name in record}
 
 
 class ReviewSteps(ABC):

@@ -98,3 +98,9 @@ def spread_order(count: int) -> list[int]:
     """0 to `count - 1`, ordered so that any first few are spread evenly and miss no regular pattern of a plate."""
     golden_steps = (0.5 + np.arange(count) * 0.6180339887) % 1
     return [int(rank) for rank in np.argsort(np.argsort(golden_steps))]
+
+
+def middle(shape: Sequence[int], side_px: int) -> Window:
+    """A square about the centre, clipped at the field's edge."""
+    rows, columns = (slice(max(side - side_px, 0) // 2, min((side + side_px) // 2, side)) for side in shape)
+    return rows, columns

@@ -4,16 +4,17 @@ The deciding SVM gains a support vector at each answer. Their weights are the li
 about the old scores, so few answers change little, and nothing changes far from any answer but the threshold.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
+from paracount.learning.candidates import Candidates
 from paracount.learning.model import taught_name, taught_names
 from paracount.learning.svm import FEATURE_LIMIT, POINT_LIMIT, AnySvm, Svm
 from paracount_kernels.backend import Array, Backend
 
-MOST_ANSWERS = 1500
+MOST_ANSWERS, _POOL_SIZE = 1500, 4000
 # Log odds for one unit of an SVM's score.
 _STEEPNESS = 3.0
 # The prior deviations of the change in score, at one place and everywhere at once.
@@ -46,6 +47,12 @@ class Answers:
         """The fit's cost grows with the cube of their number, and those far on the right side pull on nothing."""
         margins = np.where(self.accept, self.scores, -self.scores)
         return self[np.sort(np.argsort(margins, kind="stable")[:MOST_ANSWERS])]
+
+
+def pool_of(fields: Iterable[Candidates]) -> Array:
+    """The features of an even sample of their candidates."""
+    matrix = np.concatenate([candidates.matrix for candidates in fields])
+    return matrix[:: len(matrix) // _POOL_SIZE + 1]
 
 
 def taught_svm(names: list[str], answers: Answers, pool: Array) -> Svm:

@@ -14,10 +14,10 @@ from paracount import __version__
 from paracount.learning.candidates import Candidates
 from paracount.learning.model import Model
 from paracount.learning.svm import Svm
-from paracount.learning.teaching import Answers, held_out_scores, taught_svm, with_taught
+from paracount.learning.teaching import Answers, held_out_scores, pool_of, taught_svm, with_taught
 from paracount.learning.trainer import evenly_spread
-from paracount.learning.training_marks import card_after
-from paracount.reviewing.ledger import Key, Ledger
+from paracount.learning.training_marks import Key, card_after
+from paracount.reviewing.ledger import Ledger
 from paracount.run.candidates import RECOUNT, model_of, stored_candidates
 from paracount_kernels.backend import Array
 from paracount_kernels.devices import select_backend
@@ -26,7 +26,7 @@ from paracount_storage.errors import InputError
 from paracount_storage.results.corrections import ADD, PARASITE, REMOVE, Correction
 
 FEWEST_ANSWERS = 5
-_FIELDS_SAMPLED, _POOL_SIZE = 120, 4000
+_FIELDS_SAMPLED = 120
 _LEARNED = {"plate": "string", "field": "string", "x": float, "y": float, "action": "string", "stage": "string"}
 _LEARNED |= dict.fromkeys(("score", "host_x", "host_y"), float)
 
@@ -75,8 +75,7 @@ class Learner:
 
     @cached_property
     def _pool(self) -> Array:
-        matrix = np.concatenate([one.matrix for one in self.sample.values()])
-        return matrix[:: len(matrix) // _POOL_SIZE + 1]
+        return pool_of(self.sample.values())
 
     def same_px(self, key: Key, stage: str = "") -> float:
         return float(self.ledger.objects.same_parasite_um(stage) / self.ledger.row(key)["pixel_um"])

@@ -10,6 +10,7 @@ import pandas as pd
 from filelock import FileLock
 
 from paracount.commands import assay_of
+from paracount.learning.training_marks import Key
 from paracount.readouts.decisions import Decisions
 from paracount.readouts.objects import corrected_tables
 from paracount.run.corrections import UNCORRECTED, Edits, learned_file, rows_of, spliced
@@ -23,7 +24,6 @@ from paracount_storage.results.corrections import CORRECTIONS, Correction, write
 from paracount_storage.results.folder import COUNTED, SHARDS, ResultsFolder
 from paracount_storage.results.saved_tables import CHOICES, read_parquet
 
-Key = tuple[str, str]
 _FIELDS_IN_MEMORY = 64
 
 
@@ -67,6 +67,11 @@ class Ledger:
         if key not in self._numbers:
             raise InputError(f"these results have no field {key[1]} in {key[0]}")
         return self.fields.iloc[self._numbers[key]]
+
+    def counted_row(self, key: Key) -> "pd.Series[Any]":
+        if (row := self.row(key))["status"] != "ok":
+            raise InputError(f"this field could not be counted: {row['error']}")
+        return row
 
     @property
     def results(self) -> Results:

@@ -16,7 +16,7 @@ from paracount.imaging.sampling import SAMPLE_WINDOW_PX
 from paracount.options import InputOptions
 from paracount.reporting.notices import Run
 from paracount.review_steps import ReviewSteps
-from paracount.tiling import Window
+from paracount.tiling import Window, middle
 from paracount_kernels.backend import Array
 from paracount_storage.errors import InputError
 from paracount_storage.images.fields import Field
@@ -89,11 +89,8 @@ class Pictures:
     def _shown(self, row: Row, images: Sequence[Array], gains: Sequence[float]) -> Array:
         """A channel with a gain of 0 is hidden."""
         if (key := (row.iloc[0], row["field"])) not in self._shades:
-            sides = int(row["height_px"]), int(row["width_px"])
-            middle = tuple(
-                slice(max(side - SAMPLE_WINDOW_PX, 0) // 2, min((side + SAMPLE_WINDOW_PX) // 2, side)) for side in sides
-            )
-            self._shades[key] = self._steps.shades(self._read(row, (middle[0], middle[1])), row)
+            window = middle((int(row["height_px"]), int(row["width_px"])), SAMPLE_WINDOW_PX)
+            self._shades[key] = self._steps.shades(self._read(row, window), row)
         shades = self._shades[key]
         return blend(
             images, [shade.with_gain(gain) for shade, gain in zip(shades, gains or [1] * len(shades), strict=True)]

@@ -7,8 +7,9 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from paracount.learning.trainer import evenly_spread
+from paracount.learning.training_marks import Key
 from paracount.reviewing.learner import Learner, places
-from paracount.reviewing.ledger import Key, Ledger
+from paracount.reviewing.ledger import Ledger
 from paracount_kernels.backend import Array
 
 # The model can be sure and wrong, as of debris that it has never seen, so this share of the questions is at random.

@@ -133,9 +133,7 @@ class _Pixels(_Handler):
             return values
 
         def make() -> str | bytes:
-            row, pictures = session.ledger.row(key), session.pictures
-            if row["status"] != "ok":
-                raise InputError(f"this field could not be counted: {row['error']}")
+            row, pictures = session.ledger.counted_row(key), session.pictures
             if kind == "channels":
                 return json.dumps(pictures.captions(row))
             if kind == "crop":

@@ -70,7 +70,6 @@ class Session:
         fields = fields.rename(columns={ledger.readout.specimen: "plate"})
         return {
             "name": ledger.folder.path.resolve().name,
-            "specimen": ledger.readout.specimen,
             "cell_kind": objects.cell_kind,
             "stages": objects.stages,
             "tile_px": TILE_PX,
@@ -86,15 +85,12 @@ class Session:
             "figures": ledger.readout.figures_around(results.tables, ledger.row((plate, field))) if field else {},
             "decisions": len(ledger.edits.corrections),
             "learned": ledger.edits.learned is not None,
-            "unsaved": ledger.unsaved,
         }
 
     def objects(self, plate: str, field: str, window: Sequence[float] | None = None) -> Json:
         """`window` is the left, top, right and bottom of what is in view, on a field with too many marks to draw."""
         ledger, key = self.ledger, (plate, field)
-        row, kinds = ledger.row(key), ledger.objects
-        if row["status"] != "ok":
-            raise InputError(f"this field could not be counted: {row['error']}")
+        row, kinds = ledger.counted_row(key), ledger.objects
         tables = ledger.corrected(key)
         cells, parasites = tables[kinds.cell_table], tables["parasites"]
         cells = cells.assign(infected=kinds.infected(cells, parasites, ledger.run)).rename(

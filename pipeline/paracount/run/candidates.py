@@ -7,6 +7,7 @@ from pathlib import Path
 from paracount.assay import Assay
 from paracount.learning.candidates import Candidates
 from paracount.learning.model import Model
+from paracount.learning.training_marks import Key
 from paracount.reporting.notices import Run
 from paracount.run.packing import unpack
 from paracount_storage.errors import InputError
@@ -14,7 +15,6 @@ from paracount_storage.results.claims import Workspace
 from paracount_storage.results.folder import ResultsFolder, replacing
 from paracount_storage.results.journal import field_key, open_journal
 
-Key = tuple[str, str]
 RECOUNT = "Count the images again with the default method, into the same folder. Its corrections will stay"
 
 

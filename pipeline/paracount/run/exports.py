@@ -8,7 +8,7 @@ from PIL import Image
 
 from paracount.counter import Plan
 from paracount.options import RunOptions
-from paracount.tiling import Window
+from paracount.tiling import Window, middle
 from paracount_storage.results.folder import GEOJSON, LABELS, OVERLAYS, replacing
 
 Saver = Callable[[Path, Plan, Any], None]
@@ -27,10 +27,7 @@ def savers_for(options: RunOptions) -> dict[str, Saver]:
 
 
 def middle_window(plan: Plan, side_px: int) -> Window:
-    rows, columns = (
-        slice(max(side - side_px, 0) // 2, min((side + side_px) // 2, side)) for side in plan.field.shape(plan.channels)
-    )
-    return rows, columns
+    return middle(plan.field.shape(plan.channels), side_px)
 
 
 def save_overlay(path: Path, plan: Plan, findings: Any) -> None:

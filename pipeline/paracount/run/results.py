@@ -66,7 +66,8 @@ class Tables(UserDict[str, pd.DataFrame]):
     def columns(self, name: str, columns: list[str]) -> pd.DataFrame:
         """Those of them that it has, without reading the others, or keeping these."""
         if isinstance(table := self.data[name], SavedTable):
-            return table.read([column for column in columns if column in column_names(table.path)])
+            saved = column_names(table.path)
+            return table.read([column for column in columns if column in saved])
         return table[[column for column in columns if column in table]]
 
 

@@ -1,10 +1,11 @@
 """The options of the infection assay's commands."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from paracount.options import (
+    CountColumnOption,
     ExperimentOptions,
     MethodOption,
     Options,
@@ -52,11 +53,8 @@ class InfectionTraining(_Channels, _ParasiteMarkers, TrainingOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class InfectionEvaluation(_ParasiteMarkers):
+class InfectionEvaluation(CountColumnOption, _ParasiteMarkers):
     host_type: MarkerTypes = option(list, "TYPE", "A marker type of hosts; repeat as needed.")
-    count_column: Mapping[str, str] | None = option(
-        dict, "HEADING=MEANING", "In a file of counts: hosts, infected_hosts or parasites."
-    )
     host_radius: float | None = option(float, "UM", "The farthest match of a host. [default: one nucleus diameter]")
     parasite_radius: float = option(float, "UM", "The farthest match of a parasite.", 2.5)
 

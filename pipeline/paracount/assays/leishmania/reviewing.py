@@ -1,7 +1,6 @@
 """The infection assay's part in `review`."""
 
 from collections.abc import Sequence
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from paracount.imaging.overlay import Shade
 from paracount.learning.candidates import Candidates
 from paracount.learning.model import Model
 from paracount.reporting.notices import Run
-from paracount.review_steps import FIND, ReviewSteps
+from paracount.review_steps import FIND, ReviewSteps, members_in
 from paracount_kernels.backend import Array, Backend
 from paracount_storage.images.fields import Field
 
@@ -29,9 +28,7 @@ class InfectionReviewSteps(ReviewSteps):
 
     def __init__(self, run: Run) -> None:
         settings, self._calibrations = run["settings"], run["calibration"]
-        self._parameters = Parameters(
-            **{item.name: settings[item.name] for item in fields(Parameters) if item.name in settings}
-        )
+        self._parameters = Parameters(**members_in(settings, Parameters))
         self._choice = ChannelChoice(**settings["channels"])
         self.counter, self.subject = (
             InfectionCounter(self._choice, self._parameters),
@@ -41,7 +38,7 @@ class InfectionReviewSteps(ReviewSteps):
     def _calibration(self, row: "pd.Series[Any]") -> Calibration:
         entries = [entry for entry in self._calibrations if entry["plate"] == row["plate"]] or self._calibrations
         entry = min(entries, key=lambda entry: abs(entry["pixel_um"] - row["pixel_um"]))
-        return Calibration(**{item.name: entry[item.name] for item in fields(Calibration) if item.name in entry})
+        return Calibration(**members_in(entry, Calibration))
 
     def channels(self, field: Field) -> dict[str, str]:
         staining = self._choice.staining

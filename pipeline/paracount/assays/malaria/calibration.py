@@ -12,6 +12,7 @@ from paracount.assays.malaria.published.levels import Levels
 from paracount.assays.malaria.rims import RIM_TRACER
 from paracount.assays.malaria.thick_films import is_thick_film
 from paracount.imaging.ellipses import diameters
+from paracount.tiling import middle
 from paracount_kernels.backend import Array, Backend, Image
 from paracount_kernels.discs import find_discs
 from paracount_kernels.filters import gaussian
@@ -120,10 +121,7 @@ def seek_red_cells(
     step, finest = thumbnail_step(shape, expected_px), thumbnail_step(shape, _READABLE_CELL_PX)
     if step <= finest:
         return found
-    middle = tuple(
-        slice(max(side - finest * _THUMBNAIL_PX, 0) // 2, (side + finest * _THUMBNAIL_PX) // 2) for side in shape
-    )
-    part = [np.ascontiguousarray(image[middle]) for image in images]
+    part = [np.ascontiguousarray(image[middle(shape, finest * _THUMBNAIL_PX)]) for image in images]
     close = measure_red_cells(backend, part, gain)
     if not close or close.support < _AMPLE_SUPPORT or close.diameter_px >= _CELL_IN_THUMBNAIL_PX * step:
         return found

@@ -88,13 +88,9 @@ def propose_candidates(stains: Stains, scored_cells: Array) -> Array:
 class DefaultMethod:
     setup: Setup
 
-    @property
-    def _has_network(self) -> bool:
-        return NETWORK in self.setup.model.networks
-
     def gain_among(self, parasites: int, cells: int) -> float:
         share = max(parasites - 1, 0) / (cells + _PRIOR_CELLS)
-        return _MOST_GAINED * min(share / _HEAVY_INFECTION, 1) * self._has_network
+        return _MOST_GAINED * min(share / _HEAVY_INFECTION, 1) * self.setup.has_network
 
     def reach_px(self, scale: Scale) -> float:
         """Beyond what decides the red cells."""
@@ -113,7 +109,7 @@ class DefaultMethod:
         self._call_species(parasites, shape_features(stains, parasites, masks, cells))
         _outline(parasites, masks, stains.scale)
         # A network looks at few, so all of them can be kept.
-        return parasites, scored if self._has_network else scored.accepted_or_near()
+        return parasites, scored if self.setup.has_network else scored.accepted_or_near()
 
     def with_masks(self, stains: Stains, scored: Candidates) -> tuple[Array, Array]:
         parasites = self.select(scored, stains.scale)
@@ -126,7 +122,7 @@ class DefaultMethod:
         backend, svms, parameters = self.setup.backend, self.setup.model.svms, self.setup.parameters
         as_ring = candidates.scores(svms[RINGS_SVM], backend) - parameters.ring_threshold
         as_mature = candidates.scores(svms[MATURE_SVM], backend) - parameters.mature_threshold
-        if self._has_network:
+        if self.setup.has_network:
             as_ring += _RING_BLEND.of(candidates.table["first_look"])
             as_mature += _MATURE_BLEND.of(candidates.table["first_look"])
         taught = sum(candidates.scores(svms[name], backend) for name in taught_names(svms, TAUGHT_SUBJECT))
@@ -134,7 +130,7 @@ class DefaultMethod:
 
     def select(self, scored: Candidates, scale: Scale) -> Array:
         """Parasites and doubtful ones, with their stages, in order of position."""
-        backend, margin = self.setup.backend, _MOST_GAINED if self._has_network else NEAR_THRESHOLD
+        backend, margin = self.setup.backend, _MOST_GAINED if self.setup.has_network else NEAR_THRESHOLD
         likely = scored[scored.table["score"] > -margin]
         found, svms = np.zeros(len(likely), PARASITE), self.setup.model.svms
         found["lone_dot"] = likely.scores(svms[LONE_DOT_SVM], backend) > _LONE_DOT if LONE_DOT_SVM in svms else False

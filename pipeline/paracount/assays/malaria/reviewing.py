@@ -1,7 +1,6 @@
 """The malaria assay's part in `review`."""
 
 from collections.abc import Sequence
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from paracount.imaging.overlay import Shade
 from paracount.learning.candidates import Candidates
 from paracount.learning.model import Model
 from paracount.reporting.notices import Run
-from paracount.review_steps import FIND, ReviewSteps
+from paracount.review_steps import FIND, ReviewSteps, members_in
 from paracount_kernels.backend import Array, Backend
 from paracount_kernels.devices import select_backend
 from paracount_storage.images.fields import COLOURS, Field
@@ -28,10 +27,7 @@ class SmearReviewSteps(ReviewSteps):
     subject, context_um = TAUGHT_SUBJECT, 20.0
 
     def __init__(self, run: Run) -> None:
-        settings = run["settings"]
-        self._parameters = Parameters(
-            **{item.name: settings[item.name] for item in fields(Parameters) if item.name in settings}
-        )
+        self._parameters = Parameters(**members_in(run["settings"], Parameters))
         self.counter = SmearCounter(self._parameters)
 
     def channels(self, field: Field) -> dict[str, str]:

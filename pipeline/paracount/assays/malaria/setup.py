@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from paracount.assays.malaria.calibration import RedCellMeasures
 from paracount.assays.malaria.cells import cell_candidates
 from paracount.assays.malaria.parameters import Parameters
+from paracount.assays.malaria.second_look import NETWORK
 from paracount.assays.malaria.stains import Stains
 from paracount.learning.model import Model
 from paracount.learning.svm import AnySvm
@@ -38,6 +39,10 @@ class Setup:
     model: Model
     parameters: Parameters
     calibration: Calibration
+
+    @property
+    def has_network(self) -> bool:
+        return NETWORK in self.model.networks
 
     def svms(self, prefix: str) -> dict[str, AnySvm]:
         """One per class that the model has learned, by the class's name."""

@@ -14,7 +14,7 @@ from paracount_storage.plate_maps.words import DRUG, EMPTY, INFECTED, SAMPLE, UN
 
 GOOD, MARGINAL, FAILED, UNCHECKED = "good", "marginal", "failed", "unchecked"
 GOOD_Z_PRIME = 0.5
-_MAD_TO_SD = 1.4826
+MAD_TO_SD = 1.4826
 
 
 def against_controls(
@@ -98,7 +98,7 @@ def separation(infected: Array, cleared: Array) -> dict[str, float]:
         return dict.fromkeys(("z_prime", "robust_z_prime", "ssmd"), math.nan)
     gap, sds = infected.mean() - cleared.mean(), (infected.std(ddof=1), cleared.std(ddof=1))
     robust_gap = np.median(infected) - np.median(cleared)
-    mads = [_MAD_TO_SD * np.median(np.abs(values - np.median(values))) for values in (infected, cleared)]
+    mads = [MAD_TO_SD * np.median(np.abs(values - np.median(values))) for values in (infected, cleared)]
     return {
         "z_prime": 1 - 3 * sum(sds) / abs(gap) if gap else math.nan,
         # Cleared wells often tie at 0. If infected wells tie too, the MAD says nothing of their spread.

@@ -3,12 +3,13 @@
 import numpy as np
 import pandas as pd
 
+from paracount.readouts.wells.controls import MAD_TO_SD
 from paracount_kernels.backend import Array
 from paracount_storage.plate_maps.words import SAMPLE
 from paracount_storage.wells import well_position
 
 STANDS_OUT = -3
-_MAD_TO_SD, _POLISHES = 1.4826, 5
+_POLISHES = 5
 # With fewer samples in a row or a column, a few actives would pass for an effect of their place.
 _FEWEST_SAMPLES, _FEWEST_IN_A_LINE = 20, 7
 _PICK_COLUMNS = ["plate", "well", "compound", "concentration", "unit", "percent_inhibition", "percent_viability"]
@@ -16,7 +17,7 @@ _PICK_COLUMNS = ["plate", "well", "compound", "concentration", "unit", "percent_
 
 def _robust_z(values: Array) -> Array:
     deviations = values - np.median(values)
-    return np.asarray(deviations / (_MAD_TO_SD * np.median(np.abs(deviations)) or np.nan))
+    return np.asarray(deviations / (MAD_TO_SD * np.median(np.abs(deviations)) or np.nan))
 
 
 def _b_scores(values: Array, places: Array) -> Array:

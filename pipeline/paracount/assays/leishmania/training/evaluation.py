@@ -148,9 +148,8 @@ def _compare_counts(manual: pd.DataFrame, found: pd.DataFrame) -> tuple[Figures,
             np.average(automatic - by_hand, weights=weights),
         )
         unit = 1 if share else by_hand.mean() / 100 or np.nan
-        pairs += [pd.DataFrame({"place": places[in_both], "count": name, "true": by_hand, "found": automatic})] * (
-            name in COUNT_COLUMNS
-        )
+        if name in COUNT_COLUMNS:
+            pairs.append(pd.DataFrame({"place": places[in_both], "count": name, "true": by_hand, "found": automatic}))
         spread = 1.96 * (automatic - by_hand).std()
         rows[name] = {
             "fields": in_both.sum(),

@@ -17,7 +17,6 @@ from paracount.assays.malaria.options import SmearTraining
 from paracount.assays.malaria.parameters import Parameters
 from paracount.assays.malaria.plan import SmearPlan
 from paracount.assays.malaria.published.method import CASCADE
-from paracount.assays.malaria.second_look import NETWORK
 from paracount.assays.malaria.setup import PUBLISHED_PREFIX, SPECIES_PREFIX
 from paracount.assays.malaria.training.boxes import read_marks
 from paracount.assays.malaria.training.classifiers import DETECTOR, Source, fit_classifiers, fit_species, scorer_of
@@ -108,7 +107,7 @@ class _SmearSteps(TrainingSteps[SmearPlan, Collected]):
 class _DefaultSteps(_SmearSteps[list[SmearSample]]):
     def collect(self, plans: Sequence[SmearPlan], runner: Runner) -> list[list[SmearSample]]:
         # A network has met far more stains than copies could show it.
-        copies = 0 if NETWORK in plans[0].setup.model.networks else min(_SAMPLES_WANTED // len(plans), _MOST_COPIES)
+        copies = 0 if plans[0].setup.has_network else min(_SAMPLES_WANTED // len(plans), _MOST_COPIES)
         return runner.map_fields(lambda number: real_samples(self._read(plans, number), copies), range(len(plans)))
 
     def fitter(self, plans: Sequence[SmearPlan], collected: Sequence[list[SmearSample]], runner: Runner) -> Fitter:
@@ -116,16 +115,13 @@ class _DefaultSteps(_SmearSteps[list[SmearSample]]):
         marks = sum((sample.labels.marks for sample in originals), Marks())
         common = [name for name in SPECIES_NAMES if marks.species.count(name) >= _ENOUGH_OF_A_SPECIES]
         species = common if len(common) > 1 else [SPECIES_NAMES[0], NON_FALCIPARUM]
-        weight, has_network = (
-            _USER_WEIGHT * min(len(marks.boxes) / _ENOUGH_PARASITES, 1),
-            NETWORK in setup.model.networks,
-        )
-        seeds = range(_SIMULATED_FIELDS if not has_network else _SIMULATED_FOR_SPECIES if len(common) > 1 else 0)
+        weight = _USER_WEIGHT * min(len(marks.boxes) / _ENOUGH_PARASITES, 1)
+        seeds = range(_SIMULATED_FIELDS if not setup.has_network else _SIMULATED_FOR_SPECIES if len(common) > 1 else 0)
         simulated = list(chain(*runner.mapper("train")(partial(simulated_samples, setup), seeds)))
 
         def fit(numbers: Sequence[int]) -> Svms:
             sources = Source(simulated, 1), Source([one for number in numbers for one in collected[number]], weight)
-            if not has_network:
+            if not setup.has_network:
                 return fit_classifiers(
                     sources, scorer_of(setup.model.svms, setup.backend), setup.backend, species, _SCHEDULE
                 )

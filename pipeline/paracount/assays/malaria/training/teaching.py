@@ -11,9 +11,7 @@ from paracount.assays.malaria.training.classifiers import representatives
 from paracount.assays.malaria.training.marks import MARGIN_UM
 from paracount.assays.malaria.training.samples import SmearSample, centres_px, scored_in_field
 from paracount.learning.svm import AnySvm
-from paracount.learning.teaching import Answers, taught_svm, with_taught
-
-_POOL_SIZE = 4000
+from paracount.learning.teaching import Answers, pool_of, taught_svm, with_taught
 
 
 def taught_svms(setup: Setup, samples: Sequence[SmearSample]) -> dict[str, AnySvm]:
@@ -34,9 +32,9 @@ def taught_svms(setup: Setup, samples: Sequence[SmearSample]) -> dict[str, AnySv
             parts.setdefault(STAGE_PREFIX + stage, []).append(
                 Answers(candidates.matrix, votes, stages == stage, groups)[stages != ""]
             )
-    pool = np.concatenate([sample.candidates.matrix for sample in samples])
+    pool = pool_of(sample.candidates for sample in samples)
     for subject, by_sample in parts.items():
         if len(answers := Answers.joined(by_sample)):
-            svm = taught_svm(samples[0].candidates.feature_names, answers, pool[:: len(pool) // _POOL_SIZE + 1])
+            svm = taught_svm(samples[0].candidates.feature_names, answers, pool)
             svms = with_taught(svms, subject, svm)
     return svms
