@@ -26,7 +26,7 @@ for package in ("paracount", "paracount_kernels", "paracount_storage"):
             if module.name != "paracount.__main__":
                 importlib.import_module(module.name)
         except ModuleNotFoundError as error:
-            if error.name not in ("liffile", "nd2", "pylibCZIrw"):  # The formats extra
+            if error.name not in ("liffile", "nd2", "czifile"):  # The formats extra
                 raise
 """
 

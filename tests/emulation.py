@@ -3,6 +3,7 @@
 import ctypes
 import re
 import subprocess
+from collections import Counter
 from functools import partial
 
 import numpy as np
@@ -81,13 +82,14 @@ class DeviceArray(NDArrayOperatorsMixin):
         return len(self.memory)
 
     def __bool__(self):
-        return bool(self.memory)
+        raise TypeError("a device array was read without `download`")
 
-    def __int__(self):
-        return int(self.memory)
+    __int__ = __bool__
 
 
 class DeviceModule:
+    ndarray = DeviceArray
+
     def asarray(self, array):
         return DeviceArray(np.array(array))
 
@@ -106,9 +108,19 @@ class EmulatedBackend(CudaBackend):
             name: re.sub(r"\b(const|volatile) ", "", listed).split(",")
             for name, listed in re.findall(r"^KERNEL (\w+)\(([^)]*)\)", kernel_source(), re.MULTILINE)
         }
-        super().__init__(DeviceModule(), self.launch, lambda image: image.memory.copy())
+        self.traffic = Counter()
+        super().__init__(DeviceModule(), self.launch, self.download_all)
+
+    def upload(self, array):
+        self.traffic.update(uploads=1, bytes_up=array.nbytes)
+        return super().upload(array)
+
+    def download_all(self, images):
+        self.traffic.update(waits=1, bytes_down=sum(image.memory.nbytes for image in images))
+        return [image.memory.copy() for image in images]
 
     def launch(self, name, threads, arguments):
+        self.traffic.update(launches=1)
         slots = [_slot(*pair) for pair in zip(self.parameters[name], arguments, strict=True)]
         self.library.launch(getattr(self.library, name), ctypes.c_long(threads), (ctypes.c_long * 15)(*slots))
 

@@ -6,14 +6,13 @@ division rounds half up. Tables go in and come back as NumPy arrays.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Image: TypeAlias = Any
+type Array = NDArray[Any]
+type Image = Any
 """A NumPy array on the CPU, a CuPy array on CUDA."""
 
 TAP_BITS = 15
@@ -23,7 +22,6 @@ NOISE_BLOCK = 8
 MOST_LEVELS = 8
 UNREACHED = 2**63 - 1
 CONTRAST_BLOCK = 4
-_CACHE_LINE = 64
 # A network's activations have 7 bits, which every processor's 8-bit dot product sums without saturating.
 ACTIVATION_LIMIT = 127
 # The inputs in a row of a layer's kernel, and its outputs, are multiples of these. The inputs of a pixel are one of 4.
@@ -44,25 +42,30 @@ class Layer:
     shortcut_gains: Array
     stride: int
 
-    @cached_property
+    @property
     def grouped_weights(self) -> Array:
         """By group of inputs and by output: the group's eight weights in one int64."""
         groups = self.weights.reshape(-1, CHANNEL_GROUP, len(self.bias)).transpose(0, 2, 1)
-        # A load that straddles two cache lines takes twice as long.
-        room = np.empty(groups.size + _CACHE_LINE, np.int8)
-        aligned = room[-room.ctypes.data % _CACHE_LINE :][: groups.size].reshape(groups.shape)
-        aligned[:] = groups
-        return aligned.view(np.int64).reshape(groups.shape[:2])
+        return np.ascontiguousarray(groups).view(np.int64)[..., 0]
 
 
 class Backend(Protocol):
     name: str
     xp: Any
     """NumPy or CuPy, for element-wise integer arithmetic."""
+    patches_at_once: int
+    """How many of a network's small inputs to run together."""
+
+    @property
+    def host(self) -> "Backend":
+        """The CPU's. A field has too few objects for work on them to repay a trip to the device."""
 
     def upload(self, array: Array) -> Image: ...
 
     def download(self, image: Image) -> Array: ...
+
+    def fetch[Value](self, value: Value) -> Value:
+        """With all the images in its dataclasses and containers downloaded in one wait, and `host` as its back end."""
 
     def stretch(self, image: Image, offset: int, shift: int) -> Image:
         """`(image - offset) << shift` of uint8 or uint16 pixels, clipped to uint16."""

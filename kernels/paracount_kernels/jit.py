@@ -15,7 +15,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 LANES = 64
 
 
-def compiled(function: Function, **options: Any) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     """Compile on first use, release the GIL and cache on disk.
 
     The cache misses edits to a helper in another file, so keep compiled helpers beside their callers.
@@ -25,7 +25,7 @@ def compiled(function: Function, **options: Any) -> Function:
     return cast(Function, dispatcher)
 
 
-def in_place(function: Function) -> Function:
+def in_place[Function: Callable[..., Any]](function: Function) -> Function:
     """As `compiled`, for code that makes no arrays. It is spared counting references to every row that it takes."""
     # The option is private, and changes only the speed. A Numba without it would refuse it at the first call.
     try:
@@ -35,7 +35,7 @@ def in_place(function: Function) -> Function:
     return compiled(function, _nrt=False)
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """A helper that is compiled into each caller, so that loops of a length that the caller fixes are unrolled."""
     return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
 

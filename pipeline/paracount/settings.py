@@ -46,7 +46,7 @@ def _within(name: str, value: Any, kind: type, low: float, high: float) -> Any:
     )
 
 
-def updated(parameters: Parameters, changes: Mapping[str, Any]) -> Parameters:
+def updated[Parameters: "Checked"](parameters: Parameters, changes: Mapping[str, Any]) -> Parameters:
     """A copy with the changes, whose keys may be nested or dotted, as in `published.host_epsilon`."""
     names = [item.name for item in fields(parameters)]
     for key, value in changes.items():
@@ -64,7 +64,7 @@ def updated(parameters: Parameters, changes: Mapping[str, Any]) -> Parameters:
     return parameters
 
 
-def configured(
+def configured[Parameters: "Checked"](
     defaults: Parameters, config: str | os.PathLike[str] | None, settings: Mapping[str, Any] | None, **options: Any
 ) -> Parameters:
     """Options that are not None outrank `settings`, which outrank the TOML file."""

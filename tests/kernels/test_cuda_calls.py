@@ -39,7 +39,7 @@ def test_the_dark_around_an_optical_circle_reads_as_glass(backend):
     picture = np.full((150, 301), 60_000, np.uint16)
     picture[:, 200:] = np.random.default_rng(0).integers(0, 900, (150, 101))
     densities = Densities.of(backend, [backend.upload(picture)] * 3, 1, 20, white=400)
-    assert densities.lit.any()
+    assert backend.download(densities.lit).any()
     assert (backend.download(densities.colours[0])[:, 200:] == GLASS).all()
 
 
@@ -49,7 +49,7 @@ def test_kernels_that_do_not_compile_mean_no_device(monkeypatch):
 
     runtime = SimpleNamespace(getDeviceCount=lambda: 1)
     monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(cuda=SimpleNamespace(runtime=runtime), RawModule=module))
-    for name in ("cucim", "cucim.skimage", "cucim.skimage.measure"):
+    for name in ("cupyx", "cucim", "cucim.skimage", "cucim.skimage.measure"):
         monkeypatch.setitem(sys.modules, name, SimpleNamespace())
     with pytest.raises(DeviceError, match="NVRTC"):
         open_device()

@@ -106,12 +106,6 @@ LEICA = "lif/LeicaLASX_wavelength-sweep_example.lif"
 NO_ARRAYS = "omezarr/v05_metadata_only/76-45.ome.zarr"
 
 
-@pytest.fixture(autouse=True)
-def zeiss_reader(request):
-    if "czi" in request.node.name:
-        pytest.importorskip("pylibCZIrw")
-
-
 def test_every_row_is_checked(samples):
     checked = {*SUMMED, *ARRAYSCAN, *ZEISS, *SLIDES, *PHOTOGRAPHS, *MIXED_STACKS, *ABSENT, HARMONY, LEICA, NO_ARRAYS}
     assert checked == {row["path"] for row in samples.rows}

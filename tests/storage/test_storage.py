@@ -46,9 +46,23 @@ def write_cellomics(path, plane, height=70):
 
 
 def write_czi(path, boxes, planes=PLANES):
-    with pytest.importorskip("pylibCZIrw.czi").create_czi(str(path)) as file:
-        for (top, left, bottom, right), (number, plane) in product(boxes, enumerate(planes)):
-            file.write(np.atleast_3d(plane[top:bottom, left:right]).copy(), (left, top), {"C": number})
+    """A header, a segment for each tile, their directory, and the metadata."""
+
+    def segment(name, content):
+        return struct.pack("<16sqq", name, len(content), len(content)) + content
+
+    first, body, entries = 32 + 512, b"", []
+    for (mosaic, (top, left, bottom, right)), (channel, plane) in product(enumerate(boxes), enumerate(planes)):
+        tile, kind = plane[top:bottom, left:right], {2: 1, 3: 3}[plane.ndim]  # Gray16 or Bgr24
+        axes = (b"X", left, right - left), (b"Y", top, bottom - top), (b"C", channel, 1), (b"M", mosaic, 1)
+        entry = struct.pack("<2siqii6xi", b"DV", kind, first + len(body), 0, 0, len(axes))
+        entries.append(entry + b"".join(struct.pack("<4siifi", *axis, 0, axis[2]) for axis in axes))
+        sizes = struct.pack("<iiq", 0, 0, tile.nbytes)
+        body += segment(b"ZISRAWSUBBLOCK", sizes + entries[-1].ljust(240, b"\0") + tile.tobytes())
+    directory = segment(b"ZISRAWDIRECTORY", struct.pack("<i124x", len(entries)) + b"".join(entries))
+    metadata = segment(b"ZISRAWMETADATA", struct.pack("<i252x", 16) + b"<ImageDocument/>")
+    header = struct.pack("<ii44xqq444x", 1, 0, first + len(body), first + len(body) + len(directory))
+    path.write_bytes(segment(b"ZISRAWFILE", header) + body + directory + metadata)
 
 
 def separate_files(suffix, write):

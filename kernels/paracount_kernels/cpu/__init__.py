@@ -20,6 +20,15 @@ _STRIP_BYTES = 80_000
 class CpuBackend:
     name = "cpu"
     xp: Any = np
+    # The largest map of this many stays in the processor's cache.
+    patches_at_once = 16
+
+    @property
+    def host(self) -> "CpuBackend":
+        return self
+
+    def fetch[Value](self, value: Value) -> Value:
+        return value
 
     def upload(self, array: Array) -> Array:
         # Numba compiles again for read-only arrays.
@@ -64,7 +73,7 @@ class CpuBackend:
         corners = np.arange(strip_rows) * (row_bytes * stride), np.arange(columns) * (inputs * stride)
         starts[: -layer_loops.PIXELS] = np.add.outer(*corners).ravel()
         out = np.empty((count * rows * columns + layer_loops.PIXELS, outputs), np.uint8)
-        constants = layer.grouped_weights, layer.bias, layer.shifts, layer.shortcut_gains
+        constants = layer_loops.constants_of(layer)
         added = np.empty(0, np.uint8) if shortcut is None else shortcut.ravel()
         tables, lines = (offsets.ravel(), starts, shortcut_starts), maps.reshape(count, height, width * inputs)
         layer_loops.layer(lines, side, stride, constants, added, shortcut_shift, strip.ravel(), tables, out.ravel())

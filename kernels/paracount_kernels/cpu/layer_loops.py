@@ -1,18 +1,21 @@
 """A network's layer on the CPU. Numba does not use the 8-bit dot-product instructions, so the inner loop is IR."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numba
 import numba.extending
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from paracount_kernels.backend import ACTIVATION_LIMIT, CHANNEL_GROUP, Array
+from paracount_kernels.backend import ACTIVATION_LIMIT, CHANNEL_GROUP, Array, Layer
 from paracount_kernels.jit import in_place
 
 # The most pixels whose sums are held in registers at once.
 PIXELS = 8
+_CACHE_LINE = 64
 _BYTE, _SHORT, _INT, _LONG = map(ir.IntType, (8, 16, 32, 64))
 
 
@@ -140,6 +143,16 @@ def _fill_strip(
     """
     kinds = source, starts, offsets, weights, bias, shifts, shortcut, shortcut_starts, gains, out
     return numba.void(*kinds), _emit_strip
+
+
+@lru_cache(128)
+def constants_of(layer: Layer) -> tuple[Array, Array, Array, Array]:
+    grouped = layer.grouped_weights
+    # A load that straddles two cache lines takes twice as long.
+    room = np.empty(grouped.nbytes + _CACHE_LINE, np.int8)
+    aligned = room[-room.ctypes.data % _CACHE_LINE :][: grouped.nbytes].view(np.int64).reshape(grouped.shape)
+    aligned[:] = grouped
+    return aligned, layer.bias, layer.shifts, layer.shortcut_gains
 
 
 @in_place

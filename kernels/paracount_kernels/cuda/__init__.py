@@ -1,13 +1,25 @@
 """The CUDA back end: the kernels of primitives.cu on CuPy arrays, and cuCIM for labelling."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from copy import copy
+from dataclasses import is_dataclass
+from functools import cache, cached_property, lru_cache
 from importlib.resources import files
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from paracount_kernels.backend import NOISE_BLOCK, UNREACHED, Array, DeviceError, Image, Layer, needs_stretch
+from paracount_kernels.backend import (
+    NOISE_BLOCK,
+    OUTPUT_GROUP,
+    UNREACHED,
+    Array,
+    Backend,
+    DeviceError,
+    Image,
+    Layer,
+    needs_stretch,
+)
 from paracount_kernels.grids import shrunk_shape
 
 _BLOCK_THREADS = 256
@@ -18,6 +30,8 @@ _ROUNDS_PER_CHECK = 12
 
 Launch = Callable[[str, int, Sequence[Any]], None]
 """Run the named kernel on that many threads, with arguments that are arrays or ints."""
+Download = Callable[[Sequence[Image]], list[Array]]
+"""Wait once, for all of them."""
 
 
 def kernel_source() -> str:
@@ -28,6 +42,7 @@ def kernel_source() -> str:
 def open_device() -> "CudaBackend":
     try:
         import cupy
+        import cupyx
 
         cupy.cuda.runtime.getDeviceCount()
         import cucim.skimage.measure  # noqa: F401
@@ -47,17 +62,45 @@ def open_device() -> "CudaBackend":
         typed = tuple(np.int32(value) if isinstance(value, int | np.integer) else value for value in arguments)
         kernel(name)((-(-threads // _BLOCK_THREADS),), (_BLOCK_THREADS,), typed)
 
-    return CudaBackend(cupy, launch, cupy.asnumpy)
+    def download(images: Sequence[Image]) -> list[Array]:
+        # Only into pinned memory does a copy not make the host wait.
+        arrays = [image.get(out=cupyx.empty_pinned(image.shape, image.dtype), blocking=False) for image in images]
+        cupy.cuda.get_current_stream().synchronize()
+        return arrays
+
+    return CudaBackend(cupy, launch, download)
+
+
+def _swapped(value: Any, swap: Callable[[Any], Any], copies: dict[int, Any]) -> Any:
+    """A copy in which everything but dataclasses and containers has gone through `swap`. What was shared still is."""
+    if type(value) in (list, tuple):
+        return type(value)(_swapped(part, swap, copies) for part in value)
+    if isinstance(value, dict):
+        return {key: _swapped(part, swap, copies) for key, part in value.items()}
+    if not is_dataclass(value):
+        return swap(value)
+    if id(value) not in copies:
+        copies[id(value)] = copy(value)
+        vars(copies[id(value)]).update(_swapped(vars(value), swap, copies))
+    return copies[id(value)]
 
 
 class CudaBackend:
     name = "cuda"
+    patches_at_once = 1024
 
-    def __init__(self, xp: Any, launch: Launch, download: Callable[[Image], Array]) -> None:
+    def __init__(self, xp: Any, launch: Launch, download: Download) -> None:
         self.xp = xp
         self._launch = launch
         self._download = download
         self._constants: dict[tuple[str, bytes], Image] = {}
+        self._layer_constants = lru_cache(128)(self._uploaded_layer)
+
+    @cached_property
+    def host(self) -> Backend:
+        from paracount_kernels.cpu import CpuBackend  # Numba and OpenCV are slow to import.
+
+        return CpuBackend()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process opens the device for itself."""
@@ -71,6 +114,9 @@ class CudaBackend:
                 self._constants.clear()
             found = self._constants[key] = self.upload(array)
         return found
+
+    def _uploaded_layer(self, layer: Layer) -> list[Image]:
+        return list(map(self.upload, (layer.grouped_weights, layer.bias, layer.shifts, layer.shortcut_gains)))
 
     def _fill(self, name: str, out: Image, *arguments: Any, threads: int | None = None) -> Image:
         threads = out.size if threads is None else threads
@@ -89,7 +135,15 @@ class CudaBackend:
         return self.xp.asarray(np.ascontiguousarray(array))
 
     def download(self, image: Image) -> Array:
-        return self._download(image)
+        return self._download([image])[0]
+
+    def fetch[Value](self, value: Value) -> Value:
+        images: dict[int, Image] = {}
+        _swapped(
+            value, lambda part: images.setdefault(id(part), part) if isinstance(part, self.xp.ndarray) else part, {}
+        )
+        on_host = {id(self): self.host, **dict(zip(images, self._download([*images.values()]), strict=True))}
+        return cast(Value, _swapped(value, lambda part: on_host.get(id(part), part), {}))
 
     def stretch(self, image: Image, offset: int, shift: int) -> Image:
         wide = image.astype(np.uint16, copy=False)
@@ -110,10 +164,10 @@ class CudaBackend:
 
     def layer(self, maps: Image, layer: Layer, shortcut: Image | None = None, shortcut_shift: int = 0) -> Image:
         out = self.xp.empty((len(maps), *shrunk_shape(maps.shape[1:], layer.stride), len(layer.bias)), np.uint8)
-        constants = map(self._constant, (layer.grouped_weights, layer.bias, layer.shifts, layer.shortcut_gains))
         added = (maps, -1) if shortcut is None else (shortcut, shortcut_shift)
         sizes = len(layer.weights), layer.stride, len(layer.bias)
-        return self._fill("layer", out, maps, *maps.shape, *sizes, *constants, *added)
+        arguments = maps, *maps.shape, *sizes, *self._layer_constants(layer), *added
+        return self._fill("layer", out, *arguments, threads=out.size // OUTPUT_GROUP)
 
     def lookup(self, image: Image, table: Array) -> Image:
         return self._fill("lookup", self.xp.empty_like(image), image, image.size, self._constant(table))
@@ -154,7 +208,7 @@ class CudaBackend:
         found[:1] = 0
         stacks = self.xp.stack(levels), self.xp.stack(floors)
         self._fill("peaks", found, *stacks, depth, height, width, reach, threads=height * width)
-        packed = np.sort(self.download(found[1 : 1 + int(found[0])]))
+        packed = np.sort(self.download(found[1 : 1 + self.download(found[:1])[0]]))
         return np.column_stack([*np.unravel_index(packed >> 16, (height, width, depth)), packed & 0xFFFF])
 
     def histogram(self, image: Image, shift: int) -> Array:
@@ -181,7 +235,7 @@ class CudaBackend:
     def propagate(self, seeds: Image, cost: Image, budget: int) -> Image:
         keys = self.xp.where(seeds > 0, seeds.astype(np.int64), UNREACHED)
         changed = self.xp.ones(1, np.int32)
-        while int(changed[0]):
+        while self.download(changed)[0]:
             for round_number in range(_ROUNDS_PER_CHECK):
                 if round_number == _ROUNDS_PER_CHECK - 1:
                     changed.fill(0)

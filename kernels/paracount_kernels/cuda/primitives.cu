@@ -1,5 +1,5 @@
 // The CUDA back end's kernels. `Backend` in ../backend.py says what each computes.
-// One thread makes one output and none uses shared memory, so the tests can also run this text on a CPU.
+// No thread uses shared memory or waits for another, so the tests can also run this text on a CPU.
 
 typedef unsigned char u8;
 typedef unsigned short u16;
@@ -91,29 +91,47 @@ __device__ inline int add_products(int left, int right, int sum) {
 #endif
 }
 
+// The device moves 16 bytes at once if it knows that they are aligned.
+template <class Part> struct alignas(16) Packed { Part parts[16 / sizeof(Part)]; };
+
+// A thread makes 16 outputs of one pixel, and its neighbours make the same ones, so that they all read one weight.
 // With no shortcut, `shortcut_shift` is negative.
 KERNEL layer(const u8* maps, int count, int height, int width, int inputs, int side, int stride, int outputs,
              const i64* weights, const int* bias, const int* shifts, const int* gains, const u8* shortcut,
              int shortcut_shift, u8* out) {
-    const int rows = (height + stride - 1) / stride, columns = (width + stride - 1) / stride, groups = inputs / 4;
-    THREAD_BELOW((i64)count * rows * columns * outputs);
-    const u32 pixel = i / outputs;
-    const int channel = i % outputs, x = pixel % columns, y = pixel / columns % rows, image = pixel / columns / rows;
-    int sum = bias[channel];
-    for (int dy = 0; dy < side; dy++)
-        for (int dx = 0; dx < side; dx++) {
-            const int row = y * stride - (side - 1) / 2 + dy, column = x * stride - (side - 1) / 2 + dx;
-            if (row < 0 || row >= height || column < 0 || column >= width) continue;
-            const int* activations = (const int*)maps + (((i64)image * height + row) * width + column) * groups;
-            for (int group = 0, place = (dy * side + dx) * groups; group < groups; group++, place++)
-                sum = add_products(activations[group], weights[place / 2 * outputs + channel] >> place % 2 * 32, sum);
+    const int rows = (height + stride - 1) / stride, columns = (width + stride - 1) / stride;
+    const u32 pixels = count * rows * columns;
+    THREAD_BELOW((i64)pixels * (outputs / 16));
+    const u32 pixel = (u32)i % pixels, first = (u32)i / pixels * 16;
+    const int x = pixel % columns, y = pixel / columns % rows, image = pixel / columns / rows;
+    // A word is four inputs.
+    const int words = width * inputs / 4, start = (x * stride - (side - 1) / 2) * (inputs / 4), span = side * inputs / 4;
+    int sums[16];
+    for (int k = 0; k < 16; k++) sums[k] = bias[first + k];
+    for (int dy = 0; dy < side; dy++) {
+        const int row = y * stride - (side - 1) / 2 + dy;
+        if (row < 0 || row >= height) continue;
+        const int* line = (const int*)maps + ((i64)image * height + row) * words;
+        for (int word = 0; word < span; word += 2) {
+            const int low = (u32)(start + word) < words ? line[start + word] : 0;
+            const int high = (u32)(start + word + 1) < words ? line[start + word + 1] : 0;
+            const Packed<int>* pairs = (const Packed<int>*)(weights + (dy * span + word) / 2 * outputs + first);
+            for (int k = 0; k < 8; k++) {
+                const Packed<int> pair = pairs[k];
+                sums[2 * k] = add_products(high, pair.parts[1], add_products(low, pair.parts[0], sums[2 * k]));
+                sums[2 * k + 1] = add_products(high, pair.parts[3], add_products(low, pair.parts[2], sums[2 * k + 1]));
+            }
         }
+    }
+    Packed<u8> bytes;
     if (shortcut_shift >= 0) {
         const i64 row = (i64)image * (((rows - 1) >> shortcut_shift) + 1) + (y >> shortcut_shift);
         const i64 place = row * (((columns - 1) >> shortcut_shift) + 1) + (x >> shortcut_shift);
-        sum += shortcut[place * outputs + channel] * gains[channel];
+        bytes = *(const Packed<u8>*)(shortcut + place * outputs + first);
+        for (int k = 0; k < 16; k++) sums[k] += bytes.parts[k] * gains[first + k];
     }
-    out[i] = clamp(sum >> shifts[channel], 0, ACTIVATION_LIMIT);
+    for (int k = 0; k < 16; k++) bytes.parts[k] = clamp(sums[k] >> shifts[first + k], 0, ACTIVATION_LIMIT);
+    *(Packed<u8>*)(out + (i64)pixel * outputs + first) = bytes;
 }
 
 KERNEL lookup(const u16* image, int count, const u16* table, u16* out) {

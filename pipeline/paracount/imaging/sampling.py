@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 from paracount.counter import Failure, Mapper
 from paracount.tiling import UnusableFieldError, Window
@@ -19,7 +19,7 @@ Measured = TypeVar("Measured")
 SAMPLE_WINDOW_PX = 1536
 
 
-def plan_in_groups(
+def plan_in_groups[Group: Hashable, Planned](
     fields: Sequence[Field],
     group_of: Callable[[Field], Group],
     plan_group: Callable[[Group, list[Field]], list[Planned | Failure]],
@@ -38,7 +38,7 @@ def plan_in_groups(
 
 
 @dataclass
-class Sample(Generic[Measured]):
+class Sample[Measured]:
     measurements: list[Measured] = field(default_factory=list)
     unread: dict[int, Failure] = field(default_factory=dict)
 
@@ -47,7 +47,7 @@ class Sample(Generic[Measured]):
         return self.unread.get(id(sampled))
 
 
-def sample_windows(
+def sample_windows[Measured](
     measure: Callable[[Field, Window], Measured],
     windows: Iterable[tuple[Field, Window]],
     enough: Callable[[list[Measured]], bool],
@@ -65,7 +65,7 @@ def sample_windows(
     return sample
 
 
-def _attempt(measure: Callable[[Field, Window], Measured], place: tuple[Field, Window]) -> Measured | Failure:
+def _attempt[Measured](measure: Callable[[Field, Window], Measured], place: tuple[Field, Window]) -> Measured | Failure:
     try:
         return measure(*place)
     except (InputError, UnusableFieldError) as error:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -47,7 +47,7 @@ class Comparison:
     """Whether `train` learns from marks of these objects."""
 
 
-class EvaluationSteps(ABC, Generic[FieldMarks]):
+class EvaluationSteps[FieldMarks](ABC):
     """What is particular to an assay. `fields` is the run's table, indexed by `specimen` and field."""
 
     specimen: str

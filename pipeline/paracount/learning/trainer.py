@@ -5,7 +5,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 import pandas as pd
 
@@ -33,7 +33,7 @@ _FOLDS = 4
 
 
 @dataclass(frozen=True)
-class Sample(Generic[Labels]):
+class Sample[Labels]:
     """The candidates of one image, what tells the true ones from the false, and how much the image counts."""
 
     candidates: Candidates
@@ -73,7 +73,7 @@ class Fitted:
     figures: pd.DataFrame
 
 
-class TrainingSteps(ABC, Generic[AssayPlan, Collected]):
+class TrainingSteps[AssayPlan: Plan, Collected](ABC):
     """What is particular to an assay. Making one finds the fields and reads the marks, or refuses the call."""
 
     counter: Counter
@@ -150,7 +150,7 @@ def group_numbers(groups: Sequence[Hashable]) -> list[int]:
     return [numbers.setdefault(group, len(numbers)) for group in groups]
 
 
-def evenly_spread(items: Sequence[Item], most: int) -> list[Item]:
+def evenly_spread[Item](items: Sequence[Item], most: int) -> list[Item]:
     return [items[number] for number in sorted(spread_order(len(items))[:most])]
 
 

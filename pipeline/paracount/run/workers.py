@@ -186,7 +186,7 @@ class Workers:
         return beyond_threads or len(fields) >= _FIELDS_WORTH_PROCESSES
 
 
-def _boxed(function: Callable[[Item], Result], item: Item) -> tuple[Result]:
+def _boxed[Item, Result](function: Callable[[Item], Result], item: Item) -> tuple[Result]:
     """So that a `Failure` that the function returns is not taken for the loss of its worker."""
     return (function(item),)
 

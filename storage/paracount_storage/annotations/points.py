@@ -145,7 +145,9 @@ def _cell_counter(path: Path) -> list[Annotation]:
     return annotations
 
 
-def by_field(annotations: list[Marked], fields: Iterable[tuple[str, str]]) -> dict[tuple[str, str], list[Marked]]:
+def by_field[Marked: _Placed](
+    annotations: list[Marked], fields: Iterable[tuple[str, str]]
+) -> dict[tuple[str, str], list[Marked]]:
     """Sort annotations to (plate, field) keys. They may name a field by any of its files, in any letter case."""
     keys: dict[str, list[tuple[str, str]]] = defaultdict(list)
     for key in fields:

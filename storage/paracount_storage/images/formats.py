@@ -34,7 +34,7 @@ FORMATS = (
     Format("PNM", (".pgm", ".ppm", ".pnm"), "pictures"),
     Format("C01", (".c01",), "cellomics"),
     Format("DIB", (".dib",), "cellomics"),
-    Format("CZI", (".czi",), "zeiss", container=True, package="pylibCZIrw"),
+    Format("CZI", (".czi",), "zeiss", container=True, package="czifile"),
     Format("ND2", (".nd2",), "nikon", container=True, package="nd2"),
     Format("LIF", (".lif",), "leica", container=True, package="liffile"),
 )

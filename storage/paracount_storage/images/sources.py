@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from paracount_storage.errors import InputError, reading
 from paracount_storage.images.versions import file_version
 
-Pixels: TypeAlias = NDArray[Any]
-Window: TypeAlias = tuple[slice, slice]
-Index: TypeAlias = Mapping[str, int]
-Painter: TypeAlias = Callable[[Window], Pixels]
+type Pixels = NDArray[Any]
+type Window = tuple[slice, slice]
+type Index = Mapping[str, int]
+type Painter = Callable[[Window], Pixels]
 
 LONGEST_SIDE_PX = 1_000_000
 MOST_PLANES = 1_000_000

@@ -7,7 +7,7 @@ import numpy as np
 from paracount.imaging.blobs import ShrunkGrid
 from paracount.imaging.drawn_marks import without_drawn_marks
 from paracount_kernels.backend import NOISE_BLOCK, Array, Backend, Image
-from paracount_kernels.filters import ROUGHNESS_PER_DEVIATION, noise_map
+from paracount_kernels.filters import ROUGHNESS_PER_DEVIATION, gaussian, noise_map, opening
 from paracount_kernels.grids import containing_pixels
 from paracount_kernels.jit import compiled
 
@@ -86,6 +86,7 @@ class Channel:
     only_noise: bool = False
     _shrunk: dict[int, Image] = field(default_factory=dict)
     _noise: dict[int, Image] = field(default_factory=dict)
+    _opened: dict[tuple[int, float], tuple[Image, Image]] = field(default_factory=dict)
 
     @classmethod
     def upload(cls, backend: Backend, pixels: Array, limits: Range) -> "Channel":
@@ -127,6 +128,14 @@ class Channel:
         if step not in self._noise:
             self._noise[step] = noise_map(self.backend, self.shrunk(step), max((1 << self.shift) // step, 1))
         return self._noise[step]
+
+    def opened(self, step: int, nucleus_px: float) -> tuple[Image, Image]:
+        """The image shrunk by `step` and smoothed, without what is far smaller than a nucleus; and those speckles."""
+        if (key := (step, nucleus_px)) not in self._opened:
+            smooth = gaussian(self.backend, self.shrunk(step), max(0.6, nucleus_px / step / 30))
+            opened = opening(self.backend, smooth, max(1, round(nucleus_px / step / 9)))
+            self._opened = {key: (opened, self.backend.xp.subtract(smooth, opened, out=smooth))}
+        return self._opened[key]
 
     def grid(self, step: int) -> ShrunkGrid:
         return ShrunkGrid(self.backend, self.pixels.shape, step)

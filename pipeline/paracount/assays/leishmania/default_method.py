@@ -54,7 +54,7 @@ class DefaultMethod:
         return exposure_pass(self.setup.staining), Pass(self.detect, self.resolve, self.halo_px, self.score)
 
     def detect(self, images: list[Array], tile: Tile, ranges: list[Range]) -> Detected:
-        channels = self.setup.viewed(self.setup.upload(images, ranges), tile)
+        channels = self.setup.mapped(self.setup.upload(images, ranges), tile)
         nuclei = self.setup.find_nuclei(channels)
         return Detected(channels, nuclei, self.setup.parasite_candidates(channels, nuclei))
 

@@ -11,7 +11,7 @@ from paracount.imaging.ellipses import EllipseLimits, OutlineTracer, diameters, 
 from paracount.learning.candidates import Candidates
 from paracount.learning.features import Features, soft_ratio
 from paracount_kernels.backend import NOISE_BLOCK, Array, Image
-from paracount_kernels.filters import NOISE_REACH_PX, gaussian, opening, pyramid, scaled
+from paracount_kernels.filters import NOISE_REACH_PX, pyramid, scaled
 from paracount_kernels.grids import SUBPIXELS
 from paracount_kernels.outlines import pair_levels
 from paracount_kernels.points import close_pairs, in_order, suppress
@@ -103,12 +103,19 @@ class NucleusScale:
         return smoothing + max(blobs, rays) + (_LIMITS.farthest_move + _NEIGHBOURHOOD) * self.radius_px + rivals
 
 
+def prepare_nucleus_maps(dna: Channel, scale: NucleusScale, view: NetworkView | None) -> None:
+    """The channel and the view keep what they have made."""
+    dna.opened(scale.outline_step, scale.diameter_px)
+    for step in (scale.outline_step, scale.blob_step, 2 * scale.blob_step):
+        dna.noise(step)
+    if view:
+        _ = view.density, view.answer(Answer.NUCLEUS), view.answer(Answer.NUCLEUS_CORE)
+
+
 def nucleus_candidates(dna: Channel, scale: NucleusScale, view: NetworkView | None = None) -> Candidates:
     backend, step = dna.backend, scale.outline_step
-    smooth = gaussian(backend, dna.shrunk(step), max(0.6, scale.diameter_px / step / 30))
     # Opening wipes out parasites, which would otherwise bend outlines and, in nests, pass for nuclei.
-    opened = opening(backend, smooth, max(1, round(scale.diameter_px / step / 9)))
-    speckles = backend.xp.subtract(smooth, opened, out=smooth)
+    opened, speckles = dna.opened(step, scale.diameter_px)
     starts, radii, responses = _starting_points(dna, opened, scale)
     if view:
         odds = answer_value(Answer.NUCLEUS, view.at(view.answers, starts)[:, Answer.NUCLEUS])

@@ -79,7 +79,7 @@ def quality_reach_px(setup: Setup) -> float:
 
 
 def tally_quality(setup: Setup, channels: Channels, nuclei: Array, parasites: Array, tile: Tile) -> QualityTally:
-    backend, step = setup.backend, 2 * setup.nucleus_scale.blob_step
+    backend, step = channels.dna.backend, 2 * setup.nucleus_scale.blob_step
     coarse = channels.dna.shrunk(step)
     radius = round(_BACKGROUND_DIAMETERS * setup.nucleus_scale.diameter_px / step)
     level = coarse - backend.extreme(coarse, radius, largest=False)

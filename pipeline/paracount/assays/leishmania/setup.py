@@ -9,7 +9,7 @@ from paracount.assays.leishmania.channels import Channel, Range
 from paracount.assays.leishmania.density import NetworkView, density_reach_px, network_of
 from paracount.assays.leishmania.density_candidates import density_candidates
 from paracount.assays.leishmania.network_input import NetworkGrid
-from paracount.assays.leishmania.nuclei import NucleusScale, nucleus_candidates, select_nuclei
+from paracount.assays.leishmania.nuclei import NucleusScale, nucleus_candidates, prepare_nucleus_maps, select_nuclei
 from paracount.assays.leishmania.parameters import USUAL_PARASITE_UM, Parameters
 from paracount.assays.leishmania.parasites import NEAREST_HOST, ParasiteScale, select_parasites
 from paracount.imaging.drawn_marks import MARK_REACH_PX
@@ -128,6 +128,17 @@ class Setup:
             channels, view=NetworkView.of(self.network, grid, channels.dna, channels.stain, needs_dna=needs_dna)
         )
 
+    def mapped(self, channels: Channels, tile: Tile) -> Channels:
+        """Viewed, and on the host. The device first makes every large map that the work on objects will read."""
+        channels, nuclei = self.viewed(channels, tile), self.nucleus_scale
+        prepare_nucleus_maps(channels.dna, nuclei, channels.view)
+        for step in (self.parasite_scale.step, 2 * nuclei.blob_step):
+            channels.dna.shrunk(step)
+        for channel, step in (channels.stain, self.parasite_scale.step), (channels.cytoplasm, nuclei.body_step):
+            if channel:
+                channel.shrunk(step)
+        return channels.dna.backend.fetch(channels)
+
     def find_nuclei(self, channels: Channels) -> Array:
         # Beside small nuclei, only its size tells a parasite's DNA from a host's.
         smallest_px = _SMALLEST_NUCLEUS * self.parameters.parasite_diameter_um / self.calibration.search_pixel_um
@@ -142,7 +153,7 @@ class Setup:
         threshold = self.parameters.parasite_threshold + self.calibration.least_score
         threshold += _PARASITE_MARGIN if self.network else 0
         bright = candidates[candidates.table["brightness"] >= self.calibration.least_brightness]
-        scores = bright.taught_scores(self.model.svms, self.parasite_svm, self.backend) - threshold
+        scores = bright.taught_scores(self.model.svms, self.parasite_svm, self.backend.host) - threshold
         if self.network:  # Only speckle and grain have no mass.
             scores -= _SPECKLE_MARGIN * (bright.table["mass"] == 0)
         if usual := self.calibration.parasite_brightness:

@@ -115,19 +115,16 @@ class SmearAnalysis:
         return math.lcm(scale.alignment_px, self.method.alignment_px(scale))
 
     def _thumbnail(self, images: list[Array], tile: Tile, prior: None) -> _Thumbnail:
-        backend, exposure = self.setup.backend, Exposure.of_type(images, self.setup.calibration.gain)
-        return _Thumbnail(
-            tile, list(map(backend.download, exposure.shrunk(backend, images, self.alignment_px))), exposure
-        )
+        exposure = Exposure.of_type(images, self.setup.calibration.gain)
+        return _Thumbnail(tile, exposure.shrunk(self.setup.backend.host, images, self.alignment_px), exposure)
 
     def _measure_red_cells(self, parts: list[_Thumbnail], prior: None) -> RedCellMeasures | None:
-        backend, step = self.setup.backend, self.alignment_px
+        backend, step = self.setup.backend.host, self.alignment_px
         colours = np.empty((3, *(-(-side // step) for side in self.shape)), np.uint16)
         for part in parts:
             (top, left), (height, width) = (side.start // step for side in part.tile.core), part.colours[GREEN].shape
             colours[:, top : top + height, left : left + width] = part.colours
-        uploaded = list(map(backend.upload, colours))
-        found = measure_thumbnail(backend, uploaded, step, parts[0].exposure, self.setup.calibration.usual_px)
+        found = measure_thumbnail(backend, list(colours), step, parts[0].exposure, self.setup.calibration.usual_px)
         return found if found and found.diameter_px <= self._largest_px else None
 
     def _red_cells(self, measured: RedCellMeasures | None) -> RedCellMeasures | None:

@@ -70,7 +70,9 @@ class SmearCounter(Counter):
 
             def measure(field: Field, window: Window) -> _Measurement:
                 gain = gain_for(images := field.read(COLOURS, window))
-                return _Measurement(gain, seek_red_cells(backend, images, gain, pixel_um and RED_CELL_UM / pixel_um))
+                return _Measurement(
+                    gain, seek_red_cells(backend.host, images, gain, pixel_um and RED_CELL_UM / pixel_um)
+                )
 
             sample = sample_windows(measure, _spread_windows(members), _has_enough_cells, _SAMPLED_AT_ONCE, mapper)
             red_cells = typical([each.red_cells for each in sample.measurements if each.red_cells])

@@ -33,7 +33,7 @@ from paracount.assays.malaria.setup import (
 from paracount.assays.malaria.stains import Scale, Stains
 from paracount.learning.candidates import NEAR_THRESHOLD, Candidates
 from paracount.learning.features import Features
-from paracount.learning.model import Model, taught_names
+from paracount.learning.model import taught_names
 from paracount_kernels.backend import Array
 from paracount_kernels.points import close_pairs, in_order, suppress
 
@@ -64,9 +64,9 @@ _LONE_DOT = -0.3
 _LEAST_EVIDENCE, _SURE_PARASITE = 0.15, 1.0
 
 
-def parasite_candidates(stains: Stains, scored_cells: Array, cells: Array, model: Model) -> Candidates:
+def parasite_candidates(stains: Stains, scored_cells: Array, cells: Array, setup: Setup) -> Candidates:
     """Those that pass the prefilter and any first look, with the features that decide. They are not yet scored."""
-    table = propose_candidates(stains, scored_cells)
+    model, table = setup.model, propose_candidates(stains, scored_cells)
     table = table[
         model.svms[PREFILTER_SVM].score(stains.backend, prefilter_features(stains, table)) > _PREFILTER_THRESHOLD
     ]
@@ -77,7 +77,7 @@ def parasite_candidates(stains: Stains, scored_cells: Array, cells: Array, model
     table = table[table["first_look"] > _WORTH_A_LOOK]
     rivals = close_pairs(table["centre"], table["centre"], stains.scale.subpixels(_SAME_PLACE_UM))
     table = table[suppress(table["first_look"].astype(float), *rivals, _SUPPRESSION_ROUNDS)]
-    return Candidates.of(table, network_features(model.networks[NETWORK], stains, table["centre"]))
+    return Candidates.of(table, network_features(model.networks[NETWORK], setup.backend, stains, table["centre"]))
 
 
 def propose_candidates(stains: Stains, scored_cells: Array) -> Array:
@@ -101,7 +101,7 @@ class DefaultMethod:
         return 1
 
     def detect(self, images: list[Array], stains: Stains, scored_cells: Array, cells: Array) -> Candidates:
-        return parasite_candidates(stains, scored_cells, cells, self.setup.model)
+        return parasite_candidates(stains, scored_cells, cells, self.setup)
 
     def score(self, candidates: Candidates, stains: Stains, cells: Array) -> tuple[Array, Candidates]:
         scored = self.scored(candidates)
@@ -119,7 +119,7 @@ class DefaultMethod:
 
     def scored(self, candidates: Candidates) -> Candidates:
         """Each by the SVM for rings or that for mature forms, whichever puts it farther above its threshold."""
-        backend, svms, parameters = self.setup.backend, self.setup.model.svms, self.setup.parameters
+        backend, svms, parameters = self.setup.backend.host, self.setup.model.svms, self.setup.parameters
         as_ring = candidates.scores(svms[RINGS_SVM], backend) - parameters.ring_threshold
         as_mature = candidates.scores(svms[MATURE_SVM], backend) - parameters.mature_threshold
         if self.setup.has_network:
@@ -130,7 +130,7 @@ class DefaultMethod:
 
     def select(self, scored: Candidates, scale: Scale) -> Array:
         """Parasites and doubtful ones, with their stages, in order of position."""
-        backend, margin = self.setup.backend, _MOST_GAINED if self.setup.has_network else NEAR_THRESHOLD
+        backend, margin = self.setup.backend.host, _MOST_GAINED if self.setup.has_network else NEAR_THRESHOLD
         likely = scored[scored.table["score"] > -margin]
         found, svms = np.zeros(len(likely), PARASITE), self.setup.model.svms
         found["lone_dot"] = likely.scores(svms[LONE_DOT_SVM], backend) > _LONE_DOT if LONE_DOT_SVM in svms else False
@@ -153,7 +153,7 @@ class DefaultMethod:
 
     def _call_species(self, parasites: Array, features: Features) -> None:
         svms = self.setup.svms(SPECIES_PREFIX)
-        scores = np.array([svm.score(self.setup.backend, features) for svm in svms.values()])
+        scores = np.array([svm.score(self.setup.backend.host, features) for svm in svms.values()])
         runner_up, best = np.sort(scores, axis=0)[-2:]
         # A find that only just passed may be no parasite at all, and so says little about species.
         sureness = (parasites["score"] / _SURE_PARASITE).clip(0, 1)

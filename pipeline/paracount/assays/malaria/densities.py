@@ -42,13 +42,13 @@ GLASS_REACH_BLOCKS = 2 * _GLASS_SEARCH + _GLASS_SMOOTHING + 2 * _SMALLEST_BLOCKA
 class Densities:
     """Red, green and blue densities, in `UNIT`s above `GLASS`, of an image that was shrunk by `step`.
 
-    Blocked parts read as glass. `lit` is on the host, in blocks of `lit_step` full-size pixels.
+    Blocked parts read as glass. `lit` is in blocks of `lit_step` full-size pixels.
     """
 
     backend: Backend
     colours: list[Image]
     step: int
-    lit: Array
+    lit: Image
     lit_step: int
 
     @classmethod
@@ -66,15 +66,14 @@ class Densities:
             glass = backend.extreme(xp.where(blocked, np.uint16(0), lightest), _GLASS_SEARCH, largest=True)
             glass = backend.enlarge(backend.box(glass, _GLASS_SMOOTHING), block, shape)
             densities.append(backend.mix((image, glass), (256, -256), GLASS))
-        lit = ~backend.download(blocked)
-        if not lit.all():
+        if backend is not backend.host or blocked.any():  # To ask the device would cost more than to do it.
             hidden = blocked.repeat(block, axis=1).repeat(block, axis=0)[: shape[0], : shape[1]]
             for image in densities:
                 xp.copyto(image, np.uint16(GLASS), where=hidden)
-        return cls(backend, densities, step, lit, block * step)
+        return cls(backend, densities, step, ~blocked, block * step)
 
     def is_lit(self, positions: Array) -> Array:
-        """Which positions, in 1/256 px, lie inside the image and any optical circle."""
+        """Which positions, in 1/256 px, lie inside the image and any optical circle. It needs the host's images."""
         (height, width), pixels = self.colours[GREEN].shape, containing_pixels(positions)
         y, x = pixels[..., 0], pixels[..., 1]
         inside = (y >= 0) & (y < height * self.step) & (x >= 0) & (x < width * self.step)

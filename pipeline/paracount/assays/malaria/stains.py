@@ -85,11 +85,14 @@ class Stains:
 
     @classmethod
     def of(cls, backend: Backend, images: Sequence[Array], red_cells: RedCellMeasures) -> "Stains":
+        """Made on the device, and then on the host."""
         step = Scale(red_cells.diameter_px).step
         colours = red_cells.exposure.shrunk(backend, images, step)
-        return cls(
-            Densities.of(backend, colours, step, red_cells.diameter_px, red_cells.white), red_cells, images[GREEN].shape
-        )
+        densities = Densities.of(backend, colours, step, red_cells.diameter_px, red_cells.white)
+        stains = cls(densities, red_cells, images[GREEN].shape)
+        if backend is not backend.host:  # The host makes these only when they are read, and never for bare glass.
+            _ = stains.coarse, stains.darker, stains.grain
+        return backend.fetch(stains)
 
     @property
     def backend(self) -> Backend:

@@ -63,7 +63,7 @@ def sample_of(
 ) -> SmearSample:
     scored = scored_cells(stains, setup.model)
     cells = select_cells(scored, stains.scale, setup.parameters.red_cell_threshold)
-    candidates = parasite_candidates(stains, scored, cells, setup.model)
+    candidates = parasite_candidates(stains, scored, cells, setup)
     shapes, species = None, np.empty(0, str)
     if RINGS_SVM in setup.model.svms:
         method = DefaultMethod(setup)
