@@ -2,7 +2,7 @@
 
     python benchmarks/scaling.py [--only slides|fields|workers|cluster|scheduler] [--assay leishmania|malaria]
 
-slides     2 gigapixels against a tenth of that, on two workers
+slides     2 gigapixels against a tenth of that, against camera fields, and against one of 90% glass, on two workers
 fields     20,000 small fields against 2,000, on two workers
 workers    two workers against one, per further field of a campaign; it needs two idle cores
 cluster    the same for the processes of a Dask cluster
@@ -36,6 +36,7 @@ from paracount.assays.malaria.simulation.scene import Smear
 from paracount_storage.wells import well_name
 
 MOST_SLIDE_MEGABYTES, MOST_CPU_GROWTH, MOST_MEMORY_GROWTH, LEAST_SPEEDUP = 2000, 11, 1.5, 1.8
+MOST_PIXEL_COST, MOST_GLASS_COST = 1.5, 0.25
 TILE_PX, MOSAIC_PX, SMALL_FIELD_PX, REPEATS = 256, 1024, 512, 3
 SLIDE_SIDES_PX, IDLE_SECONDS, CAMPAIGN_FIELDS = (14_336, 45_312), 8, (512, 1536)
 
@@ -67,10 +68,20 @@ ASSAYS = {
 }
 
 
-def write_slide(path, image, side):
-    """A tiled TIFF whose index names the image's few tiles over and over. Each is still read and decoded."""
+def write_slide(path, image, side, covered=1.0):
+    """A tiled TIFF whose index names the image's few tiles over and over. Each is still read and decoded.
+
+    A square in its corner is that share of it, and the rest is glass.
+    """
     starts, count = range(0, MOSAIC_PX, TILE_PX), side // TILE_PX
     tiles = [image[y : y + TILE_PX, x : x + TILE_PX].copy() for y, x in product(starts, repeat=2)]
+    level = np.percentile(image, 95 if image.ndim == 3 else 5, axis=(0, 1))
+    tiles.append(
+        np.random.default_rng(0)
+        .normal(level, level**0.5 / 8, tiles[0].shape)
+        .clip(0, 255 if image.ndim == 3 else None)
+        .astype(image.dtype)
+    )
     if image.ndim == 3:
         coded = [imagecodecs.jpeg8_encode(tile, 90) for tile in tiles]
         options = {"compression": "jpeg", "photometric": "ycbcr", "subsampling": (2, 2)}
@@ -80,15 +91,17 @@ def write_slide(path, image, side):
     options |= {"shape": (side, side, *image.shape[2:]), "dtype": image.dtype, "tile": (TILE_PX, TILE_PX)}
     tifffile.imwrite(path, iter(coded), bigtiff=True, **options)
     places = np.arange(count) % len(starts)
+    places, inside = places[:, None] * len(starts) + places, np.arange(count) < count * covered**0.5
+    places[~np.outer(inside, inside)] = len(tiles) - 1
     with tifffile.TiffFile(path, mode="r+") as tiff:
         for tag in map(tiff.pages.first.tags.get, ("TileOffsets", "TileByteCounts")):
-            tag.overwrite(np.array(tag.value)[places[:, None] * len(starts) + places].ravel().tolist())
+            tag.overwrite(np.array(tag.value)[places].ravel().tolist())
 
 
-def slide(scratch, assay, side):
-    (folder := scratch / f"{assay}-slide{side}").mkdir()
+def slide(scratch, assay, side, covered=1.0):
+    (folder := scratch / f"{assay}-slide{side}-{covered}").mkdir()
     for ending, image in ASSAYS[assay].images(MOSAIC_PX, MOSAIC_PX).items():
-        write_slide(folder / f"slide{ending}", image, side)
+        write_slide(folder / f"slide{ending}", image, side, covered)
     return folder
 
 
@@ -130,6 +143,14 @@ def slides(scratch, assay):
     cost = yield from growth(assay, inputs, "megapixels")
     if cost.megabytes > MOST_SLIDE_MEGABYTES:
         yield f"{assay}: a slide takes over {MOST_SLIDE_MEGABYTES} MB"
+    glassy = measure(command(assay, slide(scratch, assay, SLIDE_SIDES_PX[1], 0.1), "--workers=2")).cpu / cost.cpu
+    field = further_field(scratch, assay, lambda folder: measure(command(assay, folder, "--workers=2")).cpu, repeats=1)
+    dearer = cost.cpu / SLIDE_SIDES_PX[1] ** 2 / (field / np.prod(ASSAYS[assay].camera_px))
+    print(
+        f"{assay:12}a pixel costs {dearer:.1f} times a field's; with 90% glass the slide costs {glassy:.0%}", flush=True
+    )
+    if dearer > MOST_PIXEL_COST or glassy > MOST_GLASS_COST:
+        yield f"{assay}: a slide's pixel costs over {MOST_PIXEL_COST} times a field's, or glass over {MOST_GLASS_COST}"
 
 
 def many_fields(scratch, assay):

@@ -1,5 +1,7 @@
 """Tiles, workers and devices change speed, never tables."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from helpers import STAININGS, Drawing, assert_same_tables, count, counts, field, images, write_plate
@@ -7,8 +9,10 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import paracount
+from paracount.assays.leishmania import setup
 from paracount.assays.leishmania.default_method import DefaultMethod
 from paracount.assays.leishmania.setup import Setup
+from paracount.learning.network import Network
 from paracount.run import devices
 from paracount.run import workers as running
 from paracount.tiling import split, spread_order
@@ -51,14 +55,14 @@ def test_a_spread_sample_misses_no_part_of_a_plate():
     st.integers(120, 900),
     st.integers(1, 4),
     st.booleans(),
+    st.sampled_from([0, setup.SCAN_PX]),
 )
-def test_any_tile_size_and_worker_count(seed, scale, staining, method, tile_size, workers, upright):
+def test_any_tile_size_and_worker_count(seed, scale, staining, method, tile_size, workers, upright, scan_px):
     channels = {name: image.T if upright else image for name, image in images(wide_field(seed, *scale)).items()}
     options = {"staining": STAININGS[staining], "method": method, "pixel_size": scale[0], "border": "drop"}
-    whole, tiled = (
-        count(channels, workers=1, **options),
-        count(channels, tile_size=tile_size, workers=workers, **options),
-    )
+    with patch.object(setup, "SCAN_PX", scan_px):
+        whole = count(channels, workers=1, **options)
+        tiled = count(channels, tile_size=tile_size, workers=workers, **options)
     assert whole.run["tiles"] == 1 < tiled.run["tiles"]
     assert len(whole.hosts) > 10
     assert_same_tables(whole, tiled)
@@ -79,6 +83,40 @@ def test_processes_give_the_same_tables_as_threads(tmp_path, monkeypatch, tile_s
     assert_same_tables(on_threads, paracount.leishmania(plate, tmp_path / "out", overlays=True, **options))
     assert len(list((tmp_path / "out").rglob("*.jpg"))) == 2
     assert len(counted_here) == (not tile_size)  # The first whole field, which compiles for the processes.
+
+
+def island(side_px=1500):
+    """Cells at one end of a strip of noisy glass."""
+    cells, rng = images(field(3, height_px=300, width_px=400, hosts=14)), np.random.default_rng(0)
+    return {
+        name: np.hstack([image, rng.normal(np.percentile(image, 5), 8, (300, 2 * side_px)).astype(image.dtype)])
+        for name, image in cells.items()
+    }
+
+
+@pytest.mark.parametrize("pixel_size", [0.5, 0.4])
+def test_glass_in_a_scan_is_skipped_and_nothing_is_lost(monkeypatch, pixel_size):
+    searched, run, areas = count(island(), pixel_size=pixel_size), Network.run, []
+    monkeypatch.setattr(setup, "SCAN_PX", 0)
+    monkeypatch.setattr(Network, "run", lambda *arguments: areas.append(arguments[2].size) or run(*arguments))
+    skipped = count(island(), pixel_size=pixel_size)
+    assert areas[-1] < 300 * 3400  # A quarter of the four planes.
+    assert counts(skipped) == counts(searched) and counts(skipped)[0] > 10
+    assert_same_tables(skipped, count(island(), pixel_size=pixel_size, tile_size=500))
+
+
+@pytest.mark.parametrize("scan", [False, True])
+def test_a_field_waits_for_the_device_once_and_a_scan_twice(monkeypatch, emulated, scan):
+    channels, detect = island(200), DefaultMethod.detect
+    monkeypatch.setattr(setup, "SCAN_PX", 0 if scan else setup.SCAN_PX)
+    on_cpu = count(channels, staining=STAININGS["all"])
+    monkeypatch.setattr(devices, "select_backend", lambda device: emulated)
+    monkeypatch.setattr(DefaultMethod, "detect", lambda *arguments: emulated.traffic.clear() or detect(*arguments))
+    assert_same_tables(on_cpu, count(channels, staining=STAININGS["all"]))
+    traffic, pixels = emulated.traffic, 300 * 800
+    assert traffic["waits"] == 1 + scan
+    assert traffic["launches"] <= 90
+    assert traffic["bytes_up"] <= 8 * pixels and traffic["bytes_down"] <= 26 * pixels
 
 
 def test_a_halo_that_is_too_short_is_caught(monkeypatch):

@@ -225,6 +225,14 @@ def test_tables_are_the_same_on_each_back_end(monkeypatch, backend, smear, metho
     same_tables(expected, count(image, method=method))
 
 
+def test_a_smear_waits_for_the_device_twice(monkeypatch, emulated, smear):
+    monkeypatch.setattr(devices, "select_backend", lambda *arguments: emulated)
+    emulated.traffic.clear()
+    assert len(count(smear.image[:280, :330]).parasites)
+    assert emulated.traffic["waits"] == 2
+    assert emulated.traffic["launches"] <= 100
+
+
 @pytest.mark.parametrize(
     ("finds", "call"),
     [

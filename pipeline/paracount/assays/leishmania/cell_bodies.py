@@ -85,6 +85,8 @@ def nest_mask(backend: Backend, parasites: Array, shape: tuple[int, int], step: 
 def grow_cell_bodies(channels: Channels, nuclei: Array, parasites: Array, scale: CellBodyScale) -> Array:
     """Labels on the body grid: 1 for the first nucleus's cell, and so on."""
     backend, shape = channels.dna.backend, shrunk_shape(channels.dna.pixels.shape, scale.step)
+    if not len(nuclei):
+        return np.zeros(shape, np.int32)
     seeds = backend.upload(nucleus_labels(nuclei, shape, scale.step))
     in_nest = nest_mask(backend, parasites, shape, scale.step, scale.nest_radius)
     cost = np.uint8(_CYTOPLASM_COST) - in_nest * np.uint8(_CYTOPLASM_COST - _NEST_COST)

@@ -12,6 +12,8 @@ from paracount.assays.leishmania.cell_bodies import CellBodyScale, grow_cell_bod
 from paracount.assays.leishmania.channels import Range
 from paracount.assays.leishmania.exposure import exposure_pass
 from paracount.assays.leishmania.findings import CompressedLabels, Findings
+from paracount.assays.leishmania.nuclei import NUCLEUS
+from paracount.assays.leishmania.parasites import PARASITE
 from paracount.assays.leishmania.quality import quality_reach_px, tally_quality
 from paracount.assays.leishmania.setup import Channels, Setup
 from paracount.assays.leishmania.spots import kept_candidates, likely_parasites, spots_of
@@ -29,11 +31,14 @@ _TOUCHING, _MOST_PARTNERS = 1.25, 4
 
 @dataclass(frozen=True)
 class Detected:
-    """A tile's window, with its parasite candidates not yet scored. Their features depend on the nuclei."""
+    """A tile's window, with its parasite candidates not yet scored. Their features depend on the nuclei.
+
+    Bare glass has none.
+    """
 
     channels: Channels
     nuclei: Array
-    candidates: Candidates
+    candidates: Candidates | None
 
 
 @dataclass(frozen=True)
@@ -55,12 +60,17 @@ class DefaultMethod:
 
     def detect(self, images: list[Array], tile: Tile, ranges: list[Range]) -> Detected:
         channels = self.setup.mapped(self.setup.upload(images, ranges), tile)
+        if channels.is_bare:
+            return Detected(channels, np.zeros(0, NUCLEUS), None)
         nuclei = self.setup.find_nuclei(channels)
         return Detected(channels, nuclei, self.setup.parasite_candidates(channels, nuclei))
 
     def score(self, detected: Detected, tile: Tile, ranges: list[Range]) -> TileFindings:
         setup, scale, nuclei = self.setup, CellBodyScale(self.setup), detected.nuclei
-        candidates = kept_candidates(setup.score_parasites(detected.candidates))
+        candidates = Candidates.empty(PARASITE)
+        if detected.candidates is not None:
+            candidates = kept_candidates(setup.score_parasites(detected.candidates))
+            candidates = candidates.rounded_for(setup.model.svms[setup.parasite_svm])
         spots = spots_of(candidates.table, setup.parasite_scale)
         parasites = likely_parasites(spots)
         labels = grow_cell_bodies(detected.channels, nuclei, parasites, scale)
@@ -79,7 +89,7 @@ class DefaultMethod:
             cell_body_tally=tally_cell_bodies(labels, partners, tile, scale.step),
             cell_body_labels=core_labels if is_whole_field else CompressedLabels.of(core_labels),
             spots=rows_in_core(spots, tile),
-            candidates=candidates.in_core(tile).rounded_for(setup.model.svms[setup.parasite_svm]),
+            candidates=candidates.in_core(tile),
             quality=tally_quality(setup, detected.channels, nuclei, parasites, tile),
         )
 

@@ -4,9 +4,11 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cache, cached_property
 
+import cv2
 import numpy as np
 
 from paracount.assays.leishmania.channels import Channel
+from paracount.assays.leishmania.glass import glass_reach_px
 from paracount.assays.leishmania.network_input import ANSWER_STEP, COARSEST_STEP, PLANES, NetworkGrid, network_planes
 from paracount.learning.model import Model
 from paracount.learning.network import Network, map_steps
@@ -62,7 +64,7 @@ def network_of(model: Model) -> Network | None:
 
 def density_reach_px(network: Network, grid: NetworkGrid) -> float:
     """How far from a blob of the density a pixel of the picture can change it or its mass."""
-    return grid.reach_px(network) + 4 * _MASS_REACH * ANSWER_STEP * grid.step_px
+    return max(grid.reach_px(network), glass_reach_px(grid)) + 4 * _MASS_REACH * ANSWER_STEP * grid.step_px
 
 
 def answer_value(answer: Answer, activation: Array | float) -> Array:
@@ -93,11 +95,24 @@ class NetworkView:
 
     @classmethod
     def of(
-        cls, network: Network, grid: NetworkGrid, dna: Channel, stain: Channel | None, *, needs_dna: bool = True
+        cls,
+        network: Network,
+        grid: NetworkGrid,
+        dna: Channel,
+        stain: Channel | None,
+        *,
+        needs_dna: bool = True,
+        wanted: Array | None = None,
     ) -> "NetworkView":
-        features, answers = network.run(dna.backend, network_planes(grid, dna, stain)[None])
+        """Answers that are not `wanted` say that nothing is there."""
+        backend, planes = dna.backend, network_planes(grid, dna, stain)
+        features, answers = (
+            _maps_of_part(network, backend, planes, wanted)
+            if wanted is not None
+            else network.run(backend, planes[None])
+        )
         counted = Answer.DENSITY if needs_dna or stain is None else Answer.STAIN_DENSITY
-        return cls(dna.backend, grid, features[0], answers[0], counted)
+        return cls(backend, grid, features[0], answers[0], counted)
 
     @property
     def step_px(self) -> float:
@@ -160,6 +175,28 @@ class NetworkView:
     def at(self, maps: Image, positions: Array) -> Array:
         """The channels of `features` or `answers` at the window's positions."""
         return self.backend.download(maps[tuple(map(self.backend.upload, self.grid.answer_pixels(positions)))])
+
+
+def _maps_of_part(network: Network, backend: Backend, planes: Image, wanted: Array) -> list[Image]:
+    """The network runs on the rectangle that can affect the wanted answers. The rest of its maps is 0."""
+    left, top, width, height = cv2.boundingRect(wanted.view(np.uint8))
+    part = tuple(
+        slice(
+            max(ANSWER_STEP * start - network.reach_px, 0) // COARSEST_STEP * COARSEST_STEP,
+            ANSWER_STEP * (start + length) + network.reach_px + COARSEST_STEP,
+        )
+        for start, length in ((top, height), (left, width))
+    )
+    xp, wholes = backend.xp, []
+    for maps in network.run(backend, xp.ascontiguousarray(planes[part])[None]):
+        wholes.append(xp.zeros((1, *wanted.shape, maps.shape[3]), np.uint8))
+        rows, columns = (
+            slice(one.start // ANSWER_STEP, one.start // ANSWER_STEP + side)
+            for one, side in zip(part, maps.shape[1:], strict=False)
+        )
+        # Eight channels at a time.
+        wholes[-1].view(np.int64)[:, rows, columns] = maps.view(np.int64) * backend.upload(wanted[rows, columns, None])
+    return wholes
 
 
 @in_place

@@ -28,6 +28,8 @@ def edge_widths_px(dna: Channel, nuclei: Array, scale: ParasiteScale) -> Array:
 
     The outer lines find the edge and the middle one measures it, so that noise cannot pass for sharpness.
     """
+    if not len(nuclei):
+        return np.empty(0)
     spacing = _spacing_px(scale)
     rims, frames = rim_frames(nuclei, _DIRECTIONS, spacing)
     samples = sample_pattern(dna.backend, dna.shrunk(scale.step), scale.step, rims, frames, _LINES * SUBPIXELS)

@@ -7,6 +7,7 @@ import numpy as np
 
 from paracount.assays.leishmania.channels import Channel
 from paracount.learning.network import Network
+from paracount.tiling import Tile
 from paracount_kernels.backend import CONTRAST_BLOCK, Array, Image
 from paracount_kernels.grids import SUBPIXELS, shrunk_shape
 
@@ -71,6 +72,22 @@ class NetworkGrid:
         pixels = (self.onto_answers(positions) + SUBPIXELS // 2) // SUBPIXELS
         rows, columns = pixels.clip(0, np.array(shrunk_shape(self.shape, ANSWER_STEP)) - 1).T
         return rows, columns
+
+    def answer_centres(self) -> tuple[Array, Array]:
+        """The window's positions of the answers' rows, and of their columns."""
+        rows, columns = shrunk_shape(self.shape, ANSWER_STEP)
+        positions = self.off_answers(np.arange(max(rows, columns))[:, None] * SUBPIXELS)
+        return positions[:rows, 0], positions[:columns, 1]
+
+    def trusted(self, network: Network, tile: Tile, doubtful_px: int) -> Array:
+        """Which answers are those of the whole field, if so many pixels at the window's cut edges may not be."""
+        rim = (self.reach_px(network) + doubtful_px) * SUBPIXELS
+        rows, columns = (
+            ((centres >= rim) | (part.start == 0))
+            & (((part.stop - part.start) * SUBPIXELS - centres >= rim) | (part.stop == side))
+            for centres, part, side in zip(self.answer_centres(), tile.window, tile.field_shape, strict=True)
+        )
+        return np.asarray(rows[:, None] & columns)
 
     def reach_px(self, network: Network) -> float:
         """How far from an answer a pixel of the picture can change it."""

@@ -88,7 +88,7 @@ def tally_quality(setup: Setup, channels: Channels, nuclei: Array, parasites: Ar
     unexplained = backend.histogram((level * ~explained)[tile.local_core(step)], _HISTOGRAM_SHIFT)
     in_core = nuclei[tile.owns(nuclei["centre"] + tile.origin)]
     unstained = 0
-    if channels.stain and channels.stain.only_noise:
+    if channels.stain and channels.stain.only_noise and not channels.is_bare:
         dna_alone = setup.viewed(replace(channels, stain=None), tile)
         # The plate's levels of brightness are those of the stain.
         calibration = replace(setup.calibration, parasite_brightness=None, least_brightness=0.0)

@@ -8,6 +8,7 @@ from paracount.assays.leishmania.blob_candidates import blob_candidates, blob_re
 from paracount.assays.leishmania.channels import Channel, Range
 from paracount.assays.leishmania.density import NetworkView, density_reach_px, network_of
 from paracount.assays.leishmania.density_candidates import density_candidates
+from paracount.assays.leishmania.glass import SCAN_PX, occupied_answers
 from paracount.assays.leishmania.network_input import NetworkGrid
 from paracount.assays.leishmania.nuclei import NucleusScale, nucleus_candidates, prepare_nucleus_maps, select_nuclei
 from paracount.assays.leishmania.parameters import USUAL_PARASITE_UM, Parameters
@@ -70,6 +71,12 @@ class Channels:
     stain: Channel | None
     cytoplasm: Channel | None
     view: NetworkView | None = None
+    occupied: Array | None = None
+    """In a scan, which of the network's answers are of more than glass."""
+
+    @property
+    def is_bare(self) -> bool:
+        return self.occupied is not None and not self.occupied.any()
 
 
 @dataclass(frozen=True)
@@ -117,27 +124,35 @@ class Setup:
         stain, cytoplasm = (None if index is None else channels[index] for index in roles)
         return Channels(channels[0], stain, cytoplasm)
 
+    def _grid(self, channels: Channels, tile: Tile | None) -> NetworkGrid:
+        scale, origin = self.parasite_scale, tuple(part.start for part in tile.window) if tile else (0, 0)
+        return NetworkGrid(scale.pixel_um, scale.step, channels.dna.pixels.shape, origin)
+
     def viewed(self, channels: Channels, tile: Tile | None = None) -> Channels:
         """With what the network sees in them, if the model has one. With no tile, they are a whole field."""
         if not self.network:
             return channels
-        scale, origin = self.parasite_scale, tuple(part.start for part in tile.window) if tile else (0, 0)
-        grid = NetworkGrid(scale.pixel_um, scale.step, channels.dna.pixels.shape, origin)
-        needs_dna = self.calibration.parasite_dna_visible
-        return replace(
-            channels, view=NetworkView.of(self.network, grid, channels.dna, channels.stain, needs_dna=needs_dna)
-        )
+        arguments = self.network, self._grid(channels, tile), channels.dna, channels.stain
+        view = NetworkView.of(*arguments, needs_dna=self.calibration.parasite_dna_visible, wanted=channels.occupied)
+        return replace(channels, view=view)
 
     def mapped(self, channels: Channels, tile: Tile) -> Channels:
         """Viewed, and on the host. The device first makes every large map that the work on objects will read."""
-        channels, nuclei = self.viewed(channels, tile), self.nucleus_scale
+        backend, nuclei = self.backend, self.nucleus_scale
+        if self.network and math.prod(tile.field_shape) > SCAN_PX:
+            grid = self._grid(channels, tile)
+            occupied = occupied_answers(grid, [channels.dna, *filter(None, [channels.stain])])
+            channels = replace(channels, occupied=occupied & grid.trusted(self.network, tile, MARK_REACH_PX))
+        if channels.is_bare:
+            return backend.fetch(channels)
+        channels = self.viewed(channels, tile)
         prepare_nucleus_maps(channels.dna, nuclei, channels.view)
         for step in (self.parasite_scale.step, 2 * nuclei.blob_step):
             channels.dna.shrunk(step)
         for channel, step in (channels.stain, self.parasite_scale.step), (channels.cytoplasm, nuclei.body_step):
             if channel:
                 channel.shrunk(step)
-        return channels.dna.backend.fetch(channels)
+        return backend.fetch(channels)
 
     def find_nuclei(self, channels: Channels) -> Array:
         # Beside small nuclei, only its size tells a parasite's DNA from a host's.
