@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from paracount.options import Options, PathLike, RunOptions, SimulationOptions, TrainingOptions
-from paracount_storage.errors import InputError, reading
+from paracount_storage.errors import InputError
 
 if TYPE_CHECKING:
     from paracount.counter import Counter, Mapper
@@ -25,7 +25,7 @@ class Assay(ABC):
     """The docstring of a subclass is the help of its command and of its function."""
 
     name: str
-    bundled_model: Path | None = None
+    has_bundled_model = False
     counting_options: type[RunOptions] = RunOptions
     training_options: type[TrainingOptions] = TrainingOptions
     evaluation_options: type[Options] = Options
@@ -44,12 +44,11 @@ class Assay(ABC):
 
     def open_model(self, path: PathLike | None = None) -> "Model":
         """The model at `path`, or else the bundled one. An assay that bundles none gets one with no SVM."""
-        from paracount.learning.model import Model
+        from paracount.learning.model import Model, bundled_model
 
-        if not (source := Path(path) if path else self.bundled_model):
-            return Model(self.name, {}, {})
-        with reading(source), source.open("rb") as file:
-            return Model.load(file, source.name, self.name)
+        if path:
+            return Model.open(Path(path), self.name)
+        return bundled_model(self.name) if self.has_bundled_model else Model(self.name, {}, {})
 
     def training_steps(self, inputs: list[Any], options: Any) -> "TrainingSteps[Any, Any]":
         """What the trainer needs of this assay, from its `training_options`."""

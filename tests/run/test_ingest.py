@@ -1,5 +1,6 @@
 import json
 import os
+import threading
 import shutil
 import socket
 import subprocess
@@ -183,9 +184,13 @@ def test_an_interrupted_ingest_is_refused_and_then_resumed(tmp_path, small_block
             raise KeyboardInterrupt
         return writing(array, place)
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+    with monkeypatch.context() as patch:
         patch.setattr(ShardedArray, "writing", interrupted)
-        paracount.ingest(folder, store := tmp_path / "a.ome.zarr", workers=1)
+        with pytest.raises(KeyboardInterrupt):
+            paracount.ingest(folder, store := tmp_path / "a.ome.zarr", workers=1)
+        for thread in threading.enumerate():  # An interrupt does not wait for a task that has begun.
+            if thread.name.startswith("paracount"):
+                thread.join()
     assert ome(store) is None
     assert "did not finish" in find_fields([store])[0].problem
     early = {path: facts for path, facts in snapshot(store).items() if path.name.startswith("c.")}

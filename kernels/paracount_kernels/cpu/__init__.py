@@ -125,9 +125,8 @@ class CpuBackend:
         return out
 
     def extreme(self, image: Array, radius: int, *, largest: bool) -> Array:
-        out = np.empty(image.shape, np.uint16)
-        loops.minimum(np.ascontiguousarray(image), radius, np.uint16(65535 * largest), out)
-        return out
+        square = np.ones((2 * radius + 1,) * 2, np.uint8)
+        return (cv2.dilate if largest else cv2.erode)(image, square, borderType=cv2.BORDER_REPLICATE)
 
     def peaks(self, levels: Sequence[Array], floors: Sequence[Array], reach: int, gains: Sequence[int] = ()) -> Array:
         depth, (height, width) = len(levels), levels[0].shape

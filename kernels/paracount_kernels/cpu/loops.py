@@ -8,7 +8,7 @@ import numpy as np
 from numpy import int32, int64, uint16, uint32, uint64
 
 from paracount_kernels.backend import NOISE_BLOCK, SUBPIXEL_BITS, TAP_BITS, Array
-from paracount_kernels.jit import LANES, compiled, in_place, inlined, prefetch
+from paracount_kernels.jit import compiled, in_place, inlined, prefetch
 
 # LLVM does not unroll more.
 UNROLLED_TAPS = 9
@@ -121,36 +121,6 @@ def roughness(image: Array, out: Array) -> None:
                 total += sums[np.uint64(block_x * cells + x)]
             count = rows * min(cells, width // 2 - block_x * cells)
             out[block_y, block_x] = min(int((total + count // 2) / count), 65535) if count else 65535
-
-
-@compiled
-def minimum(image: Array, radius: int, flip: uint16, out: Array) -> None:
-    """Of the pixels xor `flip`, which can turn it into the maximum.
-
-    Down the columns it is van Herk's: a window is the end of one block of rows and the start of the next.
-    Along a row, windows double in length.
-    """
-    (height, width), side, highest = image.shape, 2 * radius + 1, uint16(65535)
-    lanes = -(-(width + side) // LANES) * LANES
-    ends, starts = np.full((side + 1, width), highest), np.empty(width, uint16)
-    lines = np.full((3, lanes + side), highest)
-    for top in range(0, height, side):
-        for j in range(side - 1, -1, -1):
-            y = uint64(min(max(top - radius + j, 0), height - 1))
-            for x in range(width):
-                ends[j, x] = min(ends[j + 1, x], uint16(image[y, x] ^ flip))
-        for j in range(min(side, height - top)):
-            y = uint64(min(top + radius + j, height - 1))
-            for x in range(width):
-                starts[x] = min(starts[x] if j else highest, uint16(image[y, x] ^ flip))
-                lines[2, uint64(radius + x)] = min(ends[j, x], starts[x])
-            span, source, target = 1, uint64(2), uint64(0)
-            while 2 * span < side:
-                for x in range(lanes):
-                    lines[target, x] = min(lines[source, x], lines[source, uint64(x + span)])
-                span, source, target = 2 * span, target, target ^ uint64(1)
-            for x in range(width):
-                out[uint64(top + j), x] = min(lines[source, x], lines[source, uint64(x + side - span)]) ^ flip
 
 
 @compiled

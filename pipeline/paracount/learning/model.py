@@ -7,13 +7,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from itertools import count, takewhile
-from typing import IO, Any
+from pathlib import Path
+from typing import IO, Any, SupportsIndex
 
 import numpy as np
 
 from paracount.learning.network import Network
 from paracount.learning.svm import AnySvm, PlainSvm, Svm
-from paracount_storage.errors import InputError
+from paracount_storage.errors import InputError, reading
 
 FORMAT_VERSION = 2
 TRAINING_MARKS = "taught_marks"
@@ -68,6 +69,17 @@ class Model:
         about["networks"] = list(self.networks)
         np.savez_compressed(file, about=np.array(json.dumps(about)), **self._arrays())
 
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        """A bundled model goes to a worker by name, which spares every task its megabytes."""
+        if _bundled.get(self.assay) is self:
+            return _workers_model, (self.assay, self.digest)
+        return super().__reduce_ex__(protocol)
+
+    @classmethod
+    def open(cls, path: Path, assay: str) -> "Model":
+        with reading(path), path.open("rb") as file:
+            return cls.load(file, path.name, assay)
+
     @classmethod
     def load(cls, file: IO[bytes], name: str, assay: str) -> "Model":
         try:
@@ -89,6 +101,21 @@ class Model:
                 return cls(assay, _SavedSvms(svms), about["card"], networks)
         except (ValueError, KeyError, TypeError, MemoryError, RecursionError, zipfile.BadZipFile) as error:
             raise InputError(f"{name} is not a usable {assay} model: {error}") from error
+
+
+_bundled: dict[str, Model] = {}
+
+
+def bundled_model(assay: str) -> Model:
+    if assay not in _bundled:
+        _bundled[assay] = Model.open(Path(__file__).parents[1] / f"models/{assay}.npz", assay)
+    return _bundled[assay]
+
+
+def _workers_model(assay: str, digest: str) -> Model:
+    if (model := bundled_model(assay)).digest != digest:
+        raise InputError(f"a worker has another {assay} model. Install one version of paracount everywhere")
+    return model
 
 
 def _check_parts(svms: Mapping[str, AnySvm], card: Any) -> None:

@@ -4,9 +4,11 @@ NumPy's own `savez` and `load` take 4.3 ms for a field's tables where this takes
 """
 
 import json
+import math
 import sys
 import zlib
 from dataclasses import fields, is_dataclass
+from functools import cache, lru_cache
 from io import BytesIO
 from typing import Any
 
@@ -19,6 +21,7 @@ from paracount_storage.errors import InputError
 # The only modules whose dataclasses are rebuilt. None of them knows files.
 _DATA_MODULES = ("paracount.assays.", "paracount.tiling", "paracount.learning.candidates", "paracount.learning.svm")
 _LENGTH_BYTES = 8
+_description = cache(dtype_to_descr)
 
 
 def pack(value: Any) -> bytes:
@@ -41,7 +44,7 @@ def _outline(value: Any, buffers: list[bytes]) -> Any:
     match value:
         case np.ndarray() | np.generic() if not value.dtype.hasobject:
             buffers.append(value.tobytes())
-            return ["array", dtype_to_descr(value.dtype), value.shape, isinstance(value, np.generic)]
+            return ["array", _description(value.dtype), value.shape, isinstance(value, np.generic)]
         case np.ndarray() if value.ndim == 1:
             columns = [value[name] for name in value.dtype.names] if value.dtype.names else None
             parts = [_outline(part, buffers) for part in (value if columns is None else columns)]
@@ -55,6 +58,8 @@ def _outline(value: Any, buffers: list[bytes]) -> Any:
             return ["slice", *(_outline(end, buffers) for end in (value.start, value.stop, value.step))]
         case dict():
             return ["dict", *(_outline(item, buffers) for item in value.items())]
+        case list() if set(map(type, value)) == {str}:  # The names of features
+            return ["list", *value]
         case list() | tuple() if type(value) in (list, tuple):
             return [type(value).__name__, *(_outline(item, buffers) for item in value)]
         case _ if is_dataclass(value) and type(value).__module__.startswith(_DATA_MODULES):
@@ -63,11 +68,16 @@ def _outline(value: Any, buffers: list[bytes]) -> Any:
     raise TypeError(f"{type(value)} cannot be saved")
 
 
+@lru_cache(256)
+def _dtype(description: str) -> np.dtype[Any]:
+    return np.dtype(descr_to_dtype(json.loads(description)))
+
+
 def _rebuilt(outline: Any, stream: BytesIO) -> Any:
     match outline:
         case ["array", description, shape, is_scalar]:
-            dtype = descr_to_dtype(description)
-            data = bytearray(stream.read(int(np.prod(shape)) * dtype.itemsize))
+            dtype = _dtype(json.dumps(description))
+            data = bytearray(stream.read(math.prod(shape) * dtype.itemsize))
             array = np.frombuffer(data, dtype).reshape(shape)  # It refuses arrays of objects.
             return array[()] if is_scalar else array
         case ["objects", description, length, *parts]:

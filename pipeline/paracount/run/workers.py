@@ -1,21 +1,20 @@
 """Give Dask the graphs of a run, a bounded batch at a time, on this machine's threads or processes or on a cluster."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice
 from typing import Any, Protocol, TypeVar
 
-from dask.callbacks import Callback
-from dask.local import get_async
 from dask.system import CPU_COUNT
 from dask.task_spec import Task
 
 from paracount.counter import Failure, Mapper
 from paracount.run.graph import FieldRun, Graph, Job, OutOfMemory, WorkersDied, add_field, new_token
-from paracount.run.processes import as_worker, prepare_process
+from paracount.run.local_scheduler import LocalScheduler, process_scheduler
+from paracount.run.processes import as_worker
 from paracount_storage.errors import InputError
 from paracount_storage.images.fields import Field
 
@@ -33,12 +32,8 @@ _MOST_THREADS = 5
 _PIXELS_WORTH_PROCESSES = 250_000_000
 # Even two threads lose a sixth to the GIL, which over this many fields costs more than starting processes.
 _FIELDS_WORTH_PROCESSES = 500
-# Idle processes end by themselves, in case the one that started them was killed.
-_IDLE_PROCESS_SECONDS = 120
 # A few tenths of a second of work, beside which the cost of sending it to a process is small.
 _PIXELS_A_MESSAGE, _MOST_TASKS_A_MESSAGE = 12_000_000, 32
-# Workers idle while a batch's last tasks end, which is then a hundredth of its time.
-_MESSAGES_A_WORKER = 64
 
 
 class Scheduler(Protocol):
@@ -58,42 +53,6 @@ class Scheduler(Protocol):
 
     def compute(self, graphs: Iterable[Graph]) -> None:
         """A listener gets `WorkersDied` if every worker that tried its task died."""
-
-
-@dataclass(frozen=True)
-class _LocalScheduler:
-    """Dask's scheduler for one machine."""
-
-    pool: Executor
-    threads: int
-    tasks_a_message: int = 1
-    remote: bool = False
-
-    @property
-    def batch_tasks(self) -> int:
-        return self.threads * max(_MESSAGES_A_WORKER, 16 * self.tasks_a_message)
-
-    def bundling(self, tasks_a_message: int) -> Scheduler:
-        return self if isinstance(self.pool, ThreadPoolExecutor) else replace(self, tasks_a_message=tasks_a_message)
-
-    def compute(self, graphs: Iterable[Graph]) -> None:
-        for graph in graphs:
-            needed = set().union(*(task.dependencies for task in graph.tasks.values()))
-            listening = None, None, None, partial(_tell, graph), None
-            get_async(
-                self.pool.submit,
-                # A second task waits behind each, so that no worker waits while a checkpoint is written.
-                2 * self.threads,
-                graph.tasks,
-                [key for key in graph.tasks if key not in needed],
-                callbacks=[*Callback.active, listening],
-                chunksize=min(self.tasks_a_message, len(graph.tasks) // (8 * self.threads) + 1),
-            )
-
-
-def _tell(graph: Graph, key: Any, result: Any, *state: Any) -> None:
-    if listener := graph.listeners.pop(key, None):
-        listener(result)
 
 
 @dataclass(frozen=True)
@@ -142,7 +101,7 @@ class Workers:
             if self._processes_repay(fields, first[0].job.shape):
                 if len(first[0].job.tiles(first[0].tile_px)) == 1:
                     self._complete([first.pop()])  # What it compiles, the processes then find on disk.
-                scheduler = _LocalScheduler(stack.enter_context(_processes(self.count)), self.count)
+                scheduler = stack.enter_context(process_scheduler(self.count))
             replace(self, scheduler=scheduler.bundling(tasks_a_message))._complete(chain(first, rest))
 
     def _complete(self, runs: Iterable[FieldRun], *, alone: bool = False) -> None:
@@ -191,22 +150,6 @@ def _boxed[Item, Result](function: Callable[[Item], Result], item: Item) -> tupl
     return (function(item),)
 
 
-@contextmanager
-def _processes(count: int) -> Iterator[Executor]:
-    # Unlike multiprocessing, loky does not run the user's script again in each worker.
-    from loky import ProcessPoolExecutor
-
-    pool = ProcessPoolExecutor(
-        count, timeout=_IDLE_PROCESS_SECONDS, initializer=prepare_process, env={"OMP_NUM_THREADS": "1"}
-    )
-    try:
-        yield pool
-    except BrokenExecutor as error:
-        raise InputError("a worker process was killed. If memory ran out, use fewer --workers") from error
-    finally:
-        pool.shutdown(kill_workers=True)
-
-
 def worker_count(asked: int | None) -> int:
     if asked is not None and asked < 1:
         raise InputError(f"workers must be at least 1, not {asked}")
@@ -227,7 +170,7 @@ def local_workers(count: int | None = None, tile_px: int | None = None) -> Itera
     pool = ThreadPoolExecutor(threads, "paracount")
     try:
         with as_worker():
-            yield Workers(_LocalScheduler(pool, threads), count, tile_px)
+            yield Workers(LocalScheduler(pool, threads), count, tile_px)
     except Exception:
         pool.shutdown(cancel_futures=True)
         raise

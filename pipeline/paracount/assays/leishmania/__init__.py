@@ -28,7 +28,7 @@ class Leishmania(Assay):
     """
 
     name = "leishmania"
-    bundled_model = Path(__file__).parents[2] / "models" / "leishmania.npz"
+    has_bundled_model = True
     counting_options = InfectionCounting
     training_options = InfectionTraining
     evaluation_options = InfectionEvaluation

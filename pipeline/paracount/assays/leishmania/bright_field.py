@@ -26,7 +26,7 @@ def is_bright_field(thumbnail: Array) -> bool:
     if min(thumbnail.shape) < _SMALLEST_SIDE_PX:
         return False
     picture = _within_eyepiece(thumbnail.astype(np.float32))
-    low, middle, high = np.percentile(picture[::3, ::3], [2, 50, 98])
+    low, middle, high = _sampled_percentiles(picture, [2, 50, 98])
     if middle - low <= 0.25 * (high - middle):  # This spares nearly every DNA stain the rest.
         return False
     smooth = cv2.blur(picture, (3, 3))
@@ -48,7 +48,13 @@ def _within_eyepiece(picture: Array) -> Array:
     (y, x), half = np.array(picture.shape) // 2, round(0.3 * min(picture.shape))
     middle = picture[y - half : y + half, x - half : x + half]
     corners = picture[np.ix_([1, -2], [1, -2])]
-    return middle if np.median(corners) < 0.4 * np.percentile(middle[::3, ::3], 10) else picture
+    return middle if np.sort(corners, None)[1:3].mean() < 0.4 * _sampled_percentiles(middle, [10])[0] else picture
+
+
+def _sampled_percentiles(picture: Array, percents: list[int]) -> Array:
+    """Every field comes here, and `np.percentile` takes five times as long."""
+    levels = np.sort(picture[::3, ::3], None)
+    return np.asarray(levels[np.array(percents) * (len(levels) - 1) // 100])
 
 
 def _confluent(smooth: Array) -> bool:

@@ -180,22 +180,17 @@ class NetworkView:
 def _maps_of_part(network: Network, backend: Backend, planes: Image, wanted: Array) -> list[Image]:
     """The network runs on the rectangle that can affect the wanted answers. The rest of its maps is 0."""
     left, top, width, height = cv2.boundingRect(wanted.view(np.uint8))
-    part = tuple(
-        slice(
-            max(ANSWER_STEP * start - network.reach_px, 0) // COARSEST_STEP * COARSEST_STEP,
-            ANSWER_STEP * (start + length) + network.reach_px + COARSEST_STEP,
-        )
-        for start, length in ((top, height), (left, width))
-    )
-    xp, wholes = backend.xp, []
-    for maps in network.run(backend, xp.ascontiguousarray(planes[part])[None]):
+    margin = -(-network.reach_px // COARSEST_STEP) * COARSEST_STEP
+    first = np.maximum(ANSWER_STEP * np.array([top, left]) // COARSEST_STEP * COARSEST_STEP - margin, 0)
+    last = ANSWER_STEP * np.array([top + height, left + width]) + margin + COARSEST_STEP
+    xp, (down, across) = backend.xp, (top, left) - first // ANSWER_STEP
+    wholes, box = [], np.s_[:, top : top + height, left : left + width]
+    for maps in network.run(backend, xp.ascontiguousarray(planes[tuple(map(slice, first, last))])[None]):
         wholes.append(xp.zeros((1, *wanted.shape, maps.shape[3]), np.uint8))
-        rows, columns = (
-            slice(one.start // ANSWER_STEP, one.start // ANSWER_STEP + side)
-            for one, side in zip(part, maps.shape[1:], strict=False)
-        )
-        # Eight channels at a time.
-        wholes[-1].view(np.int64)[:, rows, columns] = maps.view(np.int64) * backend.upload(wanted[rows, columns, None])
+        wholes[-1][box] = maps[:, down : down + height, across : across + width]
+        if not (inside := wanted[None][box]).all():
+            # Eight channels at a time.
+            xp.copyto(wholes[-1].view(np.int64)[box], np.int64(0), where=backend.upload(~inside[..., None]))
     return wholes
 
 

@@ -83,5 +83,7 @@ def _fault(limits: Range, pixels: int, thumbnail: Array) -> str | None:
 def _only_noise(samples: Array, neighbours: Array) -> bool:
     if not samples.size:
         return False
-    first, second = (values - values.mean() for values in (samples.astype(float), neighbours.astype(float)))
-    return bool((first * second).sum() <= _NOISE_CORRELATION * math.sqrt((first**2).sum() * (second**2).sum()))
+    first, second = (
+        np.subtract(values, values.mean(dtype=float), dtype=float).ravel() for values in (samples, neighbours)
+    )
+    return bool(first @ second <= _NOISE_CORRELATION * math.sqrt((first @ first) * (second @ second)))

@@ -23,7 +23,7 @@ class Malaria(Assay):
     """
 
     name = "malaria"
-    bundled_model = Path(__file__).parents[2] / "models" / "malaria.npz"
+    has_bundled_model = True
     counting_options = SmearCounting
     training_options = SmearTraining
     evaluation_options = SmearEvaluation

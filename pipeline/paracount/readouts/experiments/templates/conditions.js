@@ -6,6 +6,7 @@ const MOST_IN_A_FIGURE = 24;
 const groupName = ({ condition, time }) => (time == null ? condition : `${condition}, ${time} ${TABLES.time_unit}`.trim());
 const capitalised = text => text[0].toUpperCase() + text.slice(1);
 const firstField = row => (({ plate, field }) => (plate ? { plate, field } : {}))(rowsOf(TABLES.field_measures).find(one => groupName(one) === groupName(row)) ?? {});
+const NAMES = [...new Set(CONDITIONS.map(row => row.condition))], colourOf = condition => PALETTE[NAMES.indexOf(condition) % PALETTE.length];
 const comparisonOf = (row, measure) => COMPARISONS.find(one => groupName(one) === groupName(row) && one.measure === measure) ?? {};
 
 function drawSuperPlot(measure, title) {
@@ -30,11 +31,11 @@ function drawSuperPlot(measure, title) {
   };
   const annotations = shown.flatMap((row, x) => {
     const p = comparisonOf(row, measure).p_adjusted;
-    return p == null || shown.length > 8 ? [] : [{ x, y: 1, yref: "paper", yanchor: "bottom", text: `p = ${Number(p.toPrecision(2))}`, showarrow: false }];
+    return p == null || shown.length > 8 ? [] : [{ x, y: 1, yref: "paper", yanchor: "bottom", text: `p =${shown.length > 4 ? "<br>" : " "}${p < 1e-3 ? p.toExponential(0) : Number(p.toPrecision(2))}`, showarrow: false }];
   });
   plot("super-plot", [...traces, bars], {
     title: title + (CONDITIONS.length > shown.length ? `, the first ${shown.length} conditions` : ""), height: 420, annotations,
-    margin: { l: 10, r: 10, t: 56, b: 10 }, showlegend: true, legend: { title: { text: "Replicate" } }, yaxis: { title, rangemode: "tozero" },
+    margin: { l: 10, r: 10, t: 68, b: 10 }, showlegend: true, legend: { title: { text: "Replicate" } }, yaxis: { title, rangemode: "tozero" },
     xaxis: { tickvals: [...shown.keys()], ticktext: shown.map(row => wrapped(groupName(row), 0, 13).map(plain).join("<br>")), range: [-0.6, shown.length - 0.4], showgrid: false },
   });
 }
@@ -45,7 +46,7 @@ function drawTimeCourse(measure, title) {
   byId("time-course").parentNode.hidden = false;
   plot("time-course", courses.map(([name, rows], n) => ({
     type: "scatter", mode: "lines+markers", name: plain(name), x: rows.map(row => row.time), y: rows.map(row => row[`${measure}_mean`]),
-    marker: { color: PALETTE[n % PALETTE.length], symbol: SYMBOLS[n % SYMBOLS.length], size: 8 }, error_y: { array: rows.map(row => row[`${measure}_sd`]), thickness: 1 },
+    marker: { color: colourOf(name), symbol: SYMBOLS[n % SYMBOLS.length], size: 8 }, error_y: { array: rows.map(row => row[`${measure}_sd`]), thickness: 1 },
   })), {
     title: `${title} over time`, height: 420, showlegend: true, legend: {}, yaxis: { title, rangemode: "tozero" },
     xaxis: { title: TABLES.time_unit ? `Time (${TABLES.time_unit})` : "Time" },
@@ -56,9 +57,10 @@ function drawTimeCourse(measure, title) {
 function drawLoads() {
   const rows = rowsOf(TABLES.loads), last = Math.max(...rows.map(row => row.time ?? 0));
   byId("loads").parentNode.hidden = false;
-  plot("loads", [...grouped(rows.filter(row => (row.time ?? last) === last), groupName)].slice(0, PALETTE.length).map(([name, bins], n) => ({
-    type: "bar", name: plain(name), x: bins.map(bin => bin.parasites), y: bins.map(bin => bin.percent_of_hosts), marker: { color: PALETTE[n] },
-  })), { title: "Parasites per cell", height: 420, showlegend: true, legend: {}, xaxis: { type: "category", title: "Parasites in a cell" }, yaxis: { title: "Host cells (%)" } });
+  const groups = [...grouped(rows.filter(row => (row.time ?? last) === last), groupName)], place = ([, [bin]]) => NAMES.indexOf(bin.condition);
+  plot("loads", groups.sort((one, other) => place(one) - place(other)).slice(0, PALETTE.length).map(([name, bins]) => ({
+    type: "bar", name: plain(name), x: bins.map(bin => bin.parasites), y: bins.map(bin => bin.percent_of_hosts), marker: { color: colourOf(bins[0].condition) },
+  })), { title: "Parasites per cell", height: 420, showlegend: true, legend: {}, xaxis: { type: "category", tickangle: -40, title: "Parasites in a cell" }, yaxis: { title: "Host cells (%)" } });
 }
 
 function drawConditions() {

@@ -71,7 +71,7 @@ function drawCurves(id, compound) {
       ...fittedLine(day, "cc50", doses(ofDay(viable, day)), ORANGE, loss => 100 - loss, DAY_DASHES[n % DAY_DASHES.length]),
       ...fittedLine(day, "ec50", doses(ofDay(tolerated, day)), BLUE, effect => effect, DAY_DASHES[n % DAY_DASHES.length]),
       points(ofDay(tolerated, day), "percent_inhibition", {
-        name: days.length > 1 ? `${plain(day.experiment)}: ${stated(day, "ec50")[0]}` : "Inhibition", legendrank: 1,
+        name: days.length > 1 ? `${plain(day.experiment)}: EC50 ${stated(day, "ec50")[0]}` : "Inhibition", legendrank: 1,
         marker: { color: BLUE, size: 9, symbol: DAY_SYMBOLS[n % DAY_SYMBOLS.length] },
       }),
     ]),
