@@ -66,5 +66,5 @@ def test_species_of_smears_from_a_source_that_the_model_never_saw(real_data):
     truth = pd.read_csv(folder / "annotations.csv").groupby("image")["species"].first()
     calls = pd.Series({name: paracount.malaria(folder / "images" / name).slides["species"][0] for name in truth.index})
     called = calls[calls.isin(["falciparum", "non-falciparum"])]
-    assert len(called) >= len(truth) / 3
+    assert len(called) >= 0.45 * len(truth)
     assert ((called == "falciparum") != (truth[called.index] == "falciparum")).sum() <= 0.1 * len(truth)

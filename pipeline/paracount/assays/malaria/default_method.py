@@ -61,7 +61,7 @@ _RING_BLEND, _MATURE_BLEND = _Blend(0.7, 3.0, 1.3), _Blend(0.3, 1.5, 0.6)
 # once the second share of a field's cells holds a plain one. The third keeps a few cells from swaying it.
 _MOST_GAINED, _HEAVY_INFECTION, _PRIOR_CELLS = 1.1, 0.05, 60
 _LONE_DOT = -0.3
-_LEAST_EVIDENCE, _SURE_PARASITE = 0.15, 1.0
+_LEAST_EVIDENCE, _SURE_PARASITE = 0.15, 0.6
 
 
 def parasite_candidates(stains: Stains, scored_cells: Array, cells: Array, setup: Setup) -> Candidates:
