@@ -15,7 +15,7 @@ import joblib
 import numpy as np
 import torch
 from infection_images import BACKEND, FOLDS, confocal_fields, nuclei_fields
-from infection_network import new_network, rounded, sample_of, simulated_samples, trained
+from infection_network import Batches, new_network, rounded, sample_of, simulated_samples, trained
 from steps import Steps
 
 from paracount.assays.leishmania.density import NETWORK
@@ -65,7 +65,7 @@ class Build(Steps):
         """It has seen only simulated fields, so every fold can start from it."""
         network = new_network()
         weights = self.kept(
-            "first", lambda: trained(network, [(self.simulated_samples(), 1)], FIRST_STEPS, 0.003).state_dict()
+            "first", lambda: trained(network, Batches([(self.simulated_samples(), 1)]), FIRST_STEPS, 0.003).state_dict()
         )
         network.load_state_dict(weights)
         return network
@@ -94,8 +94,8 @@ class Build(Steps):
                 [sample_of(one.labelled, rng, every_nucleus=False) for one in confocal for _ in range(CONFOCAL_COPIES)],
                 [sample_of(one.labelled, rng) for one in uninfected for _ in range(NUCLEI_COPIES)],
             ]
-            sources = list(zip(samples, SHARES, strict=True))
-            return rounded(trained(self.first_network(), sources, LATER_STEPS, 0.0012), sources)
+            batches = Batches(list(zip(samples, SHARES, strict=True)))
+            return rounded(trained(self.first_network(), batches, LATER_STEPS, 0.0012), batches)
 
         return self.kept(f"network-{fold}", tuned)
 

@@ -16,9 +16,10 @@ from pathlib import Path
 import joblib
 import numpy as np
 import torch
+from smear_batches import Source
 from smear_cells import cell_examples, prefilter_examples
 from smear_images import FOLDS, Origin, read_crops, read_smears
-from smear_network import Batches, Source, deciding_svms, pretrained_network, rounded, trained
+from smear_network import deciding_svms, pretrained_network, rounded, trained
 from smear_patches import Picture, spots_of
 from steps import Steps
 
@@ -154,7 +155,8 @@ class Build(Steps):
 
         return self.kept("first_look", make)
 
-    def batches(self, fold, seed):
+    def sources(self, fold):
+        """The smears and the crops that the fold's network learns from."""
         sources, scorer = [], classifiers.scorer_of(self.first_look, BACKEND)
         for name, (share, noise) in LABORATORIES.items():
             smears = [one for one in self.simulated + self.real if one.origin.laboratory == name]
@@ -173,7 +175,7 @@ class Build(Steps):
         ]
         # There are fifteen times as many of the phone's, and they are drawn three times as often.
         kinds = ([one for one in crops if one.origin.laboratory == name] for name in ("mpidb", *["phone"] * 3))
-        return Batches(sources, list(filter(None, kinds)), CROP_SHARE, seed)
+        return sources, list(filter(None, kinds))
 
     def network(self, fold):
         """The bundled one goes on from a fold's, and so is trained twice as long."""

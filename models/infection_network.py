@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 import torch
-from networks import FloatNetwork, muon, train
+from networks import DEVICE, FloatNetwork, joined, muon, train
 from torch.nn import functional
 
 from paracount.assays.leishmania.channels import Channel
@@ -36,7 +36,7 @@ LAYERS = (
 )
 # The planes of a sample's targets. `DNA_KNOWN` and `STAIN_KNOWN` are 0 where it is unclear what lies there.
 PARASITES, DNA_KNOWN, STAIN_KNOWN, AGGREGATES, NUCLEUS, CORE, FREE = range(7)
-CROP_PX, BATCH = 128, 12
+CROP_PX, BATCH = 128, 192
 # In the answers' pixels, the deviation of the spot that stands for a parasite.
 SPOT_PX = 0.75
 # Beyond this blur the network is only asked to measure it. The second is the deviation of a pixel size's logarithm.
@@ -128,24 +128,39 @@ def simulated_samples(seed):
     return [sample_of(field, rng) for _ in range(2)]
 
 
-def batch_of(sources, rng):
-    """`sources` are pairs of a list of samples and its share."""
-    rows, shares = [], np.array([share for _, share in sources])
-    for source in rng.choice(len(sources), BATCH, p=shares / shares.sum()):
-        sample = sources[source][0][rng.integers(len(sources[source][0]))]
-        # Of a few places, the one with most parasites.
-        places = rng.integers(np.subtract(sample.targets.shape[:2], CROP_PX // 2 - 1), size=(rng.integers(1, 4), 2))
-        loads = [sample.targets[y : y + CROP_PX // 2 : 2, x : x + CROP_PX // 2 : 2, PARASITES].sum() for y, x in places]
-        top, left = places[np.argmax(loads)]
-        planes = sample.planes[2 * top : 2 * top + CROP_PX, 2 * left : 2 * left + CROP_PX]
-        targets = sample.targets[top : top + CROP_PX // 2, left : left + CROP_PX // 2]
-        turns, flip = rng.integers(4), rng.choice([1, -1])
-        planes, targets = (np.rot90(part[::flip], turns) for part in (planes.view(np.uint32), targets))
-        stained = sample.stained and (not sample.dna_visible or rng.random() < 0.33)
-        facts = stained, sample.countable, sample.dna_visible, sample.blur
-        rows.append((planes if stained else planes & 0xFFFF, targets, facts))
-    planes, targets, facts = (np.ascontiguousarray(np.stack(part)) for part in zip(*rows, strict=True))
-    return torch.from_numpy(planes.view(np.uint8)), torch.from_numpy(targets).float(), torch.from_numpy(facts).float()
+class Batches:
+    """Crops of the samples, cut on the device that trains. `sources` are pairs of a list of samples and its share."""
+
+    def __init__(self, sources):
+        samples = [sample for listed, _ in sources for sample in listed]
+        self.planes = joined(one.planes.view(np.int32).ravel() for one in samples)
+        self.targets = joined(one.targets.reshape(-1, FREE + 1) for one in samples)
+        self.shapes = joined([one.targets.shape[:2]] for one in samples)
+        self.firsts = self.shapes.prod(1).cumsum(0) - self.shapes.prod(1)
+        self.facts = joined([(one.stained, one.countable, one.dna_visible, one.blur)] for one in samples)
+        self.odds = joined(np.full(len(listed), share / len(listed)) for listed, share in sources)
+
+    def _places(self, rows, corners, step, turns):
+        """Of each crop's pixels, in the planes if `step` is `ANSWER_STEP`, or in the targets if it is 1."""
+        line = torch.arange(CROP_PX // ANSWER_STEP * step, device=DEVICE)
+        down, across = (torch.where(flipped, line.flip(0), line) for flipped in turns[:2])
+        down, across, swapped = down[:, :, None], across[:, None], turns[2, :, None]
+        (top, left), width = step * corners.T[..., None, None], step * self.shapes[rows, 1, None, None]
+        y, x = top + torch.where(swapped, across, down), left + torch.where(swapped, down, across)
+        return step**2 * self.firsts[rows, None, None] + y * width + x
+
+    def __call__(self, count):
+        rows, draws = torch.multinomial(self.odds, count, replacement=True), torch.rand(6, count, 1, device=DEVICE)
+        turns, room = draws[:3] < 0.5, self.shapes[rows] - CROP_PX // ANSWER_STEP + 0.999
+        # Of one to three places, the one with most parasites.
+        corners = (torch.rand(3, count, 2, device=DEVICE) * room).long()
+        loads = [self.targets[self._places(rows, one, 1, turns), PARASITES].float().sum((1, 2)) for one in corners]
+        tried = torch.arange(3, device=DEVICE)[:, None] <= 3 * draws[3].T
+        corners = corners[(torch.stack(loads) * tried).argmax(0), torch.arange(count, device=DEVICE)]
+        planes, facts = self.planes[self._places(rows, corners, ANSWER_STEP, turns)], self.facts[rows]
+        facts[:, 0] *= (facts[:, 2] == 0) | (draws[4, :, 0] < 0.33)
+        planes = torch.where(facts[:, 0, None, None] > 0, planes, planes & 0xFFFF)
+        return planes[..., None].view(torch.uint8), self.targets[self._places(rows, corners, 1, turns)].float(), facts
 
 
 def density_loss(logarithm, true, weights):
@@ -203,11 +218,9 @@ def new_network():
     return FloatNetwork(PLANES, [wire for wire, *_ in LAYERS], [shape for _, *shape in LAYERS], ANSWER_RANGES, starts)
 
 
-def trained(network, sources, steps, rate):
-    rng = np.random.default_rng(steps)
-    return train(network, muon(network, rate), lambda: losses(network, *batch_of(sources, rng)), steps)
+def trained(network, batches, steps, rate):
+    return train(network, muon(network.to(DEVICE), rate), lambda: losses(network, *batches(BATCH)), steps)
 
 
-def rounded(network, sources):
-    rng = np.random.default_rng(0)
-    return network.rounded(torch.cat([batch_of(sources, rng)[0] for _ in range(25)]))
+def rounded(network, batches):
+    return network.rounded(batches(300)[0])

@@ -12,6 +12,13 @@ from paracount_kernels.backend import ACTIVATION_LIMIT, OUTPUT_GROUP
 
 # An input's activation is `INPUT_MIDDLE + INPUT_UNITS * value`.
 INPUT_MIDDLE, INPUT_UNITS = 48, 16
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def joined(parts):
+    """Arrays end to end, on the device."""
+    whole = torch.from_numpy(np.concatenate([*parts]))
+    return (whole.float() if whole.dtype == torch.float64 else whole).to(DEVICE)
 
 
 class FloatNetwork(torch.nn.Module):
@@ -55,9 +62,9 @@ class FloatNetwork(torch.nn.Module):
     @torch.no_grad()
     def rounded(self, planes):
         """Each channel's activations span what it gives on these planes."""
-        self.eval()
+        self.cpu().eval()
         units = [np.full(planes.shape[3], 1 / INPUT_UNITS)]
-        for values in self.maps(planes)[1:-1]:
+        for values in self.maps(planes.cpu())[1:-1]:
             values = values.transpose(0, 1).flatten(1)
             highest = values.topk(max(values.shape[1] // 50_000, 1)).values[:, -1].double().numpy()
             units.append(np.maximum(highest, 0.02 * highest.max() + 1e-6) / ACTIVATION_LIMIT)
@@ -105,9 +112,9 @@ def train(network, optimisers, loss_of_batch, steps):
         torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
         for one in (*optimisers, *schedules):
             one.step()
-        recent.append([loss.item() for loss in losses.values()])
+        recent.append(torch.stack([*losses.values()]).detach())
         if (step + 1) % 250 == 0:
-            means = (f"{name} {mean:.4f}" for name, mean in zip(losses, np.mean(recent, axis=0), strict=True))
+            means = (f"{name} {mean:.4f}" for name, mean in zip(losses, torch.stack(recent).mean(0), strict=True))
             print(f"step {step + 1} of {steps}, {time.monotonic() - start:.0f} s:", *means, flush=True)
             recent = []
     return network

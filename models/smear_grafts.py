@@ -2,9 +2,9 @@
 
 import cv2
 import numpy as np
-from smear_patches import OFFSETS_UM
 
-from paracount.assays.malaria.second_look import SPACING_UM
+SPACING_UM, _SIDE_PX = 0.18, 48
+OFFSETS_UM = (np.mgrid[:_SIDE_PX, :_SIDE_PX] - (_SIDE_PX - 1) / 2).astype(np.float32) * np.float32(SPACING_UM)
 
 
 def _ellipse(rng, radius_um, stretch, centre_um=(0, 0), angle=None):

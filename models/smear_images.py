@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 import pandas as pd
 from PIL import Image
+from smear_grafts import SPACING_UM
 
-from paracount.assays.malaria.second_look import SPACING_UM
 from paracount.assays.malaria.training.boxes import marks_of
 from paracount.assays.malaria.training.marks import Marks
 from paracount_storage.annotations.boxes import read_boxes
@@ -53,7 +53,7 @@ class RealSmear:
 
 @dataclass(frozen=True)
 class Crop:
-    """`densities` are what the picture has beyond its red cell's, at the network's spacing. `stage` is None if it
+    """`densities` are what the picture has beyond its red cell's, at the spacing of grafts. `stage` is None if it
     holds no parasite, and empty if its parasite has none."""
 
     origin: Origin

@@ -1,30 +1,17 @@
-"""The malaria network: part of a pretrained ResNet-18, the batches that it is tuned on, and its loss."""
+"""The malaria network: part of a pretrained ResNet-18, its loss, and the SVMs that take its features."""
 
-from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
 import torch
 from huggingface_hub import hf_hub_download
-from networks import FloatNetwork, train
+from networks import DEVICE, FloatNetwork, train
 from safetensors.torch import load_file
-from smear_grafts import howell_jolly_body, ring, speck, water_mark
-from smear_patches import (
-    LONE_DOT,
-    NOTHING,
-    UNSTAGED,
-    cut,
-    graft_of_crop,
-    graft_of_patch,
-    label_of,
-    on_a_cell,
-    restained,
-)
+from smear_patches import LONE_DOT, NOTHING, UNSTAGED, label_of
 from torch.nn import functional
 
-from paracount.assays.malaria.densities import GREEN
-from paracount.assays.malaria.findings import RING, STAGES
-from paracount.assays.malaria.second_look import PLANES, USUAL_DENSITY, feature_names, feature_sums
+from paracount.assays.malaria.findings import STAGES
+from paracount.assays.malaria.second_look import PLANES, feature_names, feature_sums
 from paracount.assays.malaria.setup import LONE_DOT_SVM, MATURE_SVM, RINGS_SVM, STAGE_PREFIX
 from paracount.learning.fitting import Examples, Schedule, fit_svm
 from paracount.learning.network import Wiring
@@ -48,18 +35,11 @@ def _layers():
 
 
 LAYERS = _layers()
-BATCH, SVM_PATCHES = 40, 16000
+SVM_PATCHES = 20000
 SVM_SCHEDULE = Schedule(vectors=48, dimensions=12, steps=2500, jitter=0.35, decay=0.3)
-PARASITE_SHARE, GRAFTED_SHARE, OVERLAPPED_SHARE = 0.42, 0.1, 0.08
-# What is drawn onto real cells, its label, and its share of the patches.
-DRAWN = (
-    (ring, label_of(RING), 0.09),
-    (speck, NOTHING, 0.03),
-    (howell_jolly_body, LONE_DOT, 0.03),
-    (water_mark, NOTHING, 0.04),
-)
 # Activations cannot be negative, so a projected shortcut is raised by this many deviations, and lowered later.
 _LIFT = 2.5
+_SOFTENING = 2
 
 
 def pretrained_network():
@@ -84,125 +64,60 @@ def pretrained_network():
     return network
 
 
-@dataclass
-class Source:
-    """`noise` is the share of its parasites that are no parasites, and of its likely finds that are unmarked ones."""
-
-    pictures: list
-    spots: np.ndarray
-    share: float
-    noise: float
-    white_cells: bool = False
+def answers_of(network, planes):
+    with torch.autocast("cuda", torch.bfloat16, enabled=planes.is_cuda):
+        return network(planes).float().mean(dim=(2, 3))
 
 
-class Batches:
-    """Patches on which the network was wrong come again sooner, and rare stages more often than they occur."""
-
-    def __init__(self, sources, crops, crop_share, seed):
-        self.sources, self.crops, self.crop_share, self.rng = sources, crops, crop_share, np.random.default_rng(seed)
-        self.hosts = [[picture for picture in source.pictures if len(picture.free_cells)] for source in sources]
-        self.shares = np.array([source.share for source in sources]) / sum(source.share for source in sources)
-        self._waiting, self._drawn = [], []
-
-    def _draw_spots(self, count):
-        """Triples of a source, a row of its spots and whether it is a parasite."""
-        drawn = []
-        for parasites, share in ((True, PARASITE_SHARE), (False, 1 - PARASITE_SHARE)):
-            rows = [np.flatnonzero((source.spots["label"] != NOTHING) == parasites) for source in self.sources]
-            shares = self.shares * [len(part) > 0 for part in rows]
-            counts = self.rng.multinomial(round(count * share), shares / shares.sum())
-            for source, part, wanted in zip(self.sources, rows, counts, strict=True):
-                if wanted:
-                    spots = source.spots[part]
-                    odds = spots["weight"] * (spots["error"] + (0.6 if parasites else 0.01))
-                    odds /= np.bincount(spots["label"] + 1, spots["weight"])[spots["label"] + 1] ** 0.4
-                    drawn += [(source, row) for row in self.rng.choice(part, wanted, p=odds / odds.sum())]
-        return [drawn[number] for number in self.rng.permutation(len(drawn))]
-
-    def _grafted(self, graft):
-        """On an uninfected cell of any laboratory, so that no laboratory's look alone means that a find is false."""
-        hosts = self.hosts[self.rng.choice(len(self.sources), p=self.shares)]
-        host = hosts[self.rng.integers(len(hosts))]
-        return on_a_cell(host, self.rng) + graft * np.sqrt(host.cell_colour[GREEN] / USUAL_DENSITY), host
-
-    def _patch(self):
-        """Its densities, picture and label, the noise of that label, and its spot unless it is a graft."""
-        rng, draw = self.rng, self.rng.random()
-        for drawing, label, share in DRAWN:
-            if (draw := draw - share) < 0:
-                return *self._grafted(drawing(rng)), label, 0.02, None
-        if self.crops and draw < self.crop_share:
-            crops = self.crops[rng.integers(len(self.crops))]
-            crop = crops[rng.integers(len(crops))]
-            return (
-                *self._grafted(graft_of_crop(crop, rng) * np.float32(rng.uniform(0.9, 1.5))),
-                label_of(crop.stage),
-                0.1,
-                None,
-            )
-        self._waiting = self._waiting or self._draw_spots(25 * BATCH)
-        source, row = self._waiting.pop()
-        spot = source.spots[row]
-        picture, noise = source.pictures[spot["picture"]], source.noise * spot["doubt"]
-        # These laboratories' white cells are well spread. In a thicker film they are no larger than a red cell.
-        shrinking = rng.uniform(1, 1.7) if source.white_cells else 1
-        densities, draw = cut(picture, spot["place"], rng, shrinking), rng.random()
-        if draw < GRAFTED_SHARE and spot["label"] in (NOTHING, UNSTAGED, label_of(RING)):
-            graft = graft_of_patch(densities, picture.cell_colour, rng.uniform(1.9, 2.6))
-            # A piece of a leukocyte or a platelet, set on a cell, would be a parasite to any eye.
-            if graft[..., GREEN].mean() < 0.012 if spot["label"] == NOTHING else graft[..., GREEN].max() > 0.2:
-                graft *= np.sqrt(USUAL_DENSITY / picture.cell_colour[GREEN])
-                return *self._grafted(graft), spot["label"], noise, None
-        if draw > 1 - OVERLAPPED_SHARE and len(picture.free_cells) and spot["label"] != label_of(RING):
-            densities += np.float32(rng.uniform(0.3, 1)) * on_a_cell(picture, rng)
-        return densities, picture, spot["label"], noise, spot
-
-    def __call__(self, count=BATCH):
-        densities, pictures, labels, noise, self._drawn = zip(*(self._patch() for _ in range(count)), strict=True)
-        planes = [
-            restained(one, picture.cell_colour, self.rng) for one, picture in zip(densities, pictures, strict=True)
-        ]
-        return np.stack(planes), np.array(labels), np.array(noise, np.float32)
-
-    def note_errors(self, errors):
-        for spot, error in zip(self._drawn, errors, strict=True):
-            if spot is not None:
-                spot["error"] += 0.6 * (error - spot["error"])
-
-
-def losses(network, batches):
-    planes, labels, noise = map(torch.from_numpy, batches())
-    answers, parasite = network(planes).mean(dim=(2, 3)), labels != NOTHING
+def losses(network, batches, count, teacher=None):
+    planes, labels, noise = batches(count)
+    answers, parasite, dot = answers_of(network, planes), labels != NOTHING, labels == LONE_DOT
     right = torch.sigmoid(torch.where(parasite, answers[:, 0], -answers[:, 0]))
     # A label may be wrong, so one that the network is sure against pulls on it little, and is not mined.
     likelihood = noise + (1 - noise) * right
-    batches.note_errors(((1 - right) * (1 - noise) * right / likelihood).detach().numpy())
-    staged, dot = parasite & (labels < UNSTAGED), labels == LONE_DOT
-    stages = functional.cross_entropy(answers[staged, 2:], labels[staged], reduction="sum", label_smoothing=0.08)
-    # Under a poor lens a ring is a lone dot too. So a drawn dot is not called false, but is told apart.
-    dots = functional.binary_cross_entropy_with_logits(answers[parasite, 1], dot[parasite].float(), reduction="sum")
-    return {
-        "parasite": -likelihood[~dot].log().mean() + 2e-4 * answers[:, 0].square().mean(),
-        "stage": 0.3 * stages / BATCH,
-        "dot": 0.3 * dots / BATCH,
+    batches.note_errors(((1 - right) * (1 - noise) * right / likelihood).detach())
+    stages = torch.where(labels < UNSTAGED, labels, NOTHING)
+    entropy = functional.binary_cross_entropy_with_logits
+    parts = {
+        # Under a poor lens a ring is a lone dot too. So a drawn dot is not called false, but is told apart.
+        "parasite": -(likelihood.log() * ~dot).mean() + 2e-4 * answers[:, 0].square().mean(),
+        "stage": 0.3
+        * functional.cross_entropy(
+            answers[:, 2:], stages, ignore_index=NOTHING, reduction="none", label_smoothing=0.08
+        ).mean(),
+        "dot": 0.3 * entropy(answers[:, 1], dot.float(), parasite.float()),
     }
+    if teacher:
+        with torch.no_grad():
+            taught = answers_of(teacher, planes) / _SOFTENING
+        softened = answers / _SOFTENING
+        stages = functional.cross_entropy(softened[:, 2:], taught[:, 2:].softmax(1), reduction="none")
+        parts = {name: 0.3 * loss for name, loss in parts.items()}
+        parts["teacher"] = _SOFTENING * (
+            entropy(softened[:, 0], taught[:, 0].sigmoid()) + 0.4 * (stages * parasite).mean()
+        )
+    return parts
 
 
-def trained(network, batches, steps, rate):
-    optimiser = torch.optim.AdamW(network.parameters(), rate, weight_decay=0.02, fused=True)
-    return train(network, [optimiser], lambda: losses(network, batches), steps)
+def trained(network, batches, steps, count, rate, teacher=None):
+    """`count` patches make a step."""
+    network.to(DEVICE)
+    optimiser = torch.optim.AdamW(network.parameters(), rate, weight_decay=0.05, fused=True)
+    return train(network, [optimiser], lambda: losses(network, batches, count, teacher), steps)
 
 
 def rounded(network, batches):
-    return network.rounded(torch.from_numpy(batches(400)[0]))
+    return network.rounded(batches(400)[0])
 
 
-def deciding_svms(network, backend, batches):
-    """Fitted to varied patches, on which the network is about as sure as it will be in a new laboratory."""
-    parts = [batches(200) for _ in range(SVM_PATCHES // 200)]
+def described_patches(network, backend, batches):
+    """Features and labels of varied patches, on which the network is about as sure as it will be in a new laboratory."""
+    parts = [[part.cpu().numpy() for part in batches(200)] for _ in range(SVM_PATCHES // 200)]
     matrix = np.concatenate([feature_sums(network, backend, planes) for planes, *_ in parts])
-    labels = np.concatenate([labels for _, labels, _ in parts])
+    return matrix, np.concatenate([labels for _, labels, _ in parts])
 
+
+def deciding_svms(network, matrix, labels):
     def fitted(accepted, rejected):
         rows = np.isin(labels, [*accepted, *rejected])
         examples = Examples(matrix[rows], np.isin(labels[rows], accepted), np.ones(rows.sum()))
