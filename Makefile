@@ -40,8 +40,9 @@ lint: $(VENV)/.dev
 bench: $(VENV)/.dev
 	$(BIN)/python benchmarks/run.py $(if $(PEERS),--peers $(PEERS))
 
+# PyTorch pins its own CUDA libraries, so the constraints do not apply here.
 leishmania-model malaria-model: %-model: $(VENV)/.product
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[models]'
+	$(BIN)/pip install --quiet --editable '.[models]'
 	$(BIN)/python models/build_$*.py $(or $(PARACOUNT_DATA),$(error set PARACOUNT_DATA)) --folds build/$*-folds
 
 $(VENV)/.product: pyproject.toml constraints.txt

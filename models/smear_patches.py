@@ -15,7 +15,7 @@ NOTHING, UNSTAGED, LONE_DOT = -1, len(STAGES), len(STAGES) + 1
 SPOT = np.dtype(
     [("picture", int), ("place", float, 2), ("label", int), ("weight", float), ("error", float), ("doubt", float)]
 )
-_WHOLE_CELL_UM, _CUT_UM, _CLEAR_OF_EDGE_UM = 6, 2.5, 5
+_WHOLE_CELL_UM, _CUT_UM, _CLEAR_OF_EDGE_UM = 6, 4, 5
 _IN_A_CELL_UM = np.mgrid[-2:3, -2:3].reshape(2, -1).T * 1.2
 # The first look's score of a drawn ring, and of a mature form.
 _PLAIN_TO_SEE = 1.1, 0.5

@@ -70,6 +70,8 @@ def _in_another_stain(densities, colour, dice):
     # A phone's camera gives all stain one hue, and makes small things bolder.
     one_hue = each(_hues(dice, (0.25, 0.8), (0.2, 0.6))) * (0.4 * stain[:, :1] + 0.8 * stain[:, 1:2])
     stain = dice.sometimes(0.2, dice.blurred(one_hue, dice.uniform(0.09, 0.25)) * each(dice.uniform(1.2, 1.9)), stain)
+    # A long staining makes what is dark, such as a white cell's nucleus, nearly black.
+    stain = dice.sometimes(0.25, stain * (1 + each(dice.uniform(0, 1)) * stain[:, 1:2].clip(0, 1.2)), stain)
     # The stain's depth and hue change apart from the cells'.
     depth = colour[:, GREEN].sqrt() * (0.08 + dice.normal(0.22)).exp()
     hue = EYE + torch.cat([dice.normal(deviation, 1, 3) for deviation in (0.15, 0.05, 0.1)], 1)
