@@ -16,10 +16,10 @@ from pathlib import Path
 import joblib
 import numpy as np
 import torch
-from smear_batches import Source
+from smear_batches import Batches, Source
 from smear_cells import cell_examples, prefilter_examples
 from smear_images import FOLDS, Origin, read_crops, read_smears
-from smear_network import deciding_svms, pretrained_network, rounded, trained
+from smear_network import deciding_svms, described_patches, pretrained_network, rounded, trained
 from smear_patches import Picture, spots_of
 from steps import Steps
 
@@ -73,7 +73,7 @@ LABORATORIES = {
     "pbc": (0.05, 0.003),
     "raabin": (0.04, 0.003),
 }
-CROP_SHARE, STEPS, RATE, REAL_CELLS_WEIGHT = 0.14, 4000, 6e-4, 0.4
+STEPS, BATCH, RATE, REAL_CELLS_WEIGHT = 8000, 40, 6e-4, 0.4
 
 
 @dataclass
@@ -177,23 +177,13 @@ class Build(Steps):
         kinds = ([one for one in crops if one.origin.laboratory == name] for name in ("mpidb", *["phone"] * 3))
         return sources, list(filter(None, kinds))
 
-    def network(self, fold):
-        """The bundled one goes on from a fold's, and so is trained twice as long."""
-        network = pretrained_network() if fold else self.network(FOLDS[-1])
-
-        def weights():
-            return trained(network, self.batches(fold, 0 if fold else 2), STEPS, RATE).state_dict()
-
-        network.load_state_dict(self.kept(f"weights-{fold}", weights))
-        return network
-
     def second_look(self, fold):
         """The network in whole numbers, and the SVMs that take its features."""
 
         def make():
-            network, batches = self.network(fold), self.batches(fold, 1)
-            network = rounded(network, batches)
-            return network, deciding_svms(network, BACKEND, batches)
+            batches = Batches(*self.sources(fold), seed=0)
+            network = rounded(trained(pretrained_network(), batches, STEPS, BATCH, RATE), batches)
+            return network, deciding_svms(network, *described_patches(network, BACKEND, batches))
 
         return self.kept(f"second_look-{fold}", make)
 

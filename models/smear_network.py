@@ -111,7 +111,7 @@ def rounded(network, batches):
 
 
 def described_patches(network, backend, batches):
-    """Features and labels of varied patches, on which the network is about as sure as it will be in a new laboratory."""
+    """Features and labels of varied patches, on which the network is about as sure as in a new laboratory."""
     parts = [[part.cpu().numpy() for part in batches(200)] for _ in range(SVM_PATCHES // 200)]
     matrix = np.concatenate([feature_sums(network, backend, planes) for planes, *_ in parts])
     return matrix, np.concatenate([labels for _, labels, _ in parts])

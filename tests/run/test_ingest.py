@@ -1,9 +1,9 @@
 import json
 import os
-import threading
 import shutil
 import socket
 import subprocess
+import threading
 import time
 import tracemalloc
 

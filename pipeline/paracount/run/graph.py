@@ -15,6 +15,7 @@ from dask.task_spec import DataNode, List, Task
 
 from paracount.counter import Failure
 from paracount.run.packing import pack, unpack
+from paracount.run.processes import release_memory
 from paracount.tiling import Analysis, Tile, UnusableFieldError, split
 from paracount_kernels.backend import Array
 from paracount_storage.errors import InputError
@@ -202,6 +203,7 @@ def _resolve(job: Job, step: int, reports: list[Any], prior: Any) -> Any:
 
 
 def _resolve_saved(job: Job, step: int, reports: list[bytes], prior: Any) -> Any:
+    release_memory()
     return _resolve(job, step, list(map(unpack, reports)), prior)
 
 

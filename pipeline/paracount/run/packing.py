@@ -26,7 +26,7 @@ _description = cache(dtype_to_descr)
 
 def pack(value: Any) -> bytes:
     """Of arrays, numbers, text, bytes, slices and the assays' dataclasses, in any tuples, lists and dictionaries."""
-    buffers: list[bytes] = []
+    buffers: list[Any] = []
     outline = json.dumps(_outline(value, buffers)).encode()
     return bytes(deflate_encode(b"".join([len(outline).to_bytes(_LENGTH_BYTES), outline, *buffers]), level=1))
 
@@ -39,11 +39,11 @@ def unpack(packed: bytes) -> Any:
         raise InputError(f"the saved work is damaged ({error}). Pass --overwrite to start afresh") from error
 
 
-def _outline(value: Any, buffers: list[bytes]) -> Any:
+def _outline(value: Any, buffers: list[Any]) -> Any:
     """JSON in which whatever is not a plain value is a list that starts with its kind."""
     match value:
         case np.ndarray() | np.generic() if not value.dtype.hasobject:
-            buffers.append(value.tobytes())
+            buffers.append(np.ascontiguousarray(value).reshape(-1).view(np.uint8))
             return ["array", _description(value.dtype), value.shape, isinstance(value, np.generic)]
         case np.ndarray() if value.ndim == 1:
             columns = [value[name] for name in value.dtype.names] if value.dtype.names else None

@@ -33,6 +33,12 @@ def prepare_process() -> None:
     atexit.register(setup.close)
 
 
+def release_memory() -> None:
+    """Hand back the buffers that were kept, since joining a slide's tiles needs larger ones."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 @contextmanager
 def _reusing_memory() -> Iterator[None]:
     """glibc hands large buffers back to the system at once, and faulting them in again costs a third of a field."""
@@ -49,4 +55,4 @@ def _reusing_memory() -> Iterator[None]:
         # What glibc's own tuning settles on in a program that uses large arrays.
         libc.mallopt(_TRIM_THRESHOLD, 64 * _MEBIBYTE)
         libc.mallopt(_TOP_PAD, _MEBIBYTE // 8)
-        libc.malloc_trim(0)
+        release_memory()

@@ -34,7 +34,7 @@ def blob_reach_px(scale: ParasiteScale, nuclei: NucleusScale) -> float:
     """How far from a candidate a pixel can change it."""
     filters = scale.step * (max(reach_px(scale.sigmas(_STAIN_SIGMAS)), 2 * NOISE_REACH_PX) + 2)
     features = filters + max(_RINGS.radii[-1], _NEIGHBOURHOOD + _NEAR_STAIN) / scale.pixel_um
-    return _NEIGHBOURHOOD / scale.pixel_um + max(features, NEAREST_HOST * nuclei.longest_px + nuclei.reach_px)
+    return _NEIGHBOURHOOD / scale.pixel_um + max(features, NEAREST_HOST * nuclei.longest_px + nuclei.reach_px())
 
 
 def blob_candidates(

@@ -60,14 +60,17 @@ class CellBodyScale:
         return round(2 * _CYTOPLASM_COST * self.pixels(self.reach))
 
     @property
+    def path_px(self) -> float:
+        """The farthest that a body can grow."""
+        return self.step * (self.budget / (2 * _NEST_COST) + 2)
+
+    @property
     def reach_px(self) -> float:
         """How far from a pixel another can decide whose body it is in."""
-        path = self.step * (self.budget / (2 * _NEST_COST) + 2)
         parasites = self.setup.parasite_reach_px + self.step * (self.nest_radius + 1)
         stain = self.step * (gaussian_radius(self.sigma) + self.radius(_BACKGROUND_RADIUS))
-        return (
-            path + max(parasites, stain) + self.step * (self.radius(_BRIGHTEST_RADIUS) + 2 * self.radius(_SEAM_RADIUS))
-        )
+        seams = self.step * (self.radius(_BRIGHTEST_RADIUS) + 2 * self.radius(_SEAM_RADIUS))
+        return self.path_px + max(parasites, stain) + seams
 
 
 def nucleus_labels(nuclei: Array, shape: tuple[int, int], step: int, enlarged: float = 1.0) -> Array:

@@ -51,15 +51,16 @@ class DefaultMethod:
 
     @cached_property
     def halo_px(self) -> int:
-        partners = 2 * _TOUCHING * self.setup.nucleus_scale.longest_px
-        return math.ceil(max(CellBodyScale(self.setup).reach_px + partners, quality_reach_px(self.setup)))
+        setup, bodies = self.setup, CellBodyScale(self.setup)
+        partners = bodies.path_px + (1 + 2 * _TOUCHING) * setup.nucleus_scale.longest_px + setup.nucleus_reach_px
+        return math.ceil(max(bodies.reach_px, partners, quality_reach_px(setup)))
 
     @property
     def passes(self) -> Sequence[Pass]:
         return exposure_pass(self.setup.staining), Pass(self.detect, self.resolve, self.halo_px, self.score)
 
     def detect(self, images: list[Array], tile: Tile, ranges: list[Range]) -> Detected:
-        channels = self.setup.mapped(self.setup.upload(images, ranges), tile)
+        channels = self.setup.mapped(self.setup.upload(images, ranges), tile, self.halo_px)
         if channels.is_bare:
             return Detected(channels, np.zeros(0, NUCLEUS), None)
         nuclei = self.setup.find_nuclei(channels)

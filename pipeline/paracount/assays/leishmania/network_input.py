@@ -79,13 +79,11 @@ class NetworkGrid:
         positions = self.off_answers(np.arange(max(rows, columns))[:, None] * SUBPIXELS)
         return positions[:rows, 0], positions[:columns, 1]
 
-    def trusted(self, network: Network, tile: Tile, doubtful_px: int) -> Array:
-        """Which answers are those of the whole field, if so many pixels at the window's cut edges may not be."""
-        rim = (self.reach_px(network) + doubtful_px) * SUBPIXELS
+    def near_core(self, tile: Tile, distance_px: float) -> Array:
+        """Which answers lie within that distance of the tile's core."""
         rows, columns = (
-            ((centres >= rim) | (part.start == 0))
-            & (((part.stop - part.start) * SUBPIXELS - centres >= rim) | (part.stop == side))
-            for centres, part, side in zip(self.answer_centres(), tile.window, tile.field_shape, strict=True)
+            (centres >= (core.start - distance_px) * SUBPIXELS) & (centres <= (core.stop + distance_px) * SUBPIXELS)
+            for centres, core in zip(self.answer_centres(), tile.local_core(), strict=True)
         )
         return np.asarray(rows[:, None] & columns)
 

@@ -93,14 +93,14 @@ class NucleusScale:
     def longest_px(self) -> float:
         return _LIMITS.longest * self.radius_px
 
-    @property
-    def reach_px(self) -> float:
-        """How far from a nucleus's centre a pixel can decide whether it is found."""
-        smoothing = 12 * self.outline_step
+    def reach_px(self, answers_px: float = 0.0) -> float:
+        """How far from a nucleus's centre a pixel can decide whether it is found, given how far it can an answer."""
+        smoothing, moved = 12 * self.outline_step, _LIMITS.farthest_move * self.radius_px
         blobs = 2 * self.blob_step * max(reach_px(self.sigmas) + 1, NOISE_REACH_PX + 1)
-        rays = _LIMITS.farthest_move * self.radius_px + _RAYS.radii[-1] * self.longest_px
-        rivals = (2 * _SUPPRESSION_ROUNDS - 1) * _SAME_NUCLEUS * self.longest_px
-        return smoothing + max(blobs, rays) + (_LIMITS.farthest_move + _NEIGHBOURHOOD) * self.radius_px + rivals
+        in_picture = smoothing + max(blobs, moved + _RAYS.radii[-1] * self.longest_px) + moved
+        in_answers = answers_px + _NETWORK_RINGS.radii[-1] * self.longest_px
+        rivals = (2 * _SUPPRESSION_ROUNDS - 1) * _SAME_NUCLEUS * self.longest_px + _SAME_ELLIPSE * self.radius_px
+        return max(in_picture, in_answers) + _NEIGHBOURHOOD * self.radius_px + rivals
 
 
 def prepare_nucleus_maps(dna: Channel, scale: NucleusScale, view: NetworkView | None) -> None:

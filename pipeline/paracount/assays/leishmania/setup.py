@@ -102,13 +102,18 @@ class Setup:
         return network_of(self.model)
 
     @cached_property
+    def nucleus_reach_px(self) -> float:
+        """How far from a nucleus a pixel can decide whether it is found."""
+        grid = NetworkGrid(self.parasite_scale.pixel_um, self.parasite_scale.step, ())
+        return self.nucleus_scale.reach_px(density_reach_px(self.network, grid) if self.network else 0) + MARK_REACH_PX
+
+    @cached_property
     def parasite_reach_px(self) -> float:
-        """How far from a parasite a pixel can decide whether it is found."""
+        """The same of a parasite."""
         scale, nuclei = self.parasite_scale, self.nucleus_scale
         if not self.network:
             return scale.rivals_px + blob_reach_px(scale, nuclei) + MARK_REACH_PX
-        answers = density_reach_px(self.network, NetworkGrid(scale.pixel_um, scale.step, ()))
-        return scale.rivals_px + NEAREST_HOST * nuclei.longest_px + nuclei.reach_px + answers + MARK_REACH_PX
+        return scale.rivals_px + NEAREST_HOST * nuclei.longest_px + self.nucleus_reach_px
 
     @property
     def parasite_svm(self) -> str:
@@ -136,13 +141,14 @@ class Setup:
         view = NetworkView.of(*arguments, needs_dna=self.calibration.parasite_dna_visible, wanted=channels.occupied)
         return replace(channels, view=view)
 
-    def mapped(self, channels: Channels, tile: Tile) -> Channels:
+    def mapped(self, channels: Channels, tile: Tile, halo_px: int) -> Channels:
         """Viewed, and on the host. The device first makes every large map that the work on objects will read."""
         backend, nuclei = self.backend, self.nucleus_scale
         if self.network and math.prod(tile.field_shape) > SCAN_PX:
             grid = self._grid(channels, tile)
             occupied = occupied_answers(grid, [channels.dna, *filter(None, [channels.stain])])
-            channels = replace(channels, occupied=occupied & grid.trusted(self.network, tile, MARK_REACH_PX))
+            needed = grid.near_core(tile, halo_px - grid.reach_px(self.network) - MARK_REACH_PX)
+            channels = replace(channels, occupied=occupied & needed)
         if channels.is_bare:
             return backend.fetch(channels)
         channels = self.viewed(channels, tile)
