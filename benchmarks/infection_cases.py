@@ -5,6 +5,7 @@ python benchmarks/infection_cases.py [CASE...]
 
 import sys
 import tempfile
+import warnings
 from itertools import product
 from pathlib import Path
 
@@ -156,6 +157,7 @@ def border():
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore", paracount.ResultWarning)
     cases = {case.__name__: case for case in (spots, potency, nests, faint, free, blur, border)}
     for name in sys.argv[1:] or cases:
         cases[name]()

@@ -15,8 +15,8 @@ from paracount.learning.svm import FEATURE_LIMIT, POINT_LIMIT, AnySvm, Svm
 from paracount_kernels.backend import Array, Backend
 
 MOST_ANSWERS, _POOL_SIZE = 1500, 4000
-# Log odds for one unit of an SVM's score.
-_STEEPNESS = 3.0
+# Log odds for one unit of an SVM's score. The second is lower, so that one slip of the hand does not decide the trust.
+_STEEPNESS, _JUDGING_STEEPNESS = 3.0, 2.0
 # The prior deviations of the change in score, at one place and everywhere at once.
 _LOCAL_CHANGE, _COMMON_CHANGE = 0.9, 0.3
 # Two of a run's candidates usually lie this far apart, squared, in widths of the kernel.
@@ -55,8 +55,11 @@ def pool_of(fields: Iterable[Candidates]) -> Array:
     return matrix[:: len(matrix) // _POOL_SIZE + 1]
 
 
-def taught_svm(names: list[str], answers: Answers, pool: Array) -> Svm:
-    """What to add to the scores. `pool` holds the features of the run's usual candidates, which set the metric."""
+def taught_svm(names: list[str], answers: Answers, pool: Array, trust: float = 1.0) -> Svm:
+    """What to add to the scores. `pool` holds the features of the run's usual candidates, which set the metric.
+
+    Only the share `trust` of the change is made.
+    """
     answers = answers.most_telling()
     pool = np.concatenate([pool, answers.matrix])
     means, deviations = pool.mean(axis=0), np.maximum(pool.std(axis=0), 1e-3)
@@ -80,6 +83,7 @@ def taught_svm(names: list[str], answers: Answers, pool: Array) -> Svm:
         curvature = _STEEPNESS**2 * np.maximum(chance * (1 - chance), 0.25 * np.abs(answers.accept - chance))
         pull = curvature * change + _STEEPNESS * (answers.accept - chance)
         weights = np.linalg.solve(np.eye(len(answers)) + curvature[:, None] * prior, pull)
+    weights *= trust
     local = _LOCAL_CHANGE**2 * weights + 1e-12
     return Svm.rounded(names, means, deviations, projection, points, local, _COMMON_CHANGE**2 * float(weights.sum()))
 
@@ -92,6 +96,13 @@ def held_out_scores(names: list[str], answers: Answers, pool: Array, backend: Ba
         svm = taught_svm(names, answers[folds != fold], pool)
         scores[folds == fold] += svm.score_matrix(backend, answers.matrix[folds == fold])
     return scores
+
+
+def earned_trust(answers: Answers, held_out: Array) -> float:
+    """From 0, if the held-out scores explain the answers no better than the old, to 1 if a standard error better."""
+    signs = np.where(answers.accept, _JUDGING_STEEPNESS, -_JUDGING_STEEPNESS)
+    gains = np.logaddexp(0, -signs * answers.scores) - np.logaddexp(0, -signs * held_out)
+    return float(np.clip(gains.mean() * np.sqrt(len(gains)) / (gains.std(ddof=1) + 1e-9), 0, 1))
 
 
 def with_taught(svms: Mapping[str, AnySvm], subject: str, svm: Svm) -> dict[str, AnySvm]:

@@ -14,7 +14,7 @@ from paracount import __version__
 from paracount.learning.candidates import Candidates
 from paracount.learning.model import Model
 from paracount.learning.svm import Svm
-from paracount.learning.teaching import Answers, held_out_scores, pool_of, taught_svm, with_taught
+from paracount.learning.teaching import Answers, earned_trust, held_out_scores, pool_of, taught_svm, with_taught
 from paracount.learning.trainer import evenly_spread
 from paracount.learning.training_marks import Key, card_after
 from paracount.reviewing.ledger import Ledger
@@ -120,9 +120,11 @@ class Learner:
                 f"learning needs at least {FEWEST_ANSWERS} decisions on parasites that the model considered, and there "
                 f"are {len(answers or ())}. Answer some in the gallery of `paracount review`"
             )
+        held_out = held_out_scores(self._names, answers, self._pool, self.backend)
+        trust = earned_trust(answers, held_out)
         svm, held_out = (
-            taught_svm(self._names, answers, self._pool),
-            held_out_scores(self._names, answers, self._pool, self.backend),
+            taught_svm(self._names, answers, self._pool, trust),
+            answers.scores + trust * (held_out - answers.scores),
         )
         wrong = [int(((scores > 0) != answers.accept).sum()) for scores in (answers.scores, held_out)]
         entry = {
