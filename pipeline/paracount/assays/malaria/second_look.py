@@ -1,6 +1,7 @@
 """The second look: a network describes the picture around each likely parasite, for the SVMs that decide."""
 
 from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -14,15 +15,11 @@ from paracount_kernels.grids import SUBPIXELS
 from paracount_kernels.radial import circles, sample_pattern
 
 NETWORK = "second_look"
-PATCH_PX, PLANES = 64, 4
-_STEPS = np.arange(PATCH_PX) - (PATCH_PX - 1) / 2
-_SPACING, _WIDENING = 0.18, 0
-# Where a patch's rows and columns lie. They spread out towards its edge, so that it holds a whole white cell.
-OFFSETS_UM = _SPACING * _STEPS * (1 + _WIDENING * (2 * _STEPS / PATCH_PX) ** 2)
-PATCH_REACH_UM = float(OFFSETS_UM[-1])
-_PATTERN = (
-    np.rint(np.dstack(np.meshgrid(OFFSETS_UM, OFFSETS_UM, indexing="ij")) * SUBPIXELS).astype(np.int32).reshape(-1, 2)
-)
+PATCH_PX, _SPACING_UM, PLANES = 64, 0.18, 4
+PATCH_REACH_UM = PATCH_PX * _SPACING_UM / 2
+# Where a patch's rows and columns lie.
+OFFSETS_UM = (np.arange(PATCH_PX) - (PATCH_PX - 1) / 2) * _SPACING_UM
+_PATTERN = np.rint(np.array([*product(OFFSETS_UM, repeat=2)]) * SUBPIXELS).astype(np.int32)
 # The density of a usual red cell, and the activations of bare glass and of endless density.
 USUAL_DENSITY, GLASS_LEVEL, DARKEST_LEVEL = 0.4, 8, 160
 
