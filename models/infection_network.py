@@ -36,7 +36,7 @@ LAYERS = (
 )
 # The planes of a sample's targets. `DNA_KNOWN` and `STAIN_KNOWN` are 0 where it is unclear what lies there.
 PARASITES, DNA_KNOWN, STAIN_KNOWN, AGGREGATES, NUCLEUS, CORE, FREE = range(7)
-CROP_PX, BATCH = 128, 192
+CROP_PX, BATCH = 128, 12
 # In the answers' pixels, the deviation of the spot that stands for a parasite.
 SPOT_PX = 0.75
 # Beyond this blur the network is only asked to measure it. The second is the deviation of a pixel size's logarithm.

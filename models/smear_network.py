@@ -35,11 +35,10 @@ def _layers():
 
 
 LAYERS = _layers()
-SVM_PATCHES = 20000
+BATCH, SVM_PATCHES = 40, 16000
 SVM_SCHEDULE = Schedule(vectors=48, dimensions=12, steps=2500, jitter=0.35, decay=0.3)
 # Activations cannot be negative, so a projected shortcut is raised by this many deviations, and lowered later.
 _LIFT = 2.5
-_SOFTENING = 2
 
 
 def pretrained_network():
@@ -64,46 +63,30 @@ def pretrained_network():
     return network
 
 
-def answers_of(network, planes):
+def losses(network, batches):
+    planes, labels, noise = batches(BATCH)
     with torch.autocast("cuda", torch.bfloat16, enabled=planes.is_cuda):
-        return network(planes).float().mean(dim=(2, 3))
-
-
-def losses(network, batches, count, teacher=None):
-    planes, labels, noise = batches(count)
-    answers, parasite, dot = answers_of(network, planes), labels != NOTHING, labels == LONE_DOT
+        answers = network(planes).float().mean(dim=(2, 3))
+    parasite, dot, stages = labels != NOTHING, labels == LONE_DOT, torch.where(labels < UNSTAGED, labels, NOTHING)
     right = torch.sigmoid(torch.where(parasite, answers[:, 0], -answers[:, 0]))
     # A label may be wrong, so one that the network is sure against pulls on it little, and is not mined.
     likelihood = noise + (1 - noise) * right
     batches.note_errors(((1 - right) * (1 - noise) * right / likelihood).detach())
-    stages = torch.where(labels < UNSTAGED, labels, NOTHING)
-    entropy = functional.binary_cross_entropy_with_logits
-    parts = {
-        # Under a poor lens a ring is a lone dot too. So a drawn dot is not called false, but is told apart.
+    stages = functional.cross_entropy(
+        answers[:, 2:], stages, ignore_index=NOTHING, reduction="sum", label_smoothing=0.08
+    )
+    # Under a poor lens a ring is a lone dot too. So a drawn dot is not called false, but is told apart.
+    dots = functional.binary_cross_entropy_with_logits(answers[:, 1], dot.float(), parasite.float())
+    return {
         "parasite": -(likelihood.log() * ~dot).mean() + 2e-4 * answers[:, 0].square().mean(),
-        "stage": 0.3
-        * functional.cross_entropy(
-            answers[:, 2:], stages, ignore_index=NOTHING, reduction="none", label_smoothing=0.08
-        ).mean(),
-        "dot": 0.3 * entropy(answers[:, 1], dot.float(), parasite.float()),
+        "stage": 0.3 * stages / BATCH,
+        "dot": 0.3 * dots,
     }
-    if teacher:
-        with torch.no_grad():
-            taught = answers_of(teacher, planes) / _SOFTENING
-        softened = answers / _SOFTENING
-        stages = functional.cross_entropy(softened[:, 2:], taught[:, 2:].softmax(1), reduction="none")
-        parts = {name: 0.3 * loss for name, loss in parts.items()}
-        parts["teacher"] = _SOFTENING * (
-            entropy(softened[:, 0], taught[:, 0].sigmoid()) + 0.4 * (stages * parasite).mean()
-        )
-    return parts
 
 
-def trained(network, batches, steps, count, rate, teacher=None):
-    """`count` patches make a step."""
-    network.to(DEVICE)
-    optimiser = torch.optim.AdamW(network.parameters(), rate, weight_decay=0.05, fused=True)
-    return train(network, [optimiser], lambda: losses(network, batches, count, teacher), steps)
+def trained(network, batches, steps, rate):
+    optimiser = torch.optim.AdamW(network.to(DEVICE).parameters(), rate, weight_decay=0.02, fused=True)
+    return train(network, [optimiser], lambda: losses(network, batches), steps)
 
 
 def rounded(network, batches):

@@ -126,7 +126,7 @@ class CpuBackend:
 
     def extreme(self, image: Array, radius: int, *, largest: bool) -> Array:
         square = np.ones((2 * radius + 1,) * 2, np.uint8)
-        return (cv2.dilate if largest else cv2.erode)(image, square, borderType=cv2.BORDER_REPLICATE)
+        return np.asarray((cv2.dilate if largest else cv2.erode)(image, square, borderType=cv2.BORDER_REPLICATE))
 
     def peaks(self, levels: Sequence[Array], floors: Sequence[Array], reach: int, gains: Sequence[int] = ()) -> Array:
         depth, (height, width) = len(levels), levels[0].shape
