@@ -11,7 +11,7 @@ from timing import MOST_MEGABYTES, PARACOUNT, STAINS, marginal, measure
 from paracount_storage.wells import well_name
 
 DISTINCT_FIELDS, SITES, ROUNDS = 24, 6, 3
-LEAST_RATIO, LEAST_CROWDED_RATIO, MOST_PUBLISHED_SECONDS = 40, 40, 1.0
+LEAST_RATIO, LEAST_CROWDED_RATIO, MOST_PUBLISHED_SECONDS = 100, 60, 1.0
 # Options, the fields of the short run and of the long one, and the ratio to reach.
 SIMULATED = {
     "three channels, one worker": ([*STAINS, "--workers", "1"], 12, 264, LEAST_RATIO),

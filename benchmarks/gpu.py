@@ -31,7 +31,7 @@ from paracount.assays.leishmania.simulation.scene import Scene
 from paracount_kernels.backend import Backend
 from paracount_kernels.devices import select_backend
 
-LEAST_OVER_CUCIM, LEAST_OVER_CPU, GIGAPIXELS_A_SECOND = 2, 5, 1
+LEAST_OVER_CUCIM, LEAST_OVER_CPU, LEAST_OVER_ALL_CORES = 5, 10, 2
 GPU_TESTS = [sys.executable, "-m", "pytest", "-q", "-m", "gpu"]
 TESTS = Path(__file__).parent.parent / "tests"
 # Only the files with a test for the GPU, because the others need test tools that a GPU machine may lack.
@@ -89,9 +89,9 @@ def speed(device, scratch):
         )
         figure = f"{on_device:.2f} gigapixels a second; the CPU alone {on_cpu:.2f}"
         yield (
-            f"{job} on {len(cores)} cores, {GIGAPIXELS_A_SECOND} gigapixel a second",
+            f"{job} on {len(cores)} cores, {LEAST_OVER_ALL_CORES} times the CPU",
             figure,
-            on_device >= GIGAPIXELS_A_SECOND,
+            on_device >= LEAST_OVER_ALL_CORES * on_cpu,
         )
 
 

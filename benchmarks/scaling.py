@@ -36,7 +36,7 @@ from paracount.assays.malaria.simulation.scene import Smear
 from paracount_storage.wells import well_name
 
 MOST_SLIDE_MEGABYTES, MOST_CPU_GROWTH, MOST_MEMORY_GROWTH, LEAST_SPEEDUP = 2000, 11, 1.5, 1.8
-MOST_PIXEL_COST, MOST_GLASS_COST = 1.5, 0.25
+MOST_PIXEL_COST, MOST_GLASS_COST, SHORT_RUN_FIELDS = 1.5, 0.25, 96
 TILE_PX, MOSAIC_PX, SMALL_FIELD_PX, REPEATS = 256, 1024, 512, 3
 SLIDE_SIDES_PX, IDLE_SECONDS, CAMPAIGN_FIELDS = (14_336, 45_312), 8, (512, 1536)
 
@@ -195,6 +195,12 @@ def speedup(assay, kind, one, two):
 def two_workers(scratch, assay):
     folders = [campaign(scratch, assay, count, ASSAYS[assay].camera_px) for count in CAMPAIGN_FIELDS]
     one, two = (np.array([measure(command(assay, own, f"--workers={n}")).wall for own in folders]) for n in (1, 2))
+    short = campaign(scratch, assay, SHORT_RUN_FIELDS, ASSAYS[assay].camera_px)
+    yield from speedup(
+        assay,
+        "a short run, whole",
+        *(measure(command(assay, short, f"--workers={n}")).wall / SHORT_RUN_FIELDS for n in (1, 2)),
+    )
     print(f"{assay:12}the whole command on {CAMPAIGN_FIELDS[1]:,} fields: {one[1] / two[1]:.2f} times")
     yield from speedup(assay, "this machine", *(np.ptp(walls) / np.ptp(CAMPAIGN_FIELDS) for walls in (one, two)))
 

@@ -204,7 +204,9 @@ def _resolve(job: Job, step: int, reports: list[Any], prior: Any) -> Any:
 
 def _resolve_saved(job: Job, step: int, reports: list[bytes], prior: Any) -> Any:
     release_memory()
-    return _resolve(job, step, list(map(unpack, reports)), prior)
+    resolved = _resolve(job, step, list(map(unpack, reports)), prior)
+    release_memory()
+    return resolved
 
 
 def _tabulate(job: Job, findings: Any) -> Any:

@@ -25,7 +25,7 @@ from paracount.learning.candidates import Candidates
 from paracount.tiling import Tile
 from paracount_kernels.backend import Array
 from paracount_kernels.grids import SUBPIXELS
-from paracount_kernels.points import close_pairs, connected_groups, in_order, position_keys
+from paracount_kernels.points import close_pairs, connected_groups, in_order, joined, position_keys
 
 # Two touching nuclei are one cell if their cell bodies meet along this share of the root of their area (no waist)
 _WAISTLESS = 0.85
@@ -66,20 +66,24 @@ def resolve_field(setup: Setup, ranges: list[Range], tiles: list[TileFindings]) 
         partners[number[in_core]] = number[part.partners[in_core]]
     hosts, host_of = _hosts(setup, nuclei, tally, partners, shape)
 
-    host_masks, tile_spots, candidates = [], [], []
+    candidates = Candidates.joined(
+        [
+            replace(part.candidates, table=_with_hosts(part.candidates.table, host_of[number]))
+            for part, number in zip(tiles, numbers, strict=True)
+        ]
+    )
+    host_masks = []
     for part, number in zip(tiles, numbers, strict=True):
         rows, columns = part.tile.core
         host_masks.append(
             HostMask((rows.start, columns.start), CellBodyScale(setup).step, part.cell_body_labels, host_of[number])
         )
-        tile_spots.append(part.spots.copy())
-        tile_spots[-1]["host"] = host_of[number[part.spots["host"]]]
-        candidates.append(replace(part.candidates, table=part.candidates.table.copy()))
-        candidates[-1].table["host"] = host_of[number[part.candidates.table["host"]]]
     scale, parameters, stained = setup.parasite_scale, setup.parameters, setup.staining.parasites is not None
     quality = assess(setup, ranges, [part.quality for part in tiles], nuclei, shape)
-    spots, blur_um = in_order(np.concatenate(tile_spots)), float(np.nan_to_num(quality.blur_um))
-    parasites = counted_parasites(spots, scale, shape, stained=stained, blur_um=blur_um)
+    spots = in_order(
+        joined([_with_hosts(part.spots, host_of[number]) for part, number in zip(tiles, numbers, strict=True)])
+    )
+    parasites = counted_parasites(spots, scale, shape, stained=stained, blur_um=float(np.nan_to_num(quality.blur_um)))
     if parameters.cluster_gap_um:
         parasites["host"] = hosts_of_nests(parasites, nuclei, host_of[1:], scale, shape)
     gap = round(parameters.cluster_gap_um / setup.calibration.search_pixel_um * SUBPIXELS)
@@ -89,7 +93,13 @@ def resolve_field(setup: Setup, ranges: list[Range], tiles: list[TileFindings]) 
         quality = replace(quality, percent_infected_by_chance=round(-100 * math.expm1(-by_chance), 1))
     parasites = with_enough_evidence(parasites, parameters.infection_evidence)
     assigned = require_fields(parasites, ASSIGNED)
-    return Findings(hosts, assigned, host_masks, quality, Candidates.joined(candidates))
+    return Findings(hosts, assigned, host_masks, quality, candidates)
+
+
+def _with_hosts(table: Array, host_of_label: Array) -> Array:
+    table = table.copy()
+    table["host"] = host_of_label[table["host"]]
+    return table
 
 
 def _release_free(setup: Setup, parasites: Array, hosts: Array, shape: tuple[int, int]) -> float:

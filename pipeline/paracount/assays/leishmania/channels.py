@@ -131,11 +131,15 @@ class Channel:
 
     def opened(self, step: int, nucleus_px: float) -> tuple[Image, Image]:
         """The image shrunk by `step` and smoothed, without what is far smaller than a nucleus; and those speckles."""
-        if (key := (step, nucleus_px)) not in self._opened:
-            smooth = gaussian(self.backend, self.shrunk(step), max(0.6, nucleus_px / step / 30))
-            opened = opening(self.backend, smooth, max(1, round(nucleus_px / step / 9)))
-            self._opened = {key: (opened, self.backend.xp.subtract(smooth, opened, out=smooth))}
-        return self._opened[key]
+        if made := self._opened.pop((step, nucleus_px), None):
+            return made
+        smooth = gaussian(self.backend, self.shrunk(step), max(0.6, nucleus_px / step / 30))
+        opened = opening(self.backend, smooth, max(1, round(nucleus_px / step / 9)))
+        return opened, self.backend.xp.subtract(smooth, opened, out=smooth)
+
+    def prepare_opened(self, step: int, nucleus_px: float) -> None:
+        """The next call of `opened` takes them. They are too large to keep beyond that."""
+        self._opened[step, nucleus_px] = self.opened(step, nucleus_px)
 
     def grid(self, step: int) -> ShrunkGrid:
         return ShrunkGrid(self.backend, self.pixels.shape, step)

@@ -105,7 +105,7 @@ class NucleusScale:
 
 def prepare_nucleus_maps(dna: Channel, scale: NucleusScale, view: NetworkView | None) -> None:
     """The channel and the view keep what they have made."""
-    dna.opened(scale.outline_step, scale.diameter_px)
+    dna.prepare_opened(scale.outline_step, scale.diameter_px)
     for step in (scale.outline_step, scale.blob_step, 2 * scale.blob_step):
         dna.noise(step)
     if view:

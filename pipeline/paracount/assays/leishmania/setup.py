@@ -152,6 +152,8 @@ class Setup:
         if channels.is_bare:
             return backend.fetch(channels)
         channels = self.viewed(channels, tile)
+        if backend is backend.host:  # It makes each map only when that is read, and so needs less memory.
+            return channels
         prepare_nucleus_maps(channels.dna, nuclei, channels.view)
         for step in (self.parasite_scale.step, 2 * nuclei.blob_step):
             channels.dna.shrunk(step)
