@@ -8,6 +8,7 @@ Words choose the cases whose names hold them. FOLDER keeps the simulated inputs 
 import argparse
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -104,6 +105,7 @@ if __name__ == "__main__":
     parser.add_argument("--folder", type=Path)
     parser.add_argument("words", nargs="*")
     given = parser.parse_args()
+    warnings.simplefilter("ignore", paracount.ResultWarning)
     with tempfile.TemporaryDirectory() as scratch:
         home = given.folder or Path(scratch)
         if not (home / "counted").exists():
