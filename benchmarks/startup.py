@@ -7,7 +7,7 @@ from pathlib import Path
 
 from timing import PARACOUNT, STAINS, measure
 
-MOST_HELP_SECONDS, MOST_FIELD_SECONDS, MOST_FIRST_SECONDS = 0.3, 2, 30
+MOST_HELP_SECONDS, MOST_FIELD_SECONDS, MOST_FIRST_SECONDS = 0.3, 1.5, 30
 
 
 def compare():
