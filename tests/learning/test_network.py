@@ -1,4 +1,6 @@
 import io
+import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -62,3 +64,13 @@ def test_a_damaged_network_is_refused(model, tmp_path, name, spoil):
     np.savez(tmp_path / "model.npz", **arrays)
     with pytest.raises(InputError, match="not a usable"):
         paracount.leishmania(np.eye(64), model=tmp_path / "model.npz")
+
+
+def test_the_bundled_model_is_sent_by_name_and_a_changed_one_whole():
+    bundled = ASSAYS["malaria"].open_model()
+    sent = pickle.dumps(bundled)
+    assert len(sent) < 300
+    assert pickle.loads(sent) is bundled
+    assert pickle.loads(pickle.dumps(replace(bundled, card={"taught": True}))).card == {"taught": True}
+    with pytest.raises(InputError, match="another malaria model"):
+        pickle.loads(sent.replace(bundled.digest.encode(), b"0" * 64))
