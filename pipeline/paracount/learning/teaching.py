@@ -43,6 +43,9 @@ class Answers:
         columns = zip(*((part.matrix, part.scores, part.accept, part.groups) for part in parts), strict=True)
         return cls(*map(np.concatenate, columns))
 
+    def wrong(self, scores: Array) -> int:
+        return int(((scores > 0) != self.accept).sum())
+
     def most_telling(self) -> "Answers":
         """The fit's cost grows with the cube of their number, and those far on the right side pull on nothing."""
         margins = np.where(self.accept, self.scores, -self.scores)
@@ -100,6 +103,8 @@ def held_out_scores(names: list[str], answers: Answers, pool: Array, backend: Ba
 
 def earned_trust(answers: Answers, held_out: Array) -> float:
     """From 0, if the held-out scores explain the answers no better than the old, to 1 if a standard error better."""
+    if answers.wrong(held_out) > answers.wrong(answers.scores):
+        return 0.0
     signs = np.where(answers.accept, _JUDGING_STEEPNESS, -_JUDGING_STEEPNESS)
     gains = np.logaddexp(0, -signs * answers.scores) - np.logaddexp(0, -signs * held_out)
     return float(np.clip(gains.mean() * np.sqrt(len(gains)) / (gains.std(ddof=1) + 1e-9), 0, 1))

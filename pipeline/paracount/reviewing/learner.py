@@ -126,7 +126,7 @@ class Learner:
             taught_svm(self._names, answers, self._pool, trust),
             answers.scores + trust * (held_out - answers.scores),
         )
-        wrong = [int(((scores > 0) != answers.accept).sum()) for scores in (answers.scores, held_out)]
+        wrong = [answers.wrong(answers.scores), answers.wrong(held_out)]
         entry = {
             "taught": self.steps.subject,
             "paracount_version": __version__,
