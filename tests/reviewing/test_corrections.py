@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from reviews import PLATE_OPTIONS, write_corrections
 
 import paracount
+from paracount.readouts import objects
 from paracount.readouts.checks import check_figures
 from paracount.readouts.wells.objects import HostObjects
 from paracount_storage.results.folder import ResultsFolder
@@ -73,6 +74,23 @@ def test_a_parasite_can_be_moved_or_set_free(plate):
         after = again(plate)
         assert after.parasites.loc[after.parasites["confirmed"], "host"].fillna(0).tolist() == [host]
         assert after.fields["infected_hosts"].sum() == before.fields["infected_hosts"].sum() - 1
+
+
+def test_an_added_host_takes_the_free_parasites_in_its_reach_and_searches_for_no_others(plate, monkeypatch):
+    lone = lone_parasite(paracount.load(plate))
+    free = {"host_x": -99, "host_y": -99}
+    beside = {**GLASS, "x": 6.0, "y": 6.0}
+    rows = (lone, "parasite", "confirm", free), (beside, "parasite", "add", free), (GLASS, "host", "add", {})
+    write_corrections(plate, *rows)
+    cell_at, searched = objects._Editor._cell_at, []
+
+    def noted(editor, field, point, *within):
+        searched.extend([] if within else [point.tolist()])
+        return cell_at(editor, field, point, *within)
+
+    monkeypatch.setattr(objects._Editor, "_cell_at", noted)
+    assert again(plate).hosts.query("x == 1 and y == 1")["parasites"].tolist() == [1]
+    assert {tuple(point) for point in searched} == {(6, 6)}
 
 
 def test_corrections_survive_a_recount_with_other_settings(plate):

@@ -184,7 +184,11 @@ class _Editor:
         row = self.cells.add(field, point) if row is None else row
         self.cells.present[row], number = wanted, self.cells.numbers[row]
         # A cell's parasites go to its neighbours if they are in reach, and a new cell takes the free ones in its own.
-        for parasite in parasites[self.hosts[parasites] == (0 if wanted else number)]:
+        parasites = parasites[self.hosts[parasites] == (0 if wanted else number)]
+        if wanted:  # Each search reads every cell, and a slide has thousands of free parasites.
+            distances = np.hypot(*(self.parasites.points[parasites] - self.cells.points[row]).T)
+            parasites = parasites[distances <= self.reaches_um[row] / self.pixels_um[field]]
+        for parasite in parasites:
             host = self._cell_at(field, self.parasites.points[parasite])
             self.hosts[parasite] = host if host == number or not wanted else 0
         return "added" if wanted else "removed"

@@ -173,7 +173,7 @@ const tools = () => ({
 const chosenTool = () => tools()[document.querySelector("#tools :checked").value];
 
 function drawHint() {
-  const crowded = marks?.crowded && !marks.cells.x.length ? " Zoom in to see the marks." : "";
+  const crowded = marks?.crowded && !marks.cells.x.length && viewWindow()[2] - viewWindow()[0] > WIDEST_FIRST_VIEW_PX / 4 ? " Zoom in to see the marks." : "";
   byId("hint").textContent = chosenTool()[1] + (marks?.frame_px ? " Hosts outside the dashed frame are not counted." : "") + crowded;
 }
 
