@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import sys
 from contextlib import suppress
 from enum import EnumType
 from pathlib import Path
@@ -32,7 +33,10 @@ class _DiskCache:
     def __init__(self, dispatcher: Any, null_cache: Any) -> None:
         self.dispatcher, self.null_cache = dispatcher, null_cache
         # Read on import, since the file may be edited before the first call.
-        self.source = Path(dispatcher.py_func.__code__.co_filename).read_bytes()
+        function = dispatcher.py_func
+        helpers = {getattr(value, "__module__", "") for value in function.__globals__.values() if callable(value)}
+        files = {str(sys.modules[name].__file__) for name in helpers if str(name).startswith("paracount")}
+        self.source = b"".join(Path(file).read_bytes() for file in sorted({function.__code__.co_filename, *files}))
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.null_cache, name)

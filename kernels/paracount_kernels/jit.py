@@ -16,10 +16,7 @@ LANES = 64
 
 
 def compiled[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
-    """Compile on first use, release the GIL and cache on disk.
-
-    The cache misses edits to a helper in another file, so keep compiled helpers beside their callers.
-    """
+    """Compile on first use, release the GIL and cache on disk."""
     dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
     keep_on_disk(dispatcher)
     return cast(Function, dispatcher)

@@ -86,7 +86,7 @@ def test_contrast(backend, image, zero, plane, largest_unit, seed):
 @given(st.sampled_from([(1, 8), (2, 4), (3, 16), (4, 4), (5, 8), (3, 48)]), st.sampled_from([None, 0, 1, 2]), seeds)
 def test_layer(backend, kernel, shortcut_shift, seed):
     rng, (side, inputs) = np.random.default_rng(seed), kernel
-    stride, outputs = rng.integers(1, 4), 16 * rng.integers(1, 4)
+    stride, outputs = rng.choice([1, 1, 2, 3]), 16 * rng.integers(1, 4)
     # The widest need more than one strip of the CPU's, and the extremes would saturate an 8-bit instruction.
     shape = rng.integers(1, 4), rng.integers(1, 20), rng.choice([1, 7, 30, 900]), inputs
     maps = rng.integers(-60, 300, shape).clip(0, 127).astype(np.uint8)
@@ -104,12 +104,23 @@ def test_layer(backend, kernel, shortcut_shift, seed):
     same(found, (sums.astype(int) >> shifts).clip(0, 127), np.uint8)
 
 
+@pytest.mark.parametrize("inputs", [224, 240])
+def test_layer_of_the_largest_sums(backend, inputs):
+    """With 240 inputs they have more bits than Winograd's way can keep."""
+    maps, shifts = np.full((2, 9, 10, inputs), 127, np.uint8), np.full(16, 18, np.int32)
+    weights = np.full((3, 3, inputs, 16), np.int8([127, -128] * 8))
+    bias = np.int32([0, 1 << 25] * 8)
+    found = run(backend, "layer", maps, Layer(weights, bias, shifts, 0 * bias, 1))
+    pixels_in_reach = np.outer([2, *[3] * 7, 2], [2, *[3] * 8, 2])[None, :, :, None].repeat(2, 0)
+    same(found, (pixels_in_reach * 127 * inputs * weights[0, 0, 0] + bias >> 18).clip(0, 127), np.uint8)
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="these are x86 processors")
 @pytest.mark.parametrize(("processor", "features"), [("haswell", "+avx,+avx2"), ("x86-64", "")])
 def test_layers_are_the_same_without_dot_product_instructions(tmp_path, processor, features):
     older = {"NUMBA_CPU_NAME": processor, "NUMBA_CPU_FEATURES": features, "NUMBA_CACHE_DIR": str(tmp_path)}
-    command = [sys.executable, "-m", "pytest", f"{__file__}::test_layer[cpu]", "-p", "no:cacheprovider"]
+    command = [sys.executable, "-m", "pytest", __file__, "-k", "test_layer and cpu", "-p", "no:cacheprovider"]
     subprocess.run(command, env=os.environ | older, check=True)
 
 

@@ -6,22 +6,20 @@ from typing import Any
 import cv2
 import numpy as np
 
-from paracount_kernels.backend import CHANNEL_GROUP, MOST_LEVELS, NOISE_BLOCK, Array, Layer, needs_stretch
-from paracount_kernels.cpu import colour_loops, grid_loops, layer_loops, loops, peak_loops
+from paracount_kernels.backend import MOST_LEVELS, NOISE_BLOCK, Array, Layer, needs_stretch
+from paracount_kernels.cpu import colour_loops, grid_loops, layer_loops, loops, peak_loops, winograd
 from paracount_kernels.grids import shrunk_shape
 from paracount_kernels.jit import LANES
 
 # Products of this many points with the vectors stay in the processor's cache.
 _POINTS_PER_PRODUCT = 256
-# So does a strip of this many bytes of a layer's inputs.
-_STRIP_BYTES = 80_000
 
 
 class CpuBackend:
     name = "cpu"
     xp: Any = np
-    # The largest map of this many stays in the processor's cache.
-    patches_at_once = 16
+    # This many repay reading the weights, and their maps still stay in the processor's last cache.
+    patches_at_once = 64
 
     @property
     def host(self) -> "CpuBackend":
@@ -63,21 +61,8 @@ class CpuBackend:
         grid_loops.contrast(image, base, unit, zero, plane, planes.view(np.uint32).reshape(image.shape))
 
     def layer(self, maps: Array, layer: Layer, shortcut: Array | None = None, shortcut_shift: int = 0) -> Array:
-        (count, height, width, inputs), side, stride = maps.shape, len(layer.weights), layer.stride
-        (rows, columns), outputs = shrunk_shape((height, width), stride), len(layer.bias)
-        row_bytes = (width + side) * inputs
-        strip_rows = min(max(_STRIP_BYTES // (row_bytes * stride), 1), rows)
-        strip = np.zeros(((strip_rows - 1) * stride + side, row_bytes), np.uint8)
-        offsets = np.add.outer(np.arange(side) * row_bytes, np.arange(0, side * inputs, CHANNEL_GROUP))
-        starts, shortcut_starts = np.zeros((2, strip_rows * columns + layer_loops.PIXELS), np.int64)
-        corners = np.arange(strip_rows) * (row_bytes * stride), np.arange(columns) * (inputs * stride)
-        starts[: -layer_loops.PIXELS] = np.add.outer(*corners).ravel()
-        out = np.empty((count * rows * columns + layer_loops.PIXELS, outputs), np.uint8)
-        constants = layer_loops.constants_of(layer)
-        added = np.empty(0, np.uint8) if shortcut is None else shortcut.ravel()
-        tables, lines = (offsets.ravel(), starts, shortcut_starts), maps.reshape(count, height, width * inputs)
-        layer_loops.layer(lines, side, stride, constants, added, shortcut_shift, strip.ravel(), tables, out.ravel())
-        return out[: -layer_loops.PIXELS].reshape(count, rows, columns, outputs)
+        convolve = winograd.layer if winograd.repays(maps, layer) else layer_loops.layer
+        return convolve(maps, layer, shortcut, shortcut_shift)
 
     def lookup(self, image: Array, table: Array) -> Array:
         out = np.empty_like(image)

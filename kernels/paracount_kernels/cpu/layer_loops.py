@@ -1,162 +1,96 @@
-"""A network's layer on the CPU. Numba does not use the 8-bit dot-product instructions, so the inner loop is IR."""
+"""Any layer of a network on the CPU, by products of bytes."""
 
-from dataclasses import dataclass
+import math
 from functools import lru_cache
 from typing import Any
 
-import numba
-import numba.extending
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils
 
-from paracount_kernels.backend import ACTIVATION_LIMIT, CHANNEL_GROUP, Array, Layer
+from paracount_kernels.backend import CHANNEL_GROUP, Array, Layer
+from paracount_kernels.cpu.emitting import (
+    BYTE,
+    INT,
+    LONG,
+    SHORT,
+    Value,
+    emitted,
+    has,
+    has_dot_product,
+    store_activations,
+)
+from paracount_kernels.grids import shrunk_shape
 from paracount_kernels.jit import in_place
 
 # The most pixels whose sums are held in registers at once.
-PIXELS = 8
+_PIXELS = 8
 _CACHE_LINE = 64
-_BYTE, _SHORT, _INT, _LONG = map(ir.IntType, (8, 16, 32, 64))
+# A strip of this many bytes of a layer's inputs stays in the processor's cache.
+_STRIP_BYTES = 80_000
 
 
-@dataclass(frozen=True)
-class _Vectors:
-    """Emits arithmetic on as many 32-bit lanes as the processor's dot product has."""
-
-    builder: Any
-    features: list[str]
-
-    @property
-    def lanes(self) -> int:
-        return 16 if "+avx512vnni" in self.features else 8
-
-    def of(self, element: Any, per_lane: int = 1) -> Any:
-        return ir.VectorType(element, self.lanes * per_lane)
-
-    def constant(self, value: int, element: Any = _INT, per_lane: int = 1) -> Any:
-        return ir.Constant(self.of(element, per_lane), [value] * self.lanes * per_lane)
-
-    def load(self, start: Any, index: Any, kind: Any) -> Any:
-        return self.builder.load(self.builder.bitcast(self.builder.gep(start, [index]), kind.as_pointer()), align=1)
-
-    def repeated(self, group: Any) -> Any:
-        """The eight bytes, in each pair of lanes."""
-        pairs = self.lanes // 2
-        first = self.builder.insert_element(ir.Constant(ir.VectorType(_LONG, pairs), None), group, _INT(0))
-        filled = self.builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(_INT, pairs), None))
-        return self.builder.bitcast(filled, self.of(_INT))
-
-    def _call(self, name: str, result: Any, *operands: Any) -> Any:
-        kind = ir.FunctionType(result, [operand.type for operand in operands])
-        return self.builder.call(cgutils.get_or_insert_function(self.builder.module, kind, name), operands)
-
-    def pair_sums(self, *vectors: Any) -> Any:
-        """Of neighbouring elements, in one vector or in two end to end."""
-        count = sum(vector.type.count for vector in vectors)
-        picks = (ir.Constant(ir.VectorType(_INT, count // 2), list(range(first, count, 2))) for first in (0, 1))
-        return self.builder.add(*(self.builder.shuffle_vector(vectors[0], vectors[-1], pick) for pick in picks))
-
-    def add_products(self, sums: Any, activations: Any, weights: Any) -> Any:
-        """Each lane gains the products of its four bytes. Activations have 7 bits, so two products fit 16."""
-        builder, shorts = self.builder, self.of(_SHORT, 4)
-        if {"+avx512vnni", "+avxvnni"} & set(self.features):
-            return self._call(f"llvm.x86.avx512.vpdpbusd.{32 * self.lanes}", sums.type, sums, activations, weights)
-        left, right = (builder.bitcast(vector, self.of(_BYTE, 4)) for vector in (activations, weights))
-        if "+avx2" in self.features:
-            pairs = self._call("llvm.x86.avx2.pmadd.ub.sw", self.of(_SHORT, 2), left, right)
-            products = self._call("llvm.x86.avx2.pmadd.wd", sums.type, pairs, self.constant(1, _SHORT, 2))
-        else:
-            pairs = self.pair_sums(builder.mul(builder.zext(left, shorts), builder.sext(right, shorts)))
-            products = self.pair_sums(builder.sext(pairs, self.of(_INT, 2)))
-        return builder.add(sums, products)
-
-    def store_activations(self, sums: Any, start: Any, index: Any) -> None:
-        builder = self.builder
-        for beyond, limit in (("<", self.constant(0)), (">", self.constant(ACTIVATION_LIMIT))):
-            sums = builder.select(builder.icmp_signed(beyond, sums, limit), limit, sums)
-        address = builder.bitcast(builder.gep(start, [index]), self.of(_BYTE).as_pointer())
-        builder.store(builder.trunc(sums, self.of(_BYTE)), address, align=1)
+def _with_products(sums: Value, activations: Value, weights: Value) -> Any:
+    """Each lane gains the products of its four bytes. Activations have 7 bits, so two products fit 16."""
+    if has_dot_product():
+        return sums.call(f"llvm.x86.avx512.vpdpbusd.{32 * sums.ir.type.count}", INT, activations, weights)
+    left, right = activations.view(BYTE), weights.view(BYTE)
+    if not has("avx2"):
+        pairs = (left.converted("zext", SHORT) * right.converted("sext", SHORT)).pair_sums()
+        return sums + pairs.converted("sext", INT).pair_sums()
+    names = (
+        ("avx512.pmaddubs.w.512", "avx512.pmaddw.d.512") if has("avx512bw") else ("avx2.pmadd.ub.sw", "avx2.pmadd.wd")
+    )
+    pairs = left.call(f"llvm.x86.{names[0]}", SHORT, right)
+    return sums + pairs.call(f"llvm.x86.{names[1]}", INT, Value(pairs.builder, pairs.like(1)))
 
 
-def _emit_strip(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-    """Loading is what limits it, so each load of eight inputs feeds two vectors, in which an output has two lanes."""
-    pairs = zip(signature.args, arguments, strict=True)
-    arrays = [context.make_array(kind)(context, builder, value) for kind, value in pairs]
-    source, starts, offsets, weights, bias, shifts, shortcut, shortcut_starts, gains, out = (one.data for one in arrays)
-    _, count, groups, _, outputs, _, shortcut_bytes, *_ = (one.nitems for one in arrays)
-    vectors, index = _Vectors(builder, context.codegen().magic_tuple()[2].split(",")), outputs.type
-    # Processors with the narrower vectors also have half the registers.
-    ints, together = vectors.of(_INT), PIXELS * vectors.lanes // 16
+@emitted
+def _fill_strip(*arguments: Value) -> None:
+    """A pixel for each of `count` starts, which reads a group of inputs at every offset from there in `source`.
 
-    def at(data: Any, table: Any, pixel: Any) -> Any:
-        return builder.gep(data, [vectors.load(table, pixel, index)])
-
-    with (
-        cgutils.for_range_slice(builder, index(0), count, index(together)) as (first_pixel, _),
-        cgutils.for_range_slice(builder, index(0), outputs, index(vectors.lanes)) as (channel, _),
-    ):
-        pixels = [builder.add(first_pixel, index(number)) for number in range(together)]
-        corners = [at(source, starts, pixel) for pixel in pixels]
-        halves = [[cgutils.alloca_once_value(builder, vectors.constant(0)) for _ in range(2)] for _ in pixels]
-        with cgutils.for_range(builder, groups) as group:
-            offset, row = (
-                vectors.load(offsets, group.index, index),
-                builder.add(builder.mul(group.index, outputs), channel),
-            )
-            factors = [
-                vectors.load(weights, builder.add(row, index(half * vectors.lanes // 2)), ints) for half in (0, 1)
-            ]
-            for corner, sums in zip(corners, halves, strict=True):
-                activations = vectors.repeated(vectors.load(corner, offset, _LONG))
-                for total, factor in zip(sums, factors, strict=True):
-                    builder.store(vectors.add_products(builder.load(total), activations, factor), total)
-        start, gain, shift = (vectors.load(by_output, channel, ints) for by_output in (bias, gains, shifts))
-        totals = [builder.add(start, vectors.pair_sums(*map(builder.load, sums))) for sums in halves]
-        with builder.if_else(builder.icmp_signed(">", shortcut_bytes, index(0))) as branches:
-            for has_shortcut, branch in zip((True, False), branches, strict=True):
-                with branch:
-                    for pixel, total in zip(pixels, totals, strict=True):
-                        if has_shortcut:
-                            added = vectors.load(at(shortcut, shortcut_starts, pixel), channel, vectors.of(_BYTE))
-                            total = builder.add(total, builder.mul(builder.zext(added, ints), gain))
-                        place = builder.add(builder.mul(outputs, pixel), channel)
-                        vectors.store_activations(builder.ashr(total, shift), out, place)
-
-
-@numba.extending.intrinsic  # type: ignore[untyped-decorator]
-def _fill_strip(
-    typing_context: Any,
-    source: Any,
-    starts: Any,
-    offsets: Any,
-    weights: Any,
-    bias: Any,
-    shifts: Any,
-    shortcut: Any,
-    shortcut_starts: Any,
-    gains: Any,
-    out: Any,
-) -> Any:
-    """A pixel for each of `starts`, which reads a group of inputs at every offset from there in `source`.
-
-    It goes on to a multiple of `PIXELS`, for which the tables and `out` must have room.
+    It goes on to a multiple of `_PIXELS`, for which the tables and `out` must have room. Loading is what limits it, so
+    each load of eight inputs feeds two vectors, in which an output has two lanes.
     """
-    kinds = source, starts, offsets, weights, bias, shifts, shortcut, shortcut_starts, gains, out
-    return numba.void(*kinds), _emit_strip
+    source, starts, offsets, weights, bias, shifts, shortcut, shortcut_starts, gains, out, *numbers = arguments
+    count, groups, outputs, shortcut_bytes = numbers
+    # Processors with the narrower vectors also have half the registers.
+    lanes, together = (16, _PIXELS) if has("avx512bw") else (8, _PIXELS // 2)
+    for first_pixel in count.steps(together):
+        for channel in outputs.steps(lanes):
+            pixels = [first_pixel + number for number in range(together)]
+            corners = [source.at(starts.at(pixel).load()) for pixel in pixels]
+            halves = [[out.zeros(lanes) for _ in range(2)] for _ in pixels]
+            for group in groups.steps():
+                offset, row = offsets.at(group).load(), weights.at(group * outputs + channel)
+                factors = [row.at(half * lanes // 2).load(INT, lanes) for half in (0, 1)]
+                for corner, sums in zip(corners, halves, strict=True):
+                    activations = corner.at(offset).load(LONG, 1).picked([0] * (lanes // 2)).view(INT)
+                    for total, factor in zip(sums, factors, strict=True):
+                        total.store(_with_products(total.load(INT, lanes), activations, factor))
+            start, gain, shift = (by_output.at(channel).load(INT, lanes) for by_output in (bias, gains, shifts))
+            totals = [start + low.load(INT, lanes).pair_sums(high.load(INT, lanes)) for low, high in halves]
+            for has_shortcut in shortcut_bytes.compare(">", 0).cases():
+                for pixel, total in zip(pixels, totals, strict=True):
+                    if has_shortcut:
+                        added = shortcut.at(shortcut_starts.at(pixel).load() + channel).load(BYTE, lanes)
+                        total += added.converted("zext", INT) * gain
+                    store_activations(total >> shift, out.at(outputs * pixel + channel))
+
+
+def aligned(shape: tuple[int, ...], dtype: Any) -> Array:
+    """An empty array at the start of a cache line, since a load that straddles two takes twice as long."""
+    room = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + _CACHE_LINE, np.int8)
+    return np.ndarray(shape, dtype, room, -room.ctypes.data % _CACHE_LINE)
 
 
 @lru_cache(128)
-def constants_of(layer: Layer) -> tuple[Array, Array, Array, Array]:
+def _constants(layer: Layer) -> tuple[Array, Array, Array, Array]:
     grouped = layer.grouped_weights
-    # A load that straddles two cache lines takes twice as long.
-    room = np.empty(grouped.nbytes + _CACHE_LINE, np.int8)
-    aligned = room[-room.ctypes.data % _CACHE_LINE :][: grouped.nbytes].view(np.int64).reshape(grouped.shape)
-    aligned[:] = grouped
-    return aligned, layer.bias, layer.shifts, layer.shortcut_gains
+    (weights := aligned(grouped.shape, np.int64))[:] = grouped
+    return weights, layer.bias, layer.shifts, layer.shortcut_gains
 
 
 @in_place
-def layer(
+def _fill(
     maps: Array,
     side: int,
     stride: int,
@@ -175,7 +109,7 @@ def layer(
     (count, height, row_bytes), outputs, margin = maps.shape, len(bias), (side - 1) // 2
     inputs = len(offsets) * CHANNEL_GROUP // (side * side)
     rows, columns = -(-height // stride), -(-row_bytes // inputs // stride)
-    strip_rows, strip_row_bytes = (len(starts) - PIXELS) // columns, row_bytes + side * inputs
+    strip_rows, strip_row_bytes = (len(starts) - _PIXELS) // columns, row_bytes + side * inputs
     shortcut_rows, shortcut_columns = ((rows - 1) >> shortcut_shift) + 1, ((columns - 1) >> shortcut_shift) + 1
     for image in range(count):
         for top in range(0, rows, strip_rows):
@@ -196,5 +130,25 @@ def layer(
                 )
                 for x in range(columns):
                     places[x] = (first + (x >> shortcut_shift)) * outputs
-            corners, out = starts[: (bottom - top) * columns], flat_out[(image * rows + top) * columns * outputs :]
-            _fill_strip(strip, corners, offsets, weights, bias, shifts, shortcut, shortcut_starts, gains, out)
+            out = flat_out[(image * rows + top) * columns * outputs :]
+            numbers = (bottom - top) * columns, len(offsets), outputs, len(shortcut)
+            _fill_strip(
+                (strip, starts, offsets, weights, bias, shifts, shortcut, shortcut_starts, gains, out, *numbers)
+            )
+
+
+def layer(maps: Array, layer: Layer, shortcut: Array | None, shortcut_shift: int) -> Array:
+    (count, height, width, inputs), side, stride = maps.shape, len(layer.weights), layer.stride
+    (rows, columns), outputs = shrunk_shape((height, width), stride), len(layer.bias)
+    row_bytes = (width + side) * inputs
+    strip_rows = min(max(_STRIP_BYTES // (row_bytes * stride), 1), rows)
+    strip = np.zeros(((strip_rows - 1) * stride + side, row_bytes), np.uint8)
+    offsets = np.add.outer(np.arange(side) * row_bytes, np.arange(0, side * inputs, CHANNEL_GROUP))
+    starts, shortcut_starts = np.zeros((2, strip_rows * columns + _PIXELS), np.int64)
+    corners = np.arange(strip_rows) * (row_bytes * stride), np.arange(columns) * (inputs * stride)
+    starts[:-_PIXELS] = np.add.outer(*corners).ravel()
+    out = np.empty((count * rows * columns + _PIXELS, outputs), np.uint8)
+    added = np.empty(0, np.uint8) if shortcut is None else shortcut.ravel()
+    tables, lines = (offsets.ravel(), starts, shortcut_starts), maps.reshape(count, height, width * inputs)
+    _fill(lines, side, stride, _constants(layer), added, shortcut_shift, strip.ravel(), tables, out.ravel())
+    return out[:-_PIXELS].reshape(count, rows, columns, outputs)
