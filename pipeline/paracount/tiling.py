@@ -46,11 +46,15 @@ class Tile:
         )
         return rows, columns
 
-    def owns(self, positions: Array) -> Array:
-        """Which positions, in 1/256 px of the field, lie in the core."""
+    def owns(self, positions: Array, margin_px: int = 0) -> Array:
+        """Which positions, in 1/256 px of the field, lie in the core or a margin around it."""
         pixels = containing_pixels(positions)
-        starts, stops = [part.start for part in self.core], [part.stop for part in self.core]
+        starts, stops = [part.start - margin_px for part in self.core], [part.stop + margin_px for part in self.core]
         return np.asarray(((pixels >= starts) & (pixels < stops)).all(axis=1))
+
+
+def _always(tile: Tile, prior: Any) -> bool:
+    return True
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,8 @@ class Pass:
     score: Callable[[Any, Tile, Any], Any] | None = None
     # Whether it only measures the field's levels or scale, for the passes after it.
     calibrates: bool = False
+    # Of a tile and the prior. Where it is false, `detect` may be given no images.
+    needs_pixels: Callable[[Tile, Any], bool] = _always
 
 
 class Analysis(Protocol):

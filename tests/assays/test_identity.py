@@ -9,13 +9,14 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import paracount
-from paracount.assays.leishmania import setup
+from paracount.assays.leishmania import glass
 from paracount.assays.leishmania.default_method import DefaultMethod
 from paracount.assays.leishmania.setup import Setup
 from paracount.learning.network import Network
 from paracount.run import devices
 from paracount.run import workers as running
 from paracount.tiling import split, spread_order
+from paracount_storage.images.fields import Field
 
 
 def wide_field(seed, pixel_um=0.7, nucleus_um=8.0):
@@ -55,12 +56,12 @@ def test_a_spread_sample_misses_no_part_of_a_plate():
     st.integers(120, 900),
     st.integers(1, 4),
     st.booleans(),
-    st.sampled_from([0, setup.SCAN_PX]),
+    st.sampled_from([0, glass.SCAN_PX]),
 )
 def test_any_tile_size_and_worker_count(seed, scale, staining, method, tile_size, workers, upright, scan_px):
     channels = {name: image.T if upright else image for name, image in images(wide_field(seed, *scale)).items()}
     options = {"staining": STAININGS[staining], "method": method, "pixel_size": scale[0], "border": "drop"}
-    with patch.object(setup, "SCAN_PX", scan_px):
+    with patch.object(glass, "SCAN_PX", scan_px):
         whole = count(channels, workers=1, **options)
         tiled = count(channels, tile_size=tile_size, workers=workers, **options)
     assert whole.run["tiles"] == 1 < tiled.run["tiles"]
@@ -97,24 +98,27 @@ def island(side_px=1500):
 @pytest.mark.parametrize("pixel_size", [0.5, 0.4])
 def test_glass_in_a_scan_is_skipped_and_nothing_is_lost(monkeypatch, pixel_size):
     searched, run, areas = count(island(), pixel_size=pixel_size), Network.run, []
-    monkeypatch.setattr(setup, "SCAN_PX", 0)
+    monkeypatch.setattr(glass, "SCAN_PX", 0)
     monkeypatch.setattr(Network, "run", lambda *arguments: areas.append(arguments[2].size) or run(*arguments))
     skipped = count(island(), pixel_size=pixel_size)
     assert areas[-1] < 300 * 3400  # A quarter of the four planes.
     assert counts(skipped) == counts(searched) and counts(skipped)[0] > 10
-    assert_same_tables(skipped, count(island(), pixel_size=pixel_size, tile_size=500))
+    read, starts = Field.read, []
+    monkeypatch.setattr(Field, "read", lambda *arguments: starts.append(arguments[2][1].start) or read(*arguments))
+    assert_same_tables(skipped, count(island(), pixel_size=pixel_size, tile_size=500, workers=1))
+    assert starts[-1] < 1000 < max(starts)  # The last pass leaves the far tiles unread.
 
 
 @pytest.mark.parametrize("scan", [False, True])
-def test_a_field_waits_for_the_device_once_and_a_scan_twice(monkeypatch, emulated, scan):
+def test_a_field_waits_for_the_device_once(monkeypatch, emulated, scan):
     channels, detect = island(200), DefaultMethod.detect
-    monkeypatch.setattr(setup, "SCAN_PX", 0 if scan else setup.SCAN_PX)
+    monkeypatch.setattr(glass, "SCAN_PX", 0 if scan else glass.SCAN_PX)
     on_cpu = count(channels, staining=STAININGS["all"])
     monkeypatch.setattr(devices, "select_backend", lambda device: emulated)
     monkeypatch.setattr(DefaultMethod, "detect", lambda *arguments: emulated.traffic.clear() or detect(*arguments))
     assert_same_tables(on_cpu, count(channels, staining=STAININGS["all"]))
     traffic, pixels = emulated.traffic, 300 * 800
-    assert traffic["waits"] == 1 + scan
+    assert traffic["waits"] == 1
     assert traffic["launches"] <= 90
     assert traffic["bytes_up"] <= 8 * pixels and traffic["bytes_down"] <= 26 * pixels
 

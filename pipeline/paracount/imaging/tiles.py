@@ -1,4 +1,9 @@
-"""Tables of objects that were found in a tile's window."""
+"""What was found in tiles, in terms of the whole field."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+import numpy as np
 
 from paracount.tiling import Tile
 from paracount_kernels.backend import Array
@@ -9,3 +14,9 @@ def rows_in_core(table: Array, tile: Tile) -> Array:
     rows = table[tile.owns(table["centre"] + tile.origin)]
     rows["centre"] += tile.origin
     return rows
+
+
+def stitched(parts: Sequence[Array], tiles: Sequence[Tile]) -> Array:
+    """One map from those of the tiles' cores, which are in reading order."""
+    rows = groupby(zip(parts, tiles, strict=True), lambda pair: pair[1].core[0].start)
+    return np.block([[part for part, _ in row] for _, row in rows])

@@ -133,7 +133,7 @@ def add_field(graph: Graph, run: FieldRun, token: str, number: int, done: Callab
             if place in saved:
                 reports.append(graph.add([DataNode((f"checkpoint-{token}", number, step, place), saved[place])]))
                 continue
-            stages = [read := task("read", (step, place), _read, job, tile, prior)]
+            stages = [read := task("read", (step, place), _read_if_needed, job, step, tile, prior)]
             stages += judging(job, step, tile, read.ref(), prior, (step, place))
             stages += [task("checkpoint", (step, place), pack, stages[-1].ref())] if run.saved else []
             reports.append(graph.add(stages, partial(_tile_done, run, step, place, share)))
@@ -168,7 +168,7 @@ def _fused_name(stages: Sequence[str]) -> str:
 
 
 def _whole_field(job: Job, tile: Tile) -> Any:
-    images, prior = _unless_failed(_read, job, tile, None), None
+    images, prior = _unless_failed(_read, job, tile), None
     for step, chosen in enumerate(job.analysis.passes):
         report = _unless_failed(_detect, job, step, images, tile, prior)
         report = _unless_failed(_score, job, step, report, tile, prior) if chosen.score else report
@@ -180,8 +180,11 @@ def _same(job: Job) -> Job:
     return job
 
 
-def _read(job: Job, tile: Tile, prior: Any) -> list[Array] | Failure:
-    """It is given `prior` only so that it waits for it, and no pixels wait in memory."""
+def _read_if_needed(job: Job, step: int, tile: Tile, prior: Any) -> list[Array] | Failure:
+    return _read(job, tile) if job.analysis.passes[step].needs_pixels(tile, prior) else []
+
+
+def _read(job: Job, tile: Tile) -> list[Array] | Failure:
     try:
         return job.field.read(job.channels, tile.window)
     except InputError as error:

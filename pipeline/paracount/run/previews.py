@@ -55,6 +55,7 @@ def previewing_job(plan: Plan, window: Window | None, tabulate: _Tabulate) -> Jo
     *earlier, last = analysis.passes
     score = last.score and partial(_score, last.score)
     keeping = replace(last, detect=partial(_detect, last, window), score=score, resolve=partial(_resolve, last))
+    keeping = replace(keeping, needs_pixels=partial(_needs_pixels, last, window))
     passes = _Passes([*earlier, keeping], analysis.alignment_px)
     return Job(plan.field, plan.channels, passes, partial(_tabulate, plan, window, tabulate))
 
@@ -73,10 +74,17 @@ def _within(part: Window, whole: Window) -> Window:
     return rows, columns
 
 
-def _detect(step: Pass, window: Window, images: list[Array], tile: Tile, prior: Any) -> tuple[Any, list[_Piece]]:
+def _in_core(window: Window, tile: Tile) -> list[Window]:
     rows, columns = (slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(window, tile.core, strict=True))
-    overlap = [(rows, columns)] if rows.start < rows.stop and columns.start < columns.stop else []
-    pieces = [(part, [image[_within(part, tile.window)].copy() for image in images]) for part in overlap]
+    return [(rows, columns)] if rows.start < rows.stop and columns.start < columns.stop else []
+
+
+def _needs_pixels(step: Pass, window: Window, tile: Tile, prior: Any) -> bool:
+    return bool(_in_core(window, tile)) or step.needs_pixels(tile, prior)
+
+
+def _detect(step: Pass, window: Window, images: list[Array], tile: Tile, prior: Any) -> tuple[Any, list[_Piece]]:
+    pieces = [(part, [image[_within(part, tile.window)].copy() for image in images]) for part in _in_core(window, tile)]
     return step.detect(images, tile, prior), pieces
 
 

@@ -34,10 +34,8 @@ class Range:
 
     @classmethod
     def of(cls, pixels: Array) -> "Range":
-        # Each kind of pixel is compiled apart, and Numba has no 16-bit floats.
-        usual = pixels.dtype in (np.uint8, np.uint16, np.float32)
         bits = int(np.bitwise_or.reduce(np.bitwise_or.reduce(pixels))) | 1 << 15 if pixels.dtype.kind != "f" else 1
-        return cls(*_extremes(np.require(pixels, None if usual else np.float64, ("C", "W"))), bits & -bits)
+        return cls(*_extremes(compilable(pixels)), bits & -bits)
 
     def __or__(self, other: "Range") -> "Range":
         high = max(self.high, other.high)
@@ -49,6 +47,11 @@ class Range:
     def ceiling(self) -> float:
         """Pixels above it are cut, or a single one would leave the picture too few of the 16 bits."""
         return min(self.high, self.low + _HEADROOM * max(self.solid_high - self.low, (self.high - self.low) / 4096))
+
+
+def compilable(pixels: Array) -> Array:
+    """Each kind of pixel is compiled apart, and Numba has no 16-bit floats."""
+    return np.require(pixels, None if pixels.dtype in (np.uint8, np.uint16, np.float32) else np.float64, ("C", "W"))
 
 
 @compiled

@@ -7,17 +7,19 @@ from functools import cached_property
 
 import numpy as np
 
+from paracount.assays.leishmania import glass
 from paracount.assays.leishmania.assignment import TileFindings, resolve_field
-from paracount.assays.leishmania.cell_bodies import CellBodyScale, grow_cell_bodies, tally_cell_bodies
+from paracount.assays.leishmania.cell_bodies import TALLY_COLUMNS, CellBodyScale, grow_cell_bodies, tally_cell_bodies
 from paracount.assays.leishmania.channels import Range
-from paracount.assays.leishmania.exposure import exposure_pass
+from paracount.assays.leishmania.exposure import ExposureTally, checked_ranges, tally_exposure
 from paracount.assays.leishmania.findings import CompressedLabels, Findings
+from paracount.assays.leishmania.glass import Occupied
 from paracount.assays.leishmania.nuclei import NUCLEUS
 from paracount.assays.leishmania.parasites import PARASITE
-from paracount.assays.leishmania.quality import quality_reach_px, tally_quality
+from paracount.assays.leishmania.quality import QualityTally, quality_reach_px, tally_quality
 from paracount.assays.leishmania.setup import Channels, Setup
 from paracount.assays.leishmania.spots import kept_candidates, likely_parasites, spots_of
-from paracount.imaging.tiles import rows_in_core
+from paracount.imaging.tiles import rows_in_core, stitched
 from paracount.learning.candidates import Candidates
 from paracount.tiling import Pass, Tile
 from paracount_kernels.backend import Array
@@ -31,14 +33,19 @@ _TOUCHING, _MOST_PARTNERS = 1.25, 4
 
 @dataclass(frozen=True)
 class Detected:
-    """A tile's window, with its parasite candidates not yet scored. Their features depend on the nuclei.
-
-    Bare glass has none.
-    """
+    """A tile's window, with its parasite candidates not yet scored. Their features depend on the nuclei."""
 
     channels: Channels
     nuclei: Array
-    candidates: Candidates | None
+    candidates: Candidates
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What the first pass finds in a field. Only a scan is searched for glass."""
+
+    ranges: list[Range]
+    occupied: Occupied | None
 
 
 @dataclass(frozen=True)
@@ -57,21 +64,43 @@ class DefaultMethod:
 
     @property
     def passes(self) -> Sequence[Pass]:
-        return exposure_pass(self.setup.staining), Pass(self.detect, self.resolve, self.halo_px, self.score)
+        first = Pass(self._survey_tile, self._survey, calibrates=True)
+        return first, Pass(self.detect, self.resolve, self.halo_px, self.score, needs_pixels=self._holds_anything)
 
-    def detect(self, images: list[Array], tile: Tile, ranges: list[Range]) -> Detected:
-        channels = self.setup.mapped(self.setup.upload(images, ranges), tile, self.halo_px)
-        if channels.is_bare:
-            return Detected(channels, np.zeros(0, NUCLEUS), None)
+    def _survey_tile(self, images: list[Array], tile: Tile, prior: None) -> tuple[ExposureTally, Array | None]:
+        setup, tally = self.setup, tally_exposure(images, tile, prior)
+        if not setup.network or math.prod(tile.field_shape) <= glass.SCAN_PX:
+            return tally, None
+        counted = [images[number] for number in {0, setup.staining.parasites or 0}]
+        return tally, glass.standing_out(counted, setup.parasite_scale)
+
+    def _survey(self, reports: list[tuple[ExposureTally, Array | None]], prior: None) -> Survey:
+        tallies, blocks = map(list, zip(*reports, strict=True))
+        ranges = checked_ranges(self.setup.staining, tallies, prior)
+        if blocks[0] is None:
+            return Survey(ranges, None)
+        standing_out = stitched(blocks, [tally.tile for tally in tallies])
+        return Survey(ranges, Occupied.near(standing_out, self.setup.parasite_scale))
+
+    def _holds_anything(self, tile: Tile, survey: Survey) -> bool:
+        """Whether any nucleus or parasite can lie near enough to matter to the core."""
+        reach = math.ceil(CellBodyScale(self.setup).path_px + 2 * self.setup.nucleus_scale.longest_px)
+        rows, columns = (slice(max(part.start - reach, 0), part.stop + reach) for part in tile.core)
+        return survey.occupied is None or survey.occupied.reaches((rows, columns))
+
+    def detect(self, images: list[Array], tile: Tile, survey: Survey) -> Detected | None:
+        if not self._holds_anything(tile, survey):
+            return None
+        channels = self.setup.mapped(self.setup.upload(images, survey.ranges), tile, self.halo_px, survey.occupied)
         nuclei = self.setup.find_nuclei(channels)
         return Detected(channels, nuclei, self.setup.parasite_candidates(channels, nuclei))
 
-    def score(self, detected: Detected, tile: Tile, ranges: list[Range]) -> TileFindings:
+    def score(self, detected: Detected | None, tile: Tile, survey: Survey) -> TileFindings:
+        if detected is None:
+            return self._glass(tile)
         setup, scale, nuclei = self.setup, CellBodyScale(self.setup), detected.nuclei
-        candidates = Candidates.empty(PARASITE)
-        if detected.candidates is not None:
-            candidates = kept_candidates(setup.score_parasites(detected.candidates))
-            candidates = candidates.rounded_for(setup.model.svms[setup.parasite_svm])
+        candidates = kept_candidates(setup.score_parasites(detected.candidates))
+        candidates = candidates.rounded_for(setup.model.svms[setup.parasite_svm])
         spots = spots_of(candidates.table, setup.parasite_scale)
         parasites = likely_parasites(spots)
         labels = grow_cell_bodies(detected.channels, nuclei, parasites, scale)
@@ -91,11 +120,25 @@ class DefaultMethod:
             cell_body_labels=core_labels if is_whole_field else CompressedLabels.of(core_labels),
             spots=rows_in_core(spots, tile),
             candidates=candidates.in_core(tile),
-            quality=tally_quality(setup, detected.channels, nuclei, parasites, tile),
+            quality=tally_quality(setup, detected.channels, nuclei, parasites, tile, survey.occupied),
         )
 
-    def resolve(self, tiles: list[TileFindings], ranges: list[Range]) -> Findings:
-        return resolve_field(self.setup, ranges, tiles)
+    def _glass(self, tile: Tile) -> TileFindings:
+        nuclei, candidates = np.zeros(0, NUCLEUS), Candidates.empty(PARASITE)
+        shape = [part.stop - part.start for part in tile.local_core(CellBodyScale(self.setup).step)]
+        return TileFindings(
+            tile=tile,
+            nuclei=nuclei,
+            partners=self._partners(nuclei),
+            cell_body_tally=np.zeros((1, len(TALLY_COLUMNS)), np.int64),
+            cell_body_labels=CompressedLabels.of(np.zeros(shape, np.uint8)),
+            spots=spots_of(candidates.table, self.setup.parasite_scale),
+            candidates=candidates,
+            quality=QualityTally.of_glass(),
+        )
+
+    def resolve(self, tiles: list[TileFindings], survey: Survey) -> Findings:
+        return resolve_field(self.setup, survey.ranges, tiles)
 
     def _partners(self, nuclei: Array) -> Array:
         """By label, those of the nuclei that touch it and so may share its cell, nearest first, and then 0s."""

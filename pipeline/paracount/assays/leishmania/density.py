@@ -8,7 +8,6 @@ import cv2
 import numpy as np
 
 from paracount.assays.leishmania.channels import Channel
-from paracount.assays.leishmania.glass import glass_reach_px
 from paracount.assays.leishmania.network_input import ANSWER_STEP, COARSEST_STEP, PLANES, NetworkGrid, network_planes
 from paracount.learning.model import Model
 from paracount.learning.network import Network, map_steps
@@ -64,7 +63,7 @@ def network_of(model: Model) -> Network | None:
 
 def density_reach_px(network: Network, grid: NetworkGrid) -> float:
     """How far from a blob of the density a pixel of the picture can change it or its mass."""
-    return max(grid.reach_px(network), glass_reach_px(grid)) + 4 * _MASS_REACH * ANSWER_STEP * grid.step_px
+    return grid.reach_px(network) + 4 * _MASS_REACH * ANSWER_STEP * grid.step_px
 
 
 def answer_value(answer: Answer, activation: Array | float) -> Array:

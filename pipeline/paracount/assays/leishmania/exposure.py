@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from itertools import groupby
 from operator import or_
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from paracount.assays.leishmania.bright_field import refuse_bright_field
 from paracount.assays.leishmania.channels import Range
 from paracount.assays.leishmania.setup import Staining
+from paracount.imaging.tiles import stitched
 from paracount.tiling import Pass, Tile, UnusableFieldError
 from paracount_kernels.backend import Array
 
@@ -34,7 +34,7 @@ class ExposureTally:
 
 def exposure_pass(staining: Staining) -> Pass:
     """It gives each channel's `Range`, or fails the field."""
-    return Pass(_tally, partial(_checked_ranges, staining), calibrates=True)
+    return Pass(tally_exposure, partial(checked_ranges, staining), calibrates=True)
 
 
 def thumbnail_step(shape: tuple[int, ...]) -> int:
@@ -42,18 +42,17 @@ def thumbnail_step(shape: tuple[int, ...]) -> int:
     return 2 * math.ceil(max(shape) / _THUMBNAIL_PX / 2)
 
 
-def _tally(images: list[Array], tile: Tile, prior: None) -> ExposureTally:
+def tally_exposure(images: list[Array], tile: Tile, prior: None) -> ExposureTally:
     step = thumbnail_step(tile.field_shape)
     grid = tuple(slice(-part.start % step, None, step) for part in tile.core)
     thumbnails, neighbours = ([image[part, part][grid].copy() for image in images] for part in np.s_[:-1, 1:])
     return ExposureTally(tile, list(map(Range.of, images)), thumbnails, neighbours)
 
 
-def _checked_ranges(staining: Staining, tallies: list[ExposureTally], prior: None) -> list[Range]:
+def checked_ranges(staining: Staining, tallies: list[ExposureTally], prior: None) -> list[Range]:
     ranges = [reduce(or_, channel) for channel in zip(*(tally.ranges for tally in tallies), strict=True)]
-    rows = [list(row) for _, row in groupby(tallies, lambda tally: tally.tile.core[0].start)]
-    channels = range(len(ranges))
-    thumbnails = [np.block([[tally.thumbnails[number] for tally in row] for row in rows]) for number in channels]
+    tiles, channels = [tally.tile for tally in tallies], range(len(ranges))
+    thumbnails = [stitched([tally.thumbnails[number] for tally in tallies], tiles) for number in channels]
     refuse_bright_field(thumbnails[0])
     black_everywhere = ~np.any([thumbnail.any(axis=1) for thumbnail in thumbnails], axis=0)
     roles = {staining.cytoplasm: "cytoplasm", staining.parasites: "parasite", 0: "DNA"}
@@ -62,7 +61,7 @@ def _checked_ranges(staining: Staining, tallies: list[ExposureTally], prior: Non
         if fault := _fault(ranges[number], pixels, thumbnails[number][~black_everywhere]):
             raise UnusableFieldError(f"the {roles[number]} channel {fault}. Export or image this field again")
     if stain := staining.parasites:
-        neighbours = np.block([[tally.neighbours[stain] for tally in row] for row in rows])
+        neighbours = stitched([tally.neighbours[stain] for tally in tallies], tiles)
         ranges[stain] = replace(ranges[stain], only_noise=_only_noise(thumbnails[stain], neighbours))
     return ranges
 

@@ -9,6 +9,7 @@ from paracount.assays.leishmania.cell_bodies import nest_mask, nucleus_labels
 from paracount.assays.leishmania.channels import Range
 from paracount.assays.leishmania.density import Answer
 from paracount.assays.leishmania.focus import edge_widths_px, focus_reach_px
+from paracount.assays.leishmania.glass import Occupied
 from paracount.assays.leishmania.setup import Channels, Setup, Staining
 from paracount.imaging.ellipses import areas
 from paracount.imaging.tiles import rows_in_core
@@ -44,6 +45,10 @@ class QualityTally:
     blurs_px: Array
     unstained: int
 
+    @classmethod
+    def of_glass(cls) -> "QualityTally":
+        return cls(np.zeros(65536 >> _HISTOGRAM_SHIFT, np.int64), np.zeros(0), np.zeros(0), 0)
+
 
 @dataclass(frozen=True)
 class Quality:
@@ -78,17 +83,22 @@ def quality_reach_px(setup: Setup) -> float:
     return setup.parasite_reach_px + 4 * setup.nucleus_scale.blob_step + focus_reach_px(setup.parasite_scale)
 
 
-def tally_quality(setup: Setup, channels: Channels, nuclei: Array, parasites: Array, tile: Tile) -> QualityTally:
+def tally_quality(
+    setup: Setup, channels: Channels, nuclei: Array, parasites: Array, tile: Tile, occupied: Occupied | None = None
+) -> QualityTally:
     backend, step = channels.dna.backend, 2 * setup.nucleus_scale.blob_step
     coarse = channels.dna.shrunk(step)
     radius = round(_BACKGROUND_DIAMETERS * setup.nucleus_scale.diameter_px / step)
     level = coarse - backend.extreme(coarse, radius, largest=False)
     explained = backend.upload(nucleus_labels(nuclei, coarse.shape, step, _NUCLEUS_MARGIN) > 0)
     explained |= nest_mask(backend, parasites, coarse.shape, step, 1)
-    unexplained = backend.histogram((level * ~explained)[tile.local_core(step)], _HISTOGRAM_SHIFT)
+    level = (level * ~explained)[tile.local_core(step)]
+    if occupied:  # A tile of nothing but glass has no tally, so no other may count its glass.
+        level = level * occupied.at(*(np.arange(part.start, part.stop, step) for part in tile.core))
+    unexplained = backend.histogram(level, _HISTOGRAM_SHIFT)
     in_core = nuclei[tile.owns(nuclei["centre"] + tile.origin)]
     unstained = 0
-    if channels.stain and channels.stain.only_noise and not channels.is_bare:
+    if channels.stain and channels.stain.only_noise:
         dna_alone = setup.viewed(replace(channels, stain=None), tile)
         # The plate's levels of brightness are those of the stain.
         calibration = replace(setup.calibration, parasite_brightness=None, least_brightness=0.0)

@@ -4,11 +4,13 @@ import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+import numpy as np
+
 from paracount.assays.leishmania.blob_candidates import blob_candidates, blob_reach_px
 from paracount.assays.leishmania.channels import Channel, Range
 from paracount.assays.leishmania.density import NetworkView, density_reach_px, network_of
 from paracount.assays.leishmania.density_candidates import density_candidates
-from paracount.assays.leishmania.glass import SCAN_PX, occupied_answers
+from paracount.assays.leishmania.glass import Occupied
 from paracount.assays.leishmania.network_input import NetworkGrid
 from paracount.assays.leishmania.nuclei import NucleusScale, nucleus_candidates, prepare_nucleus_maps, select_nuclei
 from paracount.assays.leishmania.parameters import USUAL_PARASITE_UM, Parameters
@@ -20,6 +22,7 @@ from paracount.learning.model import Model
 from paracount.learning.network import Network
 from paracount.tiling import Tile
 from paracount_kernels.backend import Array, Backend
+from paracount_kernels.grids import containing_pixels
 
 NUCLEI_SVM, DNA_PARASITES_SVM, STAINED_PARASITES_SVM = "nuclei", "parasites_in_dna", "parasites_in_stain"
 # With a network, another SVM judges nuclei once the scale is known.
@@ -71,12 +74,8 @@ class Channels:
     stain: Channel | None
     cytoplasm: Channel | None
     view: NetworkView | None = None
-    occupied: Array | None = None
-    """In a scan, which of the network's answers are of more than glass."""
-
-    @property
-    def is_bare(self) -> bool:
-        return self.occupied is not None and not self.occupied.any()
+    wanted: Array | None = None
+    """In a scan, which of the network's answers are of more than glass, and can matter to the tile's core."""
 
 
 @dataclass(frozen=True)
@@ -138,19 +137,17 @@ class Setup:
         if not self.network:
             return channels
         arguments = self.network, self._grid(channels, tile), channels.dna, channels.stain
-        view = NetworkView.of(*arguments, needs_dna=self.calibration.parasite_dna_visible, wanted=channels.occupied)
+        view = NetworkView.of(*arguments, needs_dna=self.calibration.parasite_dna_visible, wanted=channels.wanted)
         return replace(channels, view=view)
 
-    def mapped(self, channels: Channels, tile: Tile, halo_px: int) -> Channels:
+    def mapped(self, channels: Channels, tile: Tile, halo_px: int, occupied: Occupied | None) -> Channels:
         """Viewed, and on the host. The device first makes every large map that the work on objects will read."""
         backend, nuclei = self.backend, self.nucleus_scale
-        if self.network and math.prod(tile.field_shape) > SCAN_PX:
+        if self.network and occupied:
             grid = self._grid(channels, tile)
-            occupied = occupied_answers(grid, [channels.dna, *filter(None, [channels.stain])])
+            pixels = map(containing_pixels, map(np.add, grid.answer_centres(), tile.origin))
             needed = grid.near_core(tile, halo_px - grid.reach_px(self.network) - MARK_REACH_PX)
-            channels = replace(channels, occupied=occupied & needed)
-        if channels.is_bare:
-            return backend.fetch(channels)
+            channels = replace(channels, wanted=occupied.at(*pixels) & needed)
         channels = self.viewed(channels, tile)
         if backend is backend.host:  # It makes each map only when that is read, and so needs less memory.
             return channels

@@ -41,7 +41,7 @@ class Method(Protocol):
     def gain_among(self, parasites: int, cells: int) -> float:
         """What every score gains in a field where so many parasites were accepted without it."""
 
-    def detect(self, images: list[Array], stains: Stains, scored_cells: Array, cells: Array) -> Any:
+    def detect(self, images: list[Array], stains: Stains, scored_cells: Array, cells: Array, tile: Tile) -> Any:
         """The parasite candidates, not yet scored."""
 
     def score(self, candidates: Any, stains: Stains, cells: Array) -> tuple[Array, Candidates]:
@@ -95,9 +95,9 @@ class SmearAnalysis:
     def passes(self) -> Sequence[Pass]:
         largest = Scale(self._largest_px)
         if not self._is_picture:
-            return (Pass(self.detect, self.resolve, self._halo_px(largest) + 2 * self._grid_px(largest), self.score),)
+            return (Pass(self.detect, self.resolve, self._read_px(largest) + 3 * self._grid_px(largest), self.score),)
         # Each tile trims this to what the field's scale needs.
-        halo_px = self._halo_px(largest) + math.ceil(2 * _COARSEST_GRID_CELLS * largest.diameter_px)
+        halo_px = self._read_px(largest) + math.ceil(3 * _COARSEST_GRID_CELLS * largest.diameter_px)
         return (
             Pass(self._thumbnail, self._measure_red_cells, calibrates=True),
             Pass(self.detect, self.resolve, halo_px, self.score),
@@ -110,6 +110,9 @@ class SmearAnalysis:
 
     def _halo_px(self, scale: Scale) -> int:
         return math.ceil(scale.reach_px + CELL_REACH_UM * scale.px_per_um + self.method.reach_px(scale))
+
+    def _read_px(self, scale: Scale) -> int:
+        return self._halo_px(scale) + scale.glass_reach_px
 
     def _grid_px(self, scale: Scale) -> int:
         return math.lcm(scale.alignment_px, self.method.alignment_px(scale))
@@ -134,16 +137,18 @@ class SmearAnalysis:
         if (red_cells := self._red_cells(measured)) is None or red_cells.thick_film:
             return None
         setup, scale = self.setup, Scale(red_cells.diameter_px)
-        tile, part = _trimmed(tile, self._halo_px(scale), self._grid_px(scale))
+        grid_px = self._grid_px(scale)
+        tile, read = _trimmed(tile, self._read_px(scale) + grid_px, grid_px)
         if any(side.start >= side.stop for side in tile.core):
             return None
-        images = [image[part] for image in images]
-        stains = Stains.of(setup.backend, images, red_cells)
+        tile, part = _trimmed(tile, self._halo_px(scale), grid_px)
+        stains = Stains.of(setup.backend, [image[read] for image in images], red_cells, part)
+        images = [image[read][part] for image in images]
         if stains.is_bare:
             return Detected(tile, images, stains, np.zeros(0, CELL), None)
         scored = scored_cells(stains, setup.model)
         cells = select_cells(scored, scale, setup.parameters.red_cell_threshold)
-        return Detected(tile, images, stains, cells, self.method.detect(images, stains, scored, cells))
+        return Detected(tile, images, stains, cells, self.method.detect(images, stains, scored, cells, tile))
 
     def score(self, detected: Detected | None, tile: Tile, measured: RedCellMeasures | None) -> TileFindings | None:
         if detected is None:

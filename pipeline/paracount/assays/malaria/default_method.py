@@ -1,5 +1,6 @@
 """The default method: candidates, a prefilter, a first and a second look at each, then stage and species."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -34,6 +35,7 @@ from paracount.assays.malaria.stains import Scale, Stains
 from paracount.learning.candidates import NEAR_THRESHOLD, Candidates
 from paracount.learning.features import Features
 from paracount.learning.model import taught_names
+from paracount.tiling import Tile
 from paracount_kernels.backend import Array
 from paracount_kernels.points import close_pairs, in_order, suppress
 
@@ -55,6 +57,9 @@ _SPAN_UM = {RING: 2.3, TROPHOZOITE: 4.2, SCHIZONT: 5.8, GAMETOCYTE: 6.8}
 _SUPPRESSION_ROUNDS = 2
 # The network looks at candidates that score above this at the first look, and at one of any that lie this near.
 _WORTH_A_LOOK, _SAME_PLACE_UM = -0.45, 1.6
+# How far from a find another candidate can decide whether it is counted, or whether it shares its cell.
+_RIVALS_UM = (2 * _SUPPRESSION_ROUNDS - 1) * (max(_SPAN_UM.values()) + _SAME_PLACE_UM) + _SPAN_UM[RING]
+_RIVALS_UM += 2 * LONGEST_CELL_UM
 # A network knows mature forms, but a ring is so small that its measured features say as much again.
 _RING_BLEND, _MATURE_BLEND = _Blend(0.7, 3.0, 1.3), _Blend(0.3, 1.5, 0.6)
 # A faint find is likelier to be a parasite among many plain ones than on a clean film. It gains up to the first figure,
@@ -64,9 +69,16 @@ _LONE_DOT = -0.3
 _LEAST_EVIDENCE, _SURE_PARASITE = 0.15, 0.6
 
 
-def parasite_candidates(stains: Stains, scored_cells: Array, cells: Array, setup: Setup) -> Candidates:
-    """Those that pass the prefilter and any first look, with the features that decide. They are not yet scored."""
+def parasite_candidates(
+    stains: Stains, scored_cells: Array, cells: Array, setup: Setup, tile: Tile | None = None
+) -> Candidates:
+    """Those that pass the prefilter and any first look, with the features that decide. They are not yet scored.
+
+    With a tile, only those that can be rivals of any in its core.
+    """
     model, table = setup.model, propose_candidates(stains, scored_cells)
+    if tile:
+        table = table[tile.owns(table["centre"] + tile.origin, math.ceil(_RIVALS_UM * stains.scale.px_per_um))]
     table = table[
         model.svms[PREFILTER_SVM].score(stains.backend, prefilter_features(stains, table)) > _PREFILTER_THRESHOLD
     ]
@@ -94,14 +106,13 @@ class DefaultMethod:
 
     def reach_px(self, scale: Scale) -> float:
         """Beyond what decides the red cells."""
-        rivals = (2 * _SUPPRESSION_ROUNDS - 1) * (max(_SPAN_UM.values()) + _SAME_PLACE_UM) + _SPAN_UM[RING]
-        return (rivals + max(FEATURE_REACH_UM, PATCH_REACH_UM, MASK_REACH_UM) + 2 * LONGEST_CELL_UM) * scale.px_per_um
+        return (_RIVALS_UM + max(FEATURE_REACH_UM, PATCH_REACH_UM, MASK_REACH_UM, LONGEST_CELL_UM)) * scale.px_per_um
 
     def alignment_px(self, scale: Scale) -> int:
         return 1
 
-    def detect(self, images: list[Array], stains: Stains, scored_cells: Array, cells: Array) -> Candidates:
-        return parasite_candidates(stains, scored_cells, cells, self.setup)
+    def detect(self, images: list[Array], stains: Stains, scored_cells: Array, cells: Array, tile: Tile) -> Candidates:
+        return parasite_candidates(stains, scored_cells, cells, self.setup, tile)
 
     def score(self, candidates: Candidates, stains: Stains, cells: Array) -> tuple[Array, Candidates]:
         scored = self.scored(candidates)

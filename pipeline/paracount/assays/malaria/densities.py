@@ -1,11 +1,12 @@
 """Optical density against the bare glass nearby, which removes the lamp's colour, shading and any optical circle."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 
+from paracount.tiling import Window
 from paracount_kernels.backend import Array, Backend, Image
 from paracount_kernels.filters import opening
 from paracount_kernels.grids import containing_pixels
@@ -35,7 +36,7 @@ def glass_step(diameter_px: float) -> int:
     return max(1, round(diameter_px / _BLOCKS_PER_CELL))
 
 
-GLASS_REACH_BLOCKS = 2 * _GLASS_SEARCH + _GLASS_SMOOTHING + 2 * _SMALLEST_BLOCKAGE + 3
+GLASS_REACH_BLOCKS = max(_GLASS_SEARCH, 2 * _SMALLEST_BLOCKAGE + 1) + _GLASS_SEARCH + _GLASS_SMOOTHING + 1
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,15 @@ class Densities:
             for image in densities:
                 xp.copyto(image, np.uint16(GLASS), where=hidden)
         return cls(backend, densities, step, ~blocked, block * step)
+
+    def within(self, part: Window) -> "Densities":
+        """`part` is in full-size pixels, and starts at a block."""
+
+        def cut(image: Image, step: int) -> Image:
+            rows, columns = (slice(side.start // step, -(-side.stop // step)) for side in part)
+            return self.backend.xp.ascontiguousarray(image[rows, columns])
+
+        return replace(self, colours=[cut(one, self.step) for one in self.colours], lit=cut(self.lit, self.lit_step))
 
     def is_lit(self, positions: Array) -> Array:
         """Which positions, in 1/256 px, lie inside the image and any optical circle. It needs the host's images."""

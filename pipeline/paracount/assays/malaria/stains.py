@@ -19,6 +19,7 @@ from paracount.assays.malaria.densities import (
     glass_step,
 )
 from paracount.imaging.blobs import ShrunkGrid
+from paracount.tiling import Window
 from paracount_kernels.backend import Array, Backend, Image
 from paracount_kernels.filters import gaussian, opening
 from paracount_kernels.grids import SUBPIXELS
@@ -56,9 +57,14 @@ class Scale:
         return math.lcm(self.coarse_step, self.glass_step)
 
     @property
+    def glass_reach_px(self) -> int:
+        """How far away a pixel can change a density."""
+        return GLASS_REACH_BLOCKS * self.glass_step
+
+    @property
     def reach_px(self) -> float:
-        """How far away a pixel can change any of the `Stains`."""
-        return GLASS_REACH_BLOCKS * self.glass_step + 4 * self.px_per_um + 8 * self.coarse_step
+        """How far away a density can change any of the `Stains`."""
+        return 4 * self.px_per_um + 8 * self.coarse_step
 
     def sigma(self, length_um: float, step: int) -> float:
         return round(max(length_um * self.px_per_um / step, 0.45), 2)
@@ -84,12 +90,15 @@ class Stains:
     shape: tuple[int, ...]
 
     @classmethod
-    def of(cls, backend: Backend, images: Sequence[Array], red_cells: RedCellMeasures) -> "Stains":
-        """Made on the device, and then on the host."""
+    def of(
+        cls, backend: Backend, images: Sequence[Array], red_cells: RedCellMeasures, part: Window | None = None
+    ) -> "Stains":
+        """Made on the device, and then on the host. Pixels beyond `part` only tell of the glass."""
         step = Scale(red_cells.diameter_px).step
         colours = red_cells.exposure.shrunk(backend, images, step)
         densities = Densities.of(backend, colours, step, red_cells.diameter_px, red_cells.white)
-        stains = cls(densities, red_cells, images[GREEN].shape)
+        part = part or np.s_[0 : len(images[GREEN]), 0 : images[GREEN].shape[1]]
+        stains = cls(densities.within(part), red_cells, images[GREEN][part].shape)
         if backend is not backend.host:  # The host makes these only when they are read, and never for bare glass.
             _ = stains.coarse, stains.darker, stains.grain
         return backend.fetch(stains)
