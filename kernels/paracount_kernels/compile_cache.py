@@ -41,9 +41,15 @@ class _DiskCache:
     def __getattr__(self, name: str) -> Any:
         return getattr(self.null_cache, name)
 
-    def load_overload(self, signature: Any, *arguments: Any, **options: Any) -> Any:
+    def load_overload(self, signature: Any, context: Any, *arguments: Any, **options: Any) -> Any:
+        with suppress(Exception):
+            # Numba's own way first imports all that a compiler needs, which is a sixth of a short run.
+            from numba.core.runtime import rtsys
+
+            rtsys.initialize(context)
+            return self._variant(signature)._load_overload(signature, context)
         with suppress(Exception):  # A damaged file can raise almost anything. The code is then compiled again.
-            return self._variant(signature).load_overload(signature, *arguments, **options)
+            return self._variant(signature).load_overload(signature, context, *arguments, **options)
 
     def save_overload(self, signature: Any, *arguments: Any, **options: Any) -> None:
         with suppress(Exception):  # Neither a full disk nor a change in Numba need stop the count.

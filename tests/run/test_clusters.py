@@ -20,13 +20,14 @@ import dask
 import dask_jobqueue  # Its defaults must be in place before a test changes the configuration.
 import psutil
 import pytest
+import tifffile
 from campaigns import TRIALS
 from distributed import Client, LocalCluster, WorkerPlugin
 from helpers import count, field, images, run_command
 from slurm import running_slurm
 
 import paracount
-from paracount.run import cluster_scheduler, clusters, devices, placement
+from paracount.run import cluster_scheduler, clusters, devices, placement, workers
 from paracount.run.tls import SeparateConnections
 from paracount_storage.images.fields import Field
 
@@ -64,6 +65,16 @@ def test_a_cluster_gives_the_same_tables(campaign, client, tmp_path, monkeypatch
     for out in ("by address", "by file", "current"):
         campaign.assert_clean(tmp_path / out)
     assert len(list((tmp_path / "by address").rglob("*.jpg"))) == len(paracount.load("current").fields)
+
+
+def test_workers_read_the_headers(campaign, client, tmp_path, monkeypatch, only_workers_read):
+    monkeypatch.setattr(workers, "_HEADERS_A_TASK", 1)
+    opened, planned = workers.Workers.opened, []
+    monkeypatch.setattr(workers.Workers, "opened", lambda *given: planned.append(opened(*given)) or planned[-1])
+    assert campaign.run(tmp_path / "out", "--scheduler", client.scheduler.address) == 0
+    campaign.assert_clean(tmp_path / "out")
+    monkeypatch.setattr(tifffile, "TiffFile", None)
+    assert all(field.shape(list(field.channels)) for field in planned[-1])
 
 
 def test_arrays_stay_in_their_process(cluster):

@@ -126,7 +126,8 @@ def _counted(
         )
         roles = layout["layout"].set_index(["plate", "well"])["role"].to_dict() if layout else {}
         planner = counter.planner(found, roles, model, placement.backend, workers.mapper("calibrate"))
-        workers.complete(counting.unfinished(planner, advance), found[share.start : share.stop])
+        runs = counting.unfinished(lambda plate: planner(workers.opened(plate)), advance)
+        workers.complete(runs, found[share.start : share.stop])
         record["workers"] = workers.scheduler.threads if workers.scheduler.remote else workers.count
     if not shard:
         counting.refuse_wrong_images()

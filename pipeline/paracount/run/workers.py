@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain, islice
+from itertools import batched, chain, islice
 from typing import Any, Protocol, TypeVar
 
 from dask.system import CPU_COUNT
@@ -34,6 +34,7 @@ _PIXELS_WORTH_PROCESSES = 250_000_000
 _FIELDS_WORTH_PROCESSES = 500
 # A few tenths of a second of work, beside which the cost of sending it to a process is small.
 _PIXELS_A_MESSAGE, _MOST_TASKS_A_MESSAGE = 12_000_000, 32
+_HEADERS_A_TASK = 64
 
 
 class Scheduler(Protocol):
@@ -79,6 +80,12 @@ class Workers:
 
     def mapper(self, stage: str) -> Mapper:
         return partial(self.map, stage)
+
+    def opened(self, fields: Sequence[Field]) -> Sequence[Field]:
+        """A cluster's workers read the headers, which would be half of the client's work, and send back copies."""
+        if not self.scheduler.remote or len(fields) <= _HEADERS_A_TASK:
+            return fields
+        return list(chain.from_iterable(self.map("open", _opened, batched(fields, _HEADERS_A_TASK))))
 
     def analyse(self, jobs: Sequence[Job], advance: Callable[[float], None] = lambda fields: None) -> list[Any]:
         """Each job's result or `Failure`, in order. `advance` hears of progress, in fields."""
@@ -143,6 +150,15 @@ class Workers:
             return False
         beyond_threads = self.count > _MOST_THREADS and len(fields) * shape[0] * shape[1] > _PIXELS_WORTH_PROCESSES
         return beyond_threads or len(fields) >= _FIELDS_WORTH_PROCESSES
+
+
+def _opened(fields: Sequence[Field]) -> Sequence[Field]:
+    """Their sources keep what they have read. A fault is met again, and reported, when the field is planned."""
+    for one in fields:
+        for plane in one.channels.values():
+            with suppress(InputError):
+                plane.require()
+    return fields
 
 
 def _boxed[Item, Result](function: Callable[[Item], Result], item: Item) -> tuple[Result]:
