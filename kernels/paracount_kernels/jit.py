@@ -16,7 +16,10 @@ LANES = 64
 
 
 def compiled[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
-    """Compile on first use, release the GIL and cache on disk."""
+    """Compile on first use, release the GIL and cache on disk.
+
+    Prefer the built-in `min` and `max` to an array's, whose compiled code imports SciPy's linear algebra on each run.
+    """
     dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
     keep_on_disk(dispatcher)
     return cast(Function, dispatcher)

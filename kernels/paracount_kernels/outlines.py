@@ -19,13 +19,13 @@ def blank_outside(samples: Array, pattern: Array, centres: Array, axes: Array, h
     """Set samples beyond the image to the object's lowest, so that its edge ends them. Returns the share per ring."""
     count, rings, spokes = samples.shape
     outside = np.zeros((count, rings), np.float32)
-    farthest = np.abs(pattern).max()
+    farthest = max(max(pattern.ravel()), -min(pattern.ravel()))
     for i in range(count):
         y, x = centres[i, 0] + SUBPIXELS // 2, centres[i, 1] + SUBPIXELS // 2
         reach = farthest * (abs(axes[i, 0, 0]) + abs(axes[i, 0, 1]) + abs(axes[i, 1, 1]))
         if min(min(y, height * SUBPIXELS - y), min(x, width * SUBPIXELS - x)) > reach:
             continue
-        lowest = samples[i].min()
+        lowest = min(samples[i].ravel())
         for k in range(rings * spokes):
             down = y + int(axes[i, 0, 0] * pattern[k, 0] + axes[i, 0, 1] * pattern[k, 1])
             across = x + int(axes[i, 1, 0] * pattern[k, 0] + axes[i, 1, 1] * pattern[k, 1])

@@ -190,7 +190,7 @@ def relax(keys: Array, steps: Array) -> None:
     """
     key, (height, width) = keys.dtype.type, steps.shape
     offers, changed_in, sweep = np.empty(width, keys.dtype), np.zeros(height + 2, int64), 0
-    while changed_in.max() >= sweep - 2:
+    while max(changed_in) >= sweep - 2:
         for turn in range(height):
             y, back = (height - turn, 1) if sweep % 2 else (turn + 1, -1)
             if max(changed_in[y], changed_in[y + back]) < sweep - 2:

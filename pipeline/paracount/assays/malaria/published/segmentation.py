@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
+import scipy  # Its parts load on first use, which the default method never makes.
 
 from paracount.assays.malaria.densities import BLUE, GREEN, RED
 from paracount.assays.malaria.findings import GAMETOCYTE, RING, SCHIZONT, TROPHOZOITE
@@ -118,7 +118,7 @@ class _Dots:
 
 
 def _filled(region: Region) -> Region:
-    return Region(region.window, ndimage.binary_fill_holes(region.mask))
+    return Region(region.window, scipy.ndimage.binary_fill_holes(region.mask))
 
 
 def _regions(prepared: Prepared, mask: Image, least: float, most: float) -> list[Region]:
@@ -126,7 +126,7 @@ def _regions(prepared: Prepared, mask: Image, least: float, most: float) -> list
     labels, count = backend.label(mask)
     areas, *_ = backend.object_sums(labels, count, prepared.sharpened[GREEN]).T
     labels, found = backend.download(labels), []
-    boxes = ndimage.find_objects(labels, count) if count else []
+    boxes = scipy.ndimage.find_objects(labels, count) if count else []
     longest_px = LONGEST_SHARE * prepared.grid.circle_px
     for row in np.flatnonzero((areas >= max(least, 3)) & (areas <= most)).tolist():
         if all(part.stop - part.start <= longest_px for part in boxes[row]):
