@@ -18,5 +18,7 @@ def rows_in_core(table: Array, tile: Tile) -> Array:
 
 def stitched(parts: Sequence[Array], tiles: Sequence[Tile]) -> Array:
     """One map from those of the tiles' cores, which are in reading order."""
+    if len(parts) == 1:
+        return parts[0]
     rows = groupby(zip(parts, tiles, strict=True), lambda pair: pair[1].core[0].start)
     return np.block([[part for part, _ in row] for _, row in rows])

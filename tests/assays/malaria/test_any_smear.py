@@ -15,6 +15,7 @@ from paracount.assays.malaria import analysis, regions
 from paracount.assays.malaria.simulation.field import simulate_smear
 from paracount.assays.malaria.simulation.scene import Smear
 from paracount.readouts.slides.calls import call_slides, false_rates
+from paracount_storage.images.fields import Field
 
 SCENE = Smear(height_px=600, width_px=800, pixel_um=0.2, parasitaemia=8)
 RUN = {"settings": {"method": "default"}, "networks": ["second_look"]}
@@ -110,6 +111,22 @@ def test_a_scan_is_counted_in_its_monolayer_at_any_tile_size(monkeypatch, scan, 
     assert field["counted"]
     assert field["red_cells"] == pytest.approx(scan[1]["red_cells"], rel=0.15)
     assert field["parasitaemia"] == pytest.approx(scan[1]["parasitaemia"], rel=0.25)
+
+
+def test_a_scans_dusty_glass_is_read_only_once(monkeypatch):
+    monkeypatch.setattr(regions, "_SIDE_CELLS", 5)
+    monkeypatch.setattr(analysis, "LARGEST_PICTURE_PX", 0)
+    film = picture(0)
+    glass = np.full((len(film), 4000, 3), np.percentile(film, 95, axis=(0, 1)), film.dtype)
+    for left in range(300, 4000, 400):
+        glass[100:112, left : left + 12] //= 3
+    read, starts = Field.read, []
+    monkeypatch.setattr(Field, "read", lambda *arguments: starts.append(arguments[2][1].start) or read(*arguments))
+    whole, tiled = (count(np.hstack([film, glass]), tile_size=size, workers=1) for size in (9000, 900))
+    for name in whole.tables:
+        pd.testing.assert_frame_equal(whole.tables[name], tiled.tables[name], check_exact=True)
+    assert whole.fields["red_cells"][0] == pytest.approx(count(film).fields["red_cells"][0], rel=0.1)
+    assert starts[-1] < 1500 < max(starts)
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-"""The passes that both methods share: measure the red cells, find cells and parasites, join the tiles."""
+"""What both methods share: find the cells and parasites of each tile, and join the tiles."""
 
 import math
 from collections.abc import Sequence
@@ -7,18 +7,18 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from paracount.assays.malaria.calibration import LARGEST_CELL_PX, RedCellMeasures, measure_thumbnail, thumbnail_step
+from paracount.assays.malaria.calibration import LARGEST_CELL_PX, thumbnail_step
 from paracount.assays.malaria.candidates import CANDIDATE
 from paracount.assays.malaria.cells import CELL, CELL_REACH_UM, nearest_cells, select_cells
-from paracount.assays.malaria.densities import GREEN
 from paracount.assays.malaria.exposure import Exposure
 from paracount.assays.malaria.findings import CROP, GAMETOCYTE, PARASITE, Findings
 from paracount.assays.malaria.gallery import chosen, gallery_crops
 from paracount.assays.malaria.masks import HOLDING_LEVEL
 from paracount.assays.malaria.quality import Quality, QualityTally, judge_regions, tally_quality
-from paracount.assays.malaria.regions import MONOLAYER, REGION, RegionGrid
+from paracount.assays.malaria.regions import MONOLAYER, REGION
 from paracount.assays.malaria.setup import Setup, scored_cells
 from paracount.assays.malaria.stains import Scale, Stains
+from paracount.assays.malaria.survey import Survey, picture_pass, scan_pass
 from paracount.assays.malaria.thick_films import THICK_FILM
 from paracount.imaging.tiles import rows_in_core
 from paracount.learning.candidates import Candidates
@@ -49,17 +49,8 @@ class Method(Protocol):
 
 
 @dataclass(frozen=True)
-class _Thumbnail:
-    """The red, green and blue of one tile's core."""
-
-    tile: Tile
-    colours: list[Array]
-    exposure: Exposure
-
-
-@dataclass(frozen=True)
 class Detected:
-    """`tile` is trimmed to what the field's scale needs. On bare glass, `candidates` is None."""
+    """`tile` is trimmed to what the field's scale needs."""
 
     tile: Tile
     images: list[Array]
@@ -94,14 +85,14 @@ class SmearAnalysis:
     @property
     def passes(self) -> Sequence[Pass]:
         largest = Scale(self._largest_px)
-        if not self._is_picture:
-            return (Pass(self.detect, self.resolve, self._read_px(largest) + 3 * self._grid_px(largest), self.score),)
+        if self._is_picture:
+            first = picture_pass(self.setup, self.alignment_px, self._largest_px)
+            grid_px = math.ceil(_COARSEST_GRID_CELLS * largest.diameter_px)
+        else:
+            first, grid_px = scan_pass(self.setup, largest), self._grid_px(largest)
         # Each tile trims this to what the field's scale needs.
-        halo_px = self._read_px(largest) + math.ceil(3 * _COARSEST_GRID_CELLS * largest.diameter_px)
-        return (
-            Pass(self._thumbnail, self._measure_red_cells, calibrates=True),
-            Pass(self.detect, self.resolve, halo_px, self.score),
-        )
+        halo_px = self._read_px(largest) + 3 * grid_px
+        return first, Pass(self.detect, self.resolve, halo_px, self.score, needs_pixels=self._holds_anything)
 
     @property
     def _largest_px(self) -> float:
@@ -117,67 +108,57 @@ class SmearAnalysis:
     def _grid_px(self, scale: Scale) -> int:
         return math.lcm(scale.alignment_px, self.method.alignment_px(scale))
 
-    def _thumbnail(self, images: list[Array], tile: Tile, prior: None) -> _Thumbnail:
-        exposure = Exposure.of_type(images, self.setup.calibration.gain)
-        return _Thumbnail(tile, exposure.shrunk(self.setup.backend.host, images, self.alignment_px), exposure)
+    def _holds_anything(self, tile: Tile, survey: Survey | None) -> bool:
+        if survey is None or survey.red_cells.thick_film:
+            return False
+        core = _trimmed(tile, 0, self._grid_px(Scale(survey.red_cells.diameter_px)))[0].core
+        return all(side.start < side.stop for side in core) and not survey.blank[survey.grid.spanned_by(core)].all()
 
-    def _measure_red_cells(self, parts: list[_Thumbnail], prior: None) -> RedCellMeasures | None:
-        backend, step = self.setup.backend.host, self.alignment_px
-        colours = np.empty((3, *(-(-side // step) for side in self.shape)), np.uint16)
-        for part in parts:
-            (top, left), (height, width) = (side.start // step for side in part.tile.core), part.colours[GREEN].shape
-            colours[:, top : top + height, left : left + width] = part.colours
-        found = measure_thumbnail(backend, list(colours), step, parts[0].exposure, self.setup.calibration.usual_px)
-        return found if found and found.diameter_px <= self._largest_px else None
-
-    def _red_cells(self, measured: RedCellMeasures | None) -> RedCellMeasures | None:
-        return measured if self._is_picture else self.setup.calibration.red_cells
-
-    def detect(self, images: list[Array], tile: Tile, measured: RedCellMeasures | None) -> Detected | None:
-        if (red_cells := self._red_cells(measured)) is None or red_cells.thick_film:
+    def detect(self, images: list[Array], tile: Tile, survey: Survey | None) -> Detected | None:
+        if not (survey and self._holds_anything(tile, survey)):
             return None
-        setup, scale = self.setup, Scale(red_cells.diameter_px)
-        grid_px = self._grid_px(scale)
+        setup, red_cells = self.setup, survey.red_cells
+        grid_px = self._grid_px(scale := Scale(red_cells.diameter_px))
         tile, read = _trimmed(tile, self._read_px(scale) + grid_px, grid_px)
-        if any(side.start >= side.stop for side in tile.core):
-            return None
         tile, part = _trimmed(tile, self._halo_px(scale), grid_px)
         stains = Stains.of(setup.backend, [image[read] for image in images], red_cells, part)
         images = [image[read][part] for image in images]
-        if stains.is_bare:
-            return Detected(tile, images, stains, np.zeros(0, CELL), None)
         scored = scored_cells(stains, setup.model)
         cells = select_cells(scored, scale, setup.parameters.red_cell_threshold)
         return Detected(tile, images, stains, cells, self.method.detect(images, stains, scored, cells, tile))
 
-    def score(self, detected: Detected | None, tile: Tile, measured: RedCellMeasures | None) -> TileFindings | None:
-        if detected is None:
+    def score(self, detected: Detected | None, tile: Tile, survey: Survey | None) -> TileFindings | None:
+        if detected is None or survey is None:
             return None
         tile, stains, cells = detected.tile, detected.stains, detected.cells
-        if detected.candidates is None:
-            parasites, candidates = np.zeros(0, PARASITE), Candidates.empty(CANDIDATE)
-        else:
-            parasites, candidates = self.method.score(detected.candidates, stains, cells)
-        parasites, exposure = rows_in_core(parasites, tile), stains.red_cells.exposure
+        parasites, candidates = self.method.score(detected.candidates, stains, cells)
+        parasites, cells, candidates = (
+            rows_in_core(parasites, tile),
+            rows_in_core(cells, tile),
+            candidates.in_core(tile),
+        )
+        parasites, cells = parasites[survey.off_glass(parasites)], cells[survey.off_glass(cells)]
+        in_window, exposure = cells.copy(), stains.red_cells.exposure
+        in_window["centre"] -= tile.origin
         # Which regions will be counted is not known yet, so each brings its own sample.
-        regions = RegionGrid.of(self.shape, stains.scale).numbers(parasites["centre"])
+        regions = survey.grid.numbers(parasites["centre"])
         parts = (parasites[regions == region] for region in np.unique(regions))
         shown = np.concatenate([parasites[:0], *(part[chosen(part)] for part in parts)])
         return TileFindings(
-            cells=rows_in_core(cells, tile),
+            cells=cells,
             parasites=parasites,
             gallery=gallery_crops(detected.images, tile.origin, shown, exposure, stains.scale.diameter_px),
-            candidates=candidates.in_core(tile),
-            quality=tally_quality(stains, cells[tile.owns(cells["centre"] + tile.origin)], tile),
+            candidates=candidates[survey.off_glass(candidates.table)],
+            quality=tally_quality(stains, in_window, tile, survey.blank),
         )
 
-    def resolve(self, reports: list[TileFindings | None], measured: RedCellMeasures | None) -> Findings:
-        if (red_cells := self._red_cells(measured)) is None:
-            return _nothing_found(Quality(), None)
-        if red_cells.thick_film:
+    def resolve(self, reports: list[TileFindings | None], survey: Survey | None) -> Findings:
+        if survey and survey.red_cells.thick_film:
             raise WrongImageError(THICK_FILM)
-        tiles, scale = [report for report in reports if report], Scale(red_cells.diameter_px)
-        grid, cells = RegionGrid.of(self.shape, scale), np.concatenate([tile.cells for tile in tiles])
+        if survey is None or survey.blank.all():
+            return _nothing_found(Quality(), None)
+        red_cells, grid, tiles = survey.red_cells, survey.grid, [report for report in reports if report]
+        scale, cells = Scale(red_cells.diameter_px), np.concatenate([tile.cells for tile in tiles])
         quality, regions = judge_regions(
             red_cells, grid, [tile.quality for tile in tiles], cells, self.setup.parameters
         )

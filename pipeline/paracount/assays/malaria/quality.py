@@ -21,6 +21,8 @@ _DIRECTIONS = Rings((1.0,), 8).directions
 _SPACING_UM = 0.3
 _HALF_LINE = 6
 _ACROSS_RIM = np.array([(SUBPIXELS * step, 0) for step in range(-_HALF_LINE, _HALF_LINE + 1)], np.int32)
+# What has this share of a red cell's density counts as covered.
+DENSE = 0.5
 _FEWEST_CELLS, _LEAST_COLOUR = 3, 0.06
 # Limits of `share_in_cells`: next to no cells, clumps that cannot be split, and cells in several layers.
 _NO_CELLS, _CLUMPED, _LAYERED = 0.12, 0.5, 1.7
@@ -51,13 +53,13 @@ class Quality:
     not_a_smear: bool = True
 
 
-def tally_quality(stains: Stains, cells: Array, tile: Tile) -> QualityTally:
-    """`cells` are those in the core, in the window's frame."""
+def tally_quality(stains: Stains, cells: Array, tile: Tile, blank: Array) -> QualityTally:
+    """`cells` are those in the core, in the window's frame. Regions that are `blank` have no row."""
     coarse, densities = stains.coarse, stains.densities
-    dense = coarse.green[tile.local_core(coarse.step)] > GLASS + round(0.5 * stains.cell_density)
+    dense = coarse.green[tile.local_core(coarse.step)] > GLASS + round(DENSE * stains.cell_density)
     lit = densities.lit[tile.local_core(densities.lit_step)]
     parts = RegionGrid.of(tile.field_shape, stains.scale).areas(tile.core, lit, densities.lit_step, dense, coarse.step)
-    return QualityTally(parts, _edge_widths_um(stains, cells))
+    return QualityTally(parts[~blank[parts["region"]]], _edge_widths_um(stains, cells))
 
 
 def _edge_widths_um(stains: Stains, cells: Array) -> Array:

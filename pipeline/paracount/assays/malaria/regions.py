@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -18,6 +19,8 @@ REGION = np.dtype(
 AREAS = np.dtype([("region", np.int64), ("lit", np.int64), ("covered", np.int64)])
 # A region's side in red cells, which is about a field of view at 100x. A field of fewer regions is judged whole.
 _SIDE_CELLS, _FEWEST_REGIONS = 20, 16
+# So small a share of a region is far less than the cells of any monolayer cover.
+_DIRT = 0.01
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,19 @@ class RegionGrid:
     def numbers(self, centres: Array) -> Array:
         places = (containing_pixels(centres) // self.side_px).clip(0, np.subtract(self.shape, 1))
         return np.asarray(places[:, 0] * self.shape[1] + places[:, 1])
+
+    def spanned_by(self, core: Window) -> list[int]:
+        rows, columns = map(self._spans, core, self.shape)
+        return [row * self.shape[1] + column for row, _ in rows for column, _ in columns]
+
+    def blank(self, samples: Array, step: int, least_contrast: float) -> Array:
+        """Which regions are even but for a little dirt, from the field's darkness at every `step` px."""
+        rows, columns = (
+            [slice(-(-part.start // step), -(-part.stop // step)) for _, part in self._spans(slice(0, side), count)]
+            for side, count in zip(self.field_shape, self.shape, strict=True)
+        )
+        spans = [np.quantile(samples[part], (_DIRT, 1 - _DIRT)) for part in product(rows, columns)]
+        return np.asarray(np.ptp(spans, axis=1) < least_contrast)
 
     def areas(self, core: Window, lit: Array, lit_step: int, dense: Image, dense_step: int) -> Array:
         """An `AREAS` row for each region that the core meets. The masks cover the core, shrunk by their steps."""

@@ -99,7 +99,7 @@ class Stains:
         densities = Densities.of(backend, colours, step, red_cells.diameter_px, red_cells.white)
         part = part or np.s_[0 : len(images[GREEN]), 0 : images[GREEN].shape[1]]
         stains = cls(densities.within(part), red_cells, images[GREEN][part].shape)
-        if backend is not backend.host:  # The host makes these only when they are read, and never for bare glass.
+        if backend is not backend.host:  # The host makes these only when they are read.
             _ = stains.coarse, stains.darker, stains.grain
         return backend.fetch(stains)
 
@@ -114,11 +114,6 @@ class Stains:
     @property
     def cell_density(self) -> float:
         return self.red_cells.colour[GREEN] * UNIT
-
-    @property
-    def is_bare(self) -> bool:
-        """Whether it is all empty glass, too faint for any cell or parasite."""
-        return int(self.coarse.green.max()) < GLASS + min(self.cell_density / 5, 0.035 * UNIT)
 
     @cached_property
     def fine(self) -> Layers:
