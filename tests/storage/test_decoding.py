@@ -3,7 +3,6 @@
 import json
 import os
 import struct
-import sys
 import tracemalloc
 import zlib
 from io import BytesIO
@@ -27,7 +26,6 @@ from paracount_storage.images.fields import COLOURS
 from paracount_storage.images.files.opening import ImageFile
 from paracount_storage.images.sources import whole
 
-strict_decoder = pytest.mark.skipif(sys.version_info >= (3, 15), reason="simplejpeg has no wheels")
 JPEG_KINDS = {
     "baseline": {},
     "optimized": {"optimize": True},
@@ -76,7 +74,6 @@ def test_an_animation_is_not_taken_for_its_first_frame(tmp_path):
         read(tmp_path / "a.gif", encoded(picture(), "GIF", save_all=True, append_images=frames))
 
 
-@strict_decoder
 @pytest.mark.parametrize("options", JPEG_KINDS.values(), ids=JPEG_KINDS)
 @pytest.mark.parametrize("mode", ["RGB", "L", "CMYK"])
 def test_a_jpeg_with_a_part_lost_or_zeroed_fails(tmp_path, options, mode):
@@ -130,7 +127,6 @@ def test_cmyk_mpo_and_plain_grey_jpegs_are_read(tmp_path):
         np.testing.assert_array_equal(read(tmp_path / "a.jpg", data), shown(data))
 
 
-@strict_decoder
 @pytest.mark.parametrize("writer", ["tifffile", "libtiff"])
 @pytest.mark.parametrize("colour", [True, False])
 def test_a_damaged_jpeg_tile_or_strip_fails(tmp_path, writer, colour):

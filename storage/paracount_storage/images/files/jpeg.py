@@ -5,10 +5,10 @@ raises the first. Sound files from cameras draw some warnings too, so those must
 """
 
 import re
-import sys
 from contextlib import suppress
 
 import imagecodecs
+import simplejpeg  # type: ignore[import-untyped]
 
 from paracount_storage.errors import InputError
 from paracount_storage.images.sources import Pixels
@@ -30,10 +30,9 @@ _MADE_UP_GREY = 128
 
 
 def decode_jpeg(data: bytes, name: str, colour: bool) -> Pixels:
-    if sys.version_info < (3, 15):  # simplejpeg has no later wheels.
-        with suppress(ValueError):
-            pixels = _decode_strictly(data, colour)
-            return pixels if colour else pixels[..., 0]
+    with suppress(ValueError):
+        pixels = _decode_strictly(data, colour)
+        return pixels if colour else pixels[..., 0]
     require_sound(data, name)
     pixels = imagecodecs.jpeg_decode(data)
     # What is left when the data run out, which a harmless first warning would hide.
@@ -46,8 +45,6 @@ def require_sound(data: bytes, name: str) -> None:
     segments, scan_start = _header(data)
     if (end := data.find(_END, scan_start)) < 0:
         raise InputError(f"{name} is truncated")
-    if sys.version_info >= (3, 15):
-        return
     try:
         _decode_strictly(tidy := _without_quirks(segments, data[scan_start:end]), colour=True)
     except ValueError as warning:
@@ -72,8 +69,6 @@ def whole_jpeg(tile: bytes, tables: bytes | None, stored_as_rgb: bool) -> bytes:
 
 
 def _decode_strictly(data: bytes, colour: bool) -> Pixels:
-    import simplejpeg  # type: ignore[import-untyped]
-
     pixels: Pixels = simplejpeg.decode_jpeg(data, "RGB" if colour else "GRAY", strict=True)
     return pixels
 
