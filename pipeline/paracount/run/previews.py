@@ -54,8 +54,13 @@ def previewing_job(plan: Plan, window: Window | None, tabulate: _Tabulate) -> Jo
         return Job(plan.field, plan.channels, analysis, lambda findings: tabulate(findings, None))
     *earlier, last = analysis.passes
     score = last.score and partial(_score, last.score)
-    keeping = replace(last, detect=partial(_detect, last, window), score=score, resolve=partial(_resolve, last))
-    keeping = replace(keeping, needs_pixels=partial(_needs_pixels, last, window))
+    keeping = replace(
+        last,
+        detect=partial(_detect, last, window),
+        score=score,
+        resolve=partial(_resolve, last),
+        needs_pixels=partial(_needs_pixels, last, window),
+    )
     passes = _Passes([*earlier, keeping], analysis.alignment_px)
     return Job(plan.field, plan.channels, passes, partial(_tabulate, plan, window, tabulate))
 

@@ -132,24 +132,18 @@ class SmearAnalysis:
             return None
         tile, stains, cells = detected.tile, detected.stains, detected.cells
         parasites, candidates = self.method.score(detected.candidates, stains, cells)
-        parasites, cells, candidates = (
-            rows_in_core(parasites, tile),
-            rows_in_core(cells, tile),
-            candidates.in_core(tile),
-        )
-        parasites, cells = parasites[survey.off_glass(parasites)], cells[survey.off_glass(cells)]
-        in_window, exposure = cells.copy(), stains.red_cells.exposure
-        in_window["centre"] -= tile.origin
+        parasites, cells = parasites[survey.counts(parasites, tile)], cells[survey.counts(cells, tile)]
+        parasites, exposure = rows_in_core(parasites, tile), stains.red_cells.exposure
         # Which regions will be counted is not known yet, so each brings its own sample.
         regions = survey.grid.numbers(parasites["centre"])
         parts = (parasites[regions == region] for region in np.unique(regions))
         shown = np.concatenate([parasites[:0], *(part[chosen(part)] for part in parts)])
         return TileFindings(
-            cells=cells,
+            cells=rows_in_core(cells, tile),
             parasites=parasites,
             gallery=gallery_crops(detected.images, tile.origin, shown, exposure, stains.scale.diameter_px),
-            candidates=candidates[survey.off_glass(candidates.table)],
-            quality=tally_quality(stains, in_window, tile, survey.blank),
+            candidates=candidates[survey.counts(candidates.table, tile)].in_core(tile),
+            quality=tally_quality(stains, cells, tile, survey.grid, survey.blank),
         )
 
     def resolve(self, reports: list[TileFindings | None], survey: Survey | None) -> Findings:

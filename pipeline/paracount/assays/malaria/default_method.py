@@ -106,7 +106,7 @@ class DefaultMethod:
 
     def reach_px(self, scale: Scale) -> float:
         """Beyond what decides the red cells."""
-        return (_RIVALS_UM + max(FEATURE_REACH_UM, PATCH_REACH_UM, MASK_REACH_UM, LONGEST_CELL_UM)) * scale.px_per_um
+        return (_RIVALS_UM + max(FEATURE_REACH_UM, PATCH_REACH_UM, MASK_REACH_UM)) * scale.px_per_um
 
     def alignment_px(self, scale: Scale) -> int:
         return 1

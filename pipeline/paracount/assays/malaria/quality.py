@@ -53,12 +53,12 @@ class Quality:
     not_a_smear: bool = True
 
 
-def tally_quality(stains: Stains, cells: Array, tile: Tile, blank: Array) -> QualityTally:
+def tally_quality(stains: Stains, cells: Array, tile: Tile, grid: RegionGrid, blank: Array) -> QualityTally:
     """`cells` are those in the core, in the window's frame. Regions that are `blank` have no row."""
     coarse, densities = stains.coarse, stains.densities
     dense = coarse.green[tile.local_core(coarse.step)] > GLASS + round(DENSE * stains.cell_density)
     lit = densities.lit[tile.local_core(densities.lit_step)]
-    parts = RegionGrid.of(tile.field_shape, stains.scale).areas(tile.core, lit, densities.lit_step, dense, coarse.step)
+    parts = grid.areas(tile.core, lit, densities.lit_step, dense, coarse.step)
     return QualityTally(parts[~blank[parts["region"]]], _edge_widths_um(stains, cells))
 
 

@@ -30,8 +30,10 @@ class Survey:
         grid = RegionGrid.of(shape, Scale(red_cells.diameter_px))
         return cls(red_cells, grid, np.zeros(len(grid), bool))
 
-    def off_glass(self, table: Array) -> Array:
-        return np.asarray(~self.blank[self.grid.numbers(table["centre"])])
+    def counts(self, table: Array, tile: Tile) -> Array:
+        """Which rows, in the window's frame, lie in the tile's core and not on glass."""
+        centres = table["centre"] + tile.origin
+        return np.asarray(tile.owns(centres) & ~self.blank[self.grid.numbers(centres)])
 
 
 @dataclass(frozen=True)
