@@ -38,7 +38,10 @@ LOOPBACK = {"host": "127.0.0.1"}
 @pytest.fixture(scope="module")
 def cluster():
     pages = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=2, threads_per_worker=1, scheduler_kwargs=pages, **LOOPBACK) as started:
+    with (
+        dask.config.set(clusters.WAIT_FOR_RESTARTS),
+        LocalCluster(n_workers=2, threads_per_worker=1, scheduler_kwargs=pages, **LOOPBACK) as started,
+    ):
         yield started
 
 

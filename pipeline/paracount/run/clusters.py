@@ -28,6 +28,8 @@ _GIGABYTES_A_WORKER = 4
 _KEY_PARTS = ("ca_file", "cert", "key")
 # Dask serves web pages whether or not it has a dashboard, and TLS does not guard them.
 _UNSEEN_PAGES = {"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"}
+# Dask closes a worker for good if it is absent 15 s after a death, although it may be restarting or have died again.
+WAIT_FOR_RESTARTS = {"distributed.deploy.lost-worker-timeout": "1h"}
 
 
 def current_client() -> Any | None:
@@ -147,6 +149,7 @@ def gpu_cluster(threads_each: int) -> Iterator[Any]:
         "dashboard_address": None,
     }
     with (
+        dask.config.set(WAIT_FOR_RESTARTS),
         LocalCUDACluster(threads_per_worker=threads_each, scheduler_kwargs=_UNSEEN_PAGES, **options) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
