@@ -20,7 +20,7 @@ def overlap(first, second):
 
 
 def true_concavities(mask):
-    return concavities.find_concavities(mask, 14).sharper_than(RULES.psi)
+    return concavities.find_concavities(mask, 14, RULES.psi)
 
 
 def test_smoothing_keeps_the_low_harmonics_only():

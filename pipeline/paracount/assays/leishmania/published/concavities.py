@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from paracount_kernels.backend import Array
-from paracount_kernels.jit import compiled
+from paracount_kernels.jit import compiled, inlined
 
 # One harmonic is an ellipse, which has no concavity; a pair of touching cells needs three.
 _LEAST_HARMONICS = 3
@@ -23,16 +23,12 @@ class Concavities:
     directions: Array
     angles: Array
 
-    def sharper_than(self, psi: float) -> "Concavities":
-        true = self.angles <= psi
-        return Concavities(self.apexes[true], self.directions[true], self.angles[true])
 
-
-def find_concavities(mask: Array, points_per_harmonic: float) -> Concavities:
-    """Of the outer contour and of the holes of a connected uint8 mask."""
+def find_concavities(mask: Array, points_per_harmonic: float, psi: float) -> Concavities:
+    """Those no blunter than psi, of the outer contour and of the holes of a connected uint8 mask."""
     contours, _ = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
     rows = [
-        _concave_regions(smooth_contour(contour[:, 0], points_per_harmonic))
+        _concave_regions(smooth_contour(contour[:, 0], points_per_harmonic), psi)
         for contour in contours
         if len(contour) >= _SMALLEST_HOLE_POINTS
     ]
@@ -45,37 +41,51 @@ def smooth_contour(contour: Array, points_per_harmonic: float) -> Array:
     """The contour rebuilt from its L / f lowest elliptic Fourier descriptors. So few are quicker summed than by FFT."""
     length = len(contour)
     harmonics = min(max(_LEAST_HARMONICS, round(length / points_per_harmonic)), length // 2)
-    points, turns, waves = np.zeros((length, 2)), np.empty(length, np.complex128), np.empty(length, np.complex128)
+    cosines, sines = np.empty(length), np.empty(length)
+    turn, wave = np.exp(2j * np.pi / length), 1 + 0j
     for k in range(length):
-        turns[k], waves[k] = np.exp(2j * np.pi * k / length), 1
-    for harmonic in range(harmonics + 1):
-        share = (1 if 2 * harmonic % length == 0 else 2) / length
-        x = y = 0j
-        for k in range(length):
-            x, y = x + contour[k, 0] * waves[k].conjugate(), y + contour[k, 1] * waves[k].conjugate()
-        for k in range(length):
-            points[k, 0] += share * (x * waves[k]).real
-            points[k, 1] += share * (y * waves[k]).real
-            waves[k] *= turns[k]
-    return points
+        cosines[k], sines[k], wave = wave.real, wave.imag, wave * turn
+    # Each inner loop keeps a sum for each of its steps, so it is vectorised without changing the order of any sum.
+    a, b, c, d = [np.zeros(harmonics + 1) for _ in range(4)]
+    cos, sin = np.ones(harmonics + 1), np.zeros(harmonics + 1)
+    for k in range(length):
+        x, y = float(contour[k, 0]), float(contour[k, 1])
+        for n in range(harmonics + 1):
+            a[n], b[n], c[n], d[n] = a[n] + x * cos[n], b[n] + x * sin[n], c[n] + y * cos[n], d[n] + y * sin[n]
+        _rotate(cos, sin, cosines, sines)
+    points, cos, sin = np.zeros((2, length)), np.ones(length), np.zeros(length)
+    for n in range(harmonics + 1):
+        share = (1 if 2 * n % length == 0 else 2) / length
+        for axis, even, odd in ((0, share * a[n], share * b[n]), (1, share * c[n], share * d[n])):
+            for k in range(length):
+                points[axis, k] += even * cos[k] + odd * sin[k]
+        _rotate(cos, sin, cosines, sines)
+    return points.T
+
+
+@inlined
+def _rotate(cos: Array, sin: Array, by_cos: Array, by_sin: Array) -> None:
+    for k in range(len(cos)):
+        cos[k], sin[k] = cos[k] * by_cos[k] - sin[k] * by_sin[k], sin[k] * by_cos[k] + cos[k] * by_sin[k]
 
 
 @compiled
-def _concave_regions(points: Array) -> Array:
+def _concave_regions(points: Array, psi: float) -> Array:
     """OpenCV keeps the shape on one side of outer contours and holes alike, so one sign of turn is concave in both."""
     length = len(points)
     curvature = np.empty(length)
     for k in range(length):
-        after = (k + 1) % length
+        after = k + 1 if k + 1 < length else 0
         ax, ay = points[k, 0] - points[k - 1, 0], points[k, 1] - points[k - 1, 1]
         bx, by = points[after, 0] - points[k, 0], points[after, 1] - points[k, 1]
-        curvature[k] = (ax * by - ay * bx) / (((ax + bx) ** 2 + (ay + by) ** 2) ** 1.5 + 1e-9)
+        chord = np.sqrt((ax + bx) ** 2 + (ay + by) ** 2)
+        curvature[k] = (ax * by - ay * bx) / (chord**3 + 1e-9)
     # A round hole is concave all the way. Its corners are then its regions, parted where it is flatter than its mean.
     least = max(curvature.mean(), 0.0) if curvature.min() > 0 else 0.0
     start = np.argmin(curvature)
     rows, count, first, apex = np.empty((length, _COLUMNS)), 0, -1, 0
     for k in range(start + 1, start + length + 1):
-        here = k % length
+        here = k if k < length else k - length
         if curvature[here] > least + 1e-9:
             if first < 0:
                 first, apex = (k - 1) % length, here
@@ -87,7 +97,7 @@ def _concave_regions(points: Array) -> Array:
             rows[count, _X], rows[count, _Y] = points[apex, 0], points[apex, 1]
             rows[count, _DX], rows[count, _DY] = ux + wx, uy + wy
             rows[count, _ANGLE] = np.arctan2(abs(ux * wy - uy * wx), ux * wx + uy * wy)
-            count, first = count + 1, -1
+            count, first = count + (rows[count, _ANGLE] <= psi), -1
     return rows[:count]
 
 
@@ -114,12 +124,14 @@ def _matching_costs(apexes: Array, directions: Array, angles: Array, weights: tu
     return costs
 
 
+@compiled
 def pair_greedily(costs: Array, gamma: float) -> list[tuple[int, int]]:
     """The cheapest pair, then the cheapest of the rest, while the cost is at most gamma."""
     costs, pairs = costs.copy(), []
     np.fill_diagonal(costs, np.inf)
-    while costs.flat[cheapest := int(costs.argmin())] <= gamma:
-        pair = divmod(cheapest, len(costs))
-        pairs.append(pair)
-        costs[pair, :] = costs[:, pair] = np.inf
-    return pairs
+    while True:
+        first, second = divmod(int(costs.argmin()), len(costs))
+        if costs[first, second] > gamma:
+            return pairs
+        pairs.append((first, second))
+        costs[first] = costs[second] = costs[:, first] = costs[:, second] = np.inf

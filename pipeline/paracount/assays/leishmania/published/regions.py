@@ -79,9 +79,7 @@ def separate(mask: Array, point: tuple[int, int], rules: Separation) -> Array | 
     for refinement in range(_REFINEMENTS + 1):
         if region is None:
             return None
-        concavities = find_concavities(region, rules.points_per_harmonic).sharper_than(
-            rules.psi - refinement * _PSI_STEP
-        )
+        concavities = find_concavities(region, rules.points_per_harmonic, rules.psi - refinement * _PSI_STEP)
         if not len(concavities.angles):
             return region
         cuts = _cuts(region, concavities, rules.gamma + refinement * _GAMMA_STEP, rules, forced=refinement > 0)
