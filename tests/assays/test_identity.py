@@ -109,6 +109,13 @@ def test_glass_in_a_scan_is_skipped_and_nothing_is_lost(monkeypatch, pixel_size)
     assert starts[-1] < 1000 < max(starts)  # The last pass leaves the far tiles unread.
 
 
+def test_a_scan_of_nothing_but_glass_has_no_cell(monkeypatch):
+    monkeypatch.setattr(glass, "SCAN_PX", 0)
+    monkeypatch.setattr(glass, "_mark_blocks", lambda *_: None)
+    for tile_size in (None, 300):
+        assert counts(count(island(200), pixel_size=0.5, tile_size=tile_size)) == [0, 0, 0]
+
+
 @pytest.mark.parametrize("scan", [False, True])
 def test_a_field_waits_for_the_device_once(monkeypatch, emulated, scan):
     channels, detect = island(200), DefaultMethod.detect

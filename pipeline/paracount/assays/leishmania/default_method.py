@@ -9,14 +9,12 @@ import numpy as np
 
 from paracount.assays.leishmania import glass
 from paracount.assays.leishmania.assignment import TileFindings, resolve_field
-from paracount.assays.leishmania.cell_bodies import TALLY_COLUMNS, CellBodyScale, grow_cell_bodies, tally_cell_bodies
+from paracount.assays.leishmania.cell_bodies import CellBodyScale, grow_cell_bodies, tally_cell_bodies
 from paracount.assays.leishmania.channels import Range
 from paracount.assays.leishmania.exposure import ExposureTally, checked_ranges, tally_exposure
 from paracount.assays.leishmania.findings import CompressedLabels, Findings
 from paracount.assays.leishmania.glass import Occupied
-from paracount.assays.leishmania.nuclei import NUCLEUS
-from paracount.assays.leishmania.parasites import PARASITE
-from paracount.assays.leishmania.quality import QualityTally, quality_reach_px, tally_quality
+from paracount.assays.leishmania.quality import quality_reach_px, tally_quality
 from paracount.assays.leishmania.setup import Channels, Setup
 from paracount.assays.leishmania.spots import kept_candidates, likely_parasites, spots_of
 from paracount.imaging.tiles import rows_in_core, stitched
@@ -84,6 +82,8 @@ class DefaultMethod:
 
     def _holds_anything(self, tile: Tile, survey: Survey) -> bool:
         """Whether any nucleus or parasite can lie near enough to matter to the core."""
+        if survey.occupied and not survey.occupied.blocks.any():  # One tile then gives the empty tables.
+            return not any(part.start for part in tile.core)
         reach = math.ceil(CellBodyScale(self.setup).path_px + 2 * self.setup.nucleus_scale.longest_px)
         rows, columns = (slice(max(part.start - reach, 0), part.stop + reach) for part in tile.core)
         return survey.occupied is None or survey.occupied.reaches((rows, columns))
@@ -95,9 +95,9 @@ class DefaultMethod:
         nuclei = self.setup.find_nuclei(channels)
         return Detected(channels, nuclei, self.setup.parasite_candidates(channels, nuclei))
 
-    def score(self, detected: Detected | None, tile: Tile, survey: Survey) -> TileFindings:
+    def score(self, detected: Detected | None, tile: Tile, survey: Survey) -> TileFindings | None:
         if detected is None:
-            return self._glass(tile)
+            return None
         setup, scale, nuclei = self.setup, CellBodyScale(self.setup), detected.nuclei
         candidates = kept_candidates(setup.score_parasites(detected.candidates))
         candidates = candidates.rounded_for(setup.model.svms[setup.parasite_svm])
@@ -123,22 +123,8 @@ class DefaultMethod:
             quality=tally_quality(setup, detected.channels, nuclei, parasites, tile, survey.occupied),
         )
 
-    def _glass(self, tile: Tile) -> TileFindings:
-        nuclei, candidates = np.zeros(0, NUCLEUS), Candidates.empty(PARASITE)
-        shape = [part.stop - part.start for part in tile.local_core(CellBodyScale(self.setup).step)]
-        return TileFindings(
-            tile=tile,
-            nuclei=nuclei,
-            partners=self._partners(nuclei),
-            cell_body_tally=np.zeros((1, len(TALLY_COLUMNS)), np.int64),
-            cell_body_labels=CompressedLabels.of(np.zeros(shape, np.uint8)),
-            spots=spots_of(candidates.table, self.setup.parasite_scale),
-            candidates=candidates,
-            quality=QualityTally.of_glass(),
-        )
-
-    def resolve(self, tiles: list[TileFindings], survey: Survey) -> Findings:
-        return resolve_field(self.setup, survey.ranges, tiles)
+    def resolve(self, tiles: list[TileFindings | None], survey: Survey) -> Findings:
+        return resolve_field(self.setup, survey.ranges, [tile for tile in tiles if tile])
 
     def _partners(self, nuclei: Array) -> Array:
         """By label, those of the nuclei that touch it and so may share its cell, nearest first, and then 0s."""

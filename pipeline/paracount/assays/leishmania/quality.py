@@ -45,10 +45,6 @@ class QualityTally:
     blurs_px: Array
     unstained: int
 
-    @classmethod
-    def of_glass(cls) -> "QualityTally":
-        return cls(np.zeros(65536 >> _HISTOGRAM_SHIFT, np.int64), np.zeros(0), np.zeros(0), 0)
-
 
 @dataclass(frozen=True)
 class Quality:
