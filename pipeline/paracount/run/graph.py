@@ -7,7 +7,7 @@ A field that is one tile is thus one task. A `Failure` takes the place of a resu
 import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 from uuid import uuid4
 
@@ -62,7 +62,7 @@ class Job:
     analysis: Analysis
     tabulate: Callable[[Any], Any] = lambda findings: findings
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, int]:
         return self.field.shape(self.channels)
 

@@ -82,7 +82,7 @@ class Workers:
         return partial(self.map, stage)
 
     def opened(self, fields: Sequence[Field]) -> Sequence[Field]:
-        """A cluster's workers read the headers, which would be half of the client's work, and send back copies."""
+        """A cluster's workers read the headers and versions, which would be most of the client's work."""
         if not self.scheduler.remote or len(fields) <= _HEADERS_A_TASK:
             return fields
         return list(chain.from_iterable(self.map("open", _opened, batched(fields, _HEADERS_A_TASK))))
@@ -158,6 +158,7 @@ def _opened(fields: Sequence[Field]) -> Sequence[Field]:
         for plane in one.channels.values():
             with suppress(InputError):
                 plane.require()
+                _ = plane.source.first_version
     return fields
 
 

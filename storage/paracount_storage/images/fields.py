@@ -101,10 +101,7 @@ class Field:
 
     def version(self, channels: Sequence[str]) -> object:
         """Plain data that changes when the pixels of these channels do."""
-        planes = list(map(self.plane, channels))
-        sources = {id(plane.source): plane.source for plane in planes}
-        versions = {key: source.version() for key, source in sources.items()}
-        return [(versions[id(plane.source)], plane.indices(), plane.colour) for plane in planes]
+        return [(one.source.first_version, one.indices(), one.colour) for one in map(self.plane, channels)]
 
     def plane(self, channel: str) -> Plane:
         if self.problem:

@@ -98,6 +98,11 @@ class Source(ABC):
         with reading(self.name):
             return [(path.name, *file_version(path)) for path in self.files()]
 
+    @cached_property
+    def first_version(self) -> object:
+        """`version` when it was first asked for, which may have been in another process."""
+        return self.version()
+
 
 class FileSource(Source):
     """Pixels in one file. It keeps no handle, since it is sent to other processes."""
