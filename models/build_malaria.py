@@ -73,7 +73,7 @@ LABORATORIES = {
     "pbc": (0.05, 0.003),
     "raabin": (0.04, 0.003),
 }
-STEPS, RATE, REAL_CELLS_WEIGHT = 4000, 6e-4, 0.4
+STEPS, RATE, REAL_CELLS_WEIGHT = 3000, 6e-4, 0.4
 
 
 @dataclass
@@ -178,11 +178,11 @@ class Build(Steps):
         return sources, list(filter(None, kinds))
 
     def second_look(self, fold):
-        """The network in whole numbers, and the SVMs that take its features. The bundled one trains twice as long."""
+        """The network in whole numbers, and the SVMs that take its features. The bundled one trains thrice as long."""
 
         def make():
             batches = Batches(*self.sources(fold), seed=0)
-            network = rounded(trained(pretrained_network(), batches, STEPS if fold else 2 * STEPS, RATE), batches)
+            network = rounded(trained(pretrained_network(), batches, STEPS if fold else 3 * STEPS, RATE), batches)
             return network, deciding_svms(network, *described_patches(network, BACKEND, batches))
 
         return self.kept(f"second_look-{fold}", make)

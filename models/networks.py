@@ -13,6 +13,8 @@ from paracount_kernels.backend import ACTIVATION_LIMIT, OUTPUT_GROUP
 # An input's activation is `INPUT_MIDDLE + INPUT_UNITS * value`.
 INPUT_MIDDLE, INPUT_UNITS = 48, 16
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+# The far tails of a blur are denormal numbers, which would take a third of the time.
+torch.set_flush_denormal(True)
 
 
 def joined(parts):

@@ -1,10 +1,11 @@
 """Batches of patches for the malaria network. They are cut and varied on the device that trains it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from networks import joined
+from smear_bystanders import platelets, small_platelet, white_cell
 from smear_grafts import SPACING_UM, howell_jolly_body, ring, speck, water_mark
 from smear_patches import LONE_DOT, NOTHING, SPOT, UNSTAGED, Picture, label_of
 from smear_restaining import OFFSETS, Dice, each, haemoglobin, restained
@@ -19,9 +20,14 @@ DRAWN = (
     (ring, label_of(RING), 0.09),
     (speck, NOTHING, 0.03),
     (howell_jolly_body, LONE_DOT, 0.03),
+    (small_platelet, LONE_DOT, 0.015),
     (water_mark, NOTHING, 0.04),
 )
-_DRAWINGS = 3000
+# What is drawn onto the glass between them, and its share.
+BYSTANDERS = ((platelets, 0.04), (white_cell, 0.05))
+_DRAWINGS, _PLACES_TRIED = 3000, 12
+# Where to look for bare glass about a place.
+_PROBES_UM = torch.tensor([[0, -2.5, 2.5, 0, 0], [0, 0, 0, -2.5, 2.5]], device=OFFSETS.device)
 
 
 @dataclass
@@ -33,6 +39,7 @@ class Source:
     share: float
     noise: float
     white_cells: bool = False
+    on_glass: bool = False
 
 
 def _grafts(densities, centres, labels, share, noise):
@@ -58,6 +65,12 @@ def _drawn_grafts(rng):
         yield _grafts(drawn, [np.subtract(one.shape[:2], 1) / 2 for one in drawn], [label] * _DRAWINGS, share, 0.02)
 
 
+def _bystanders(rng):
+    for drawing, share in BYSTANDERS:
+        densities, places = zip(*(drawing(rng) for _ in range(_DRAWINGS)), strict=True)
+        yield replace(_grafts(densities, places, [NOTHING] * _DRAWINGS, share, 0.01), on_glass=True)
+
+
 def _cropped_grafts(kinds, rng):
     for crops in kinds:
         densities = [crop.densities * rng.uniform(0.9, 1.5) for crop in crops]
@@ -74,7 +87,7 @@ class Batches:
     def __init__(self, smears, crops, seed):
         torch.manual_seed(seed)
         rng = np.random.default_rng(seed)
-        grafts = [*_drawn_grafts(rng), *_cropped_grafts(crops, rng)]
+        grafts = [*_drawn_grafts(rng), *_bystanders(rng), *_cropped_grafts(crops, rng)]
         pictures = [picture for source in smears + grafts for picture in source.pictures]
         self.levels = joined(one.levels.reshape(-1, 3).clip(0, 32767).view(np.int16) for one in pictures)
         self.shapes = joined([one.levels.shape[:2]] for one in pictures)
@@ -105,6 +118,7 @@ class Batches:
                     "group": 2 * number + (parasite | is_graft),
                     "is_graft": np.full(len(table), is_graft),
                     "white_cells": np.full(len(table), source.white_cells),
+                    "on_glass": np.full(len(table), source.on_glass),
                 }
             )
             shares.append([source.share * (not is_graft), source.share * (is_graft or parasite.any())])
@@ -150,15 +164,24 @@ class Batches:
         )
         return ((upper.lerp(lower, down) - GLASS) / UNIT).permute(0, 3, 1, 2).contiguous()
 
-    def _on_a_cell(self, pictures, dice):
-        """Patches whose middles lie somewhere on an uninfected red cell."""
+    def _near_a_cell(self, pictures, away_um, dice):
+        """Places that far from the middle of an uninfected red cell."""
         cells = self.first_cells[pictures] + (dice.uniform(0, 0.9999) * self.cell_counts[pictures]).long()
-        angle, away_um = (
-            dice.uniform(0, 2 * np.pi),
-            dice.sometimes(0.25, dice.uniform(3, 3.8), 3.2 * dice.uniform().sqrt()),
-        )
+        angle = dice.uniform(0, 2 * np.pi)
         offsets = (away_um * self.px_per_um[pictures])[:, None] * torch.stack([angle.sin(), angle.cos()], 1)
-        return self.cut(pictures, self.cells[cells] + offsets, dice)
+        return self.cells[cells] + offsets
+
+    def _on_a_cell(self, pictures, dice):
+        return self._near_a_cell(
+            pictures, dice.sometimes(0.25, dice.uniform(3, 3.8), 3.2 * dice.uniform().sqrt()), dice
+        )
+
+    def _on_glass(self, pictures, dice):
+        """The barest of several places."""
+        tried = torch.stack([self._near_a_cell(pictures, dice.uniform(5, 9), dice) for _ in range(_PLACES_TRIED)], -1)
+        probes = tried[..., None] + each(self.px_per_um[pictures]) * _PROBES_UM[:, None]
+        barest = self.sampled(pictures, probes)[:, GREEN].abs().sum(-1).argmin(-1)
+        return tried.take_along_dim(each(barest, 3), -1)[..., 0]
 
     def __call__(self, count):
         """Their planes, their labels, and the noise of those labels."""
@@ -178,7 +201,11 @@ class Batches:
         overlapped = ~moves & ~is_ring & (draw > 1 - OVERLAPPED_SHARE) & (self.cell_counts[pictures] > 0)
 
         hosts = torch.where(overlapped, pictures, torch.multinomial(self.host_odds, count, replacement=True))
-        cells, host_colour = self._on_a_cell(hosts, dice), self.colours[hosts]
+        on_glass, host_colour = spots["on_glass"], self.colours[hosts]
+        places = torch.where(on_glass[:, None], self._on_glass(hosts, dice), self._on_a_cell(hosts, dice))
+        # A white cell pushes red cells aside.
+        covered = each(on_glass) * (densities[:, GREEN, None] / 0.06).clip(0, 1)
+        cells = self.cut(hosts, places, dice) * (1 - covered)
         graft = torch.where(each(is_graft), densities, stain) * each((host_colour / colour)[:, GREEN].sqrt())
         densities = torch.where(each(moves), cells + graft, densities + each(overlapped * dice.uniform(0.3, 1)) * cells)
         return restained(densities, torch.where(moves[:, None], host_colour, colour), dice), labels, spots["noise"]

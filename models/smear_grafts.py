@@ -15,18 +15,18 @@ def _ellipse(rng, radius_um, stretch, centre_um=(0, 0), angle=None):
     return np.hypot(along / stretch**0.5, across * stretch**0.5) - radius_um, np.arctan2(across, along)
 
 
-def _inside(beyond_um):
+def inside(beyond_um):
     return (0.5 - beyond_um / SPACING_UM).clip(0, 1)
 
 
-def _stained(rng, *parts):
+def stained(rng, *parts):
     """Of pairs of an amount and its colour, through a lens."""
     amounts, colours = zip(*parts, strict=True)
     densities = cv2.transform(np.dstack(amounts).astype(np.float32), np.column_stack(colours))
     return cv2.GaussianBlur(densities, (0, 0), rng.uniform(0.6, 1.2))
 
 
-def _chromatin(rng):
+def chromatin_colour(rng):
     return np.array([rng.uniform(0.45, 1.25), 1, rng.uniform(0.05, 0.55)])
 
 
@@ -42,30 +42,28 @@ def ring(rng):
     dots = 0
     for turn in start + np.array([0, rng.uniform(1, 3)][: 1 + double]):
         place_um = middle_um + np.array([np.cos(turn) * stretch**0.5, np.sin(turn) / stretch**0.5]) * radius_um
-        dots += _inside(
+        dots += inside(
             _ellipse(
                 rng, rng.uniform(0.28, 0.55 - 0.12 * double), 1 + rng.exponential(0.6), place_um, turn + np.pi / 2
             )[0]
         )
     cytoplasm = np.array([rng.uniform(0.8, 1.9), 1, rng.uniform(-0.3, 0.4)]) * rng.uniform(0.12, 0.4)
     vacuole = -np.array([0.5, 1, 0.8]) * 0.35 * rng.random() ** 1.5
-    return _stained(
-        rng, (dots, _chromatin(rng) * rng.uniform(0.45, 1.1)), (hoop, cytoplasm), (_inside(beyond_um), vacuole)
+    return stained(
+        rng, (dots, chromatin_colour(rng) * rng.uniform(0.45, 1.1)), (hoop, cytoplasm), (inside(beyond_um), vacuole)
     )
 
 
 def speck(rng):
     """Grains of stain, smaller than a ring's chromatin and with no hoop."""
     places_um = [(0, 0), *rng.normal(0, 1, (rng.integers(3), 2))]
-    grains = sum(
-        _inside(_ellipse(rng, rng.uniform(0.1, 0.26), 1 + rng.exponential(1), place)[0]) for place in places_um
-    )
-    return _stained(rng, (grains, _chromatin(rng) * rng.uniform(0.25, 0.9)), (0 * grains, np.zeros(3)))
+    grains = sum(inside(_ellipse(rng, rng.uniform(0.1, 0.26), 1 + rng.exponential(1), place)[0]) for place in places_um)
+    return stained(rng, (grains, chromatin_colour(rng) * rng.uniform(0.25, 0.9)), (0 * grains, np.zeros(3)))
 
 
 def howell_jolly_body(rng):
-    dot = _inside(_ellipse(rng, rng.uniform(0.3, 0.7), rng.uniform(1, 1.15))[0])
-    return _stained(rng, (dot, _chromatin(rng) * rng.uniform(0.5, 1.5)), (0 * dot, np.zeros(3)))
+    dot = inside(_ellipse(rng, rng.uniform(0.3, 0.7), rng.uniform(1, 1.15))[0])
+    return stained(rng, (dot, chromatin_colour(rng) * rng.uniform(0.5, 1.5)), (0 * dot, np.zeros(3)))
 
 
 def water_mark(rng):
@@ -79,4 +77,4 @@ def water_mark(rng):
     middle = -np.array([rng.uniform(0, 1), rng.uniform(0.3, 1), rng.uniform(0.7, 1.6)]) * rng.uniform(0.1, 1.3)
     halo = np.array([-0.4, -0.6, rng.uniform(-0.2, 0.7)]) * rng.uniform(0.45, 1)
     parts = line, ((-beyond_um / 0.4).clip(0, 1), middle), (np.exp(-((beyond_um / width_um - 1.7) ** 2)), halo)
-    return _stained(rng, *parts) * np.float32(rng.uniform(0.12, 0.45))
+    return stained(rng, *parts) * np.float32(rng.uniform(0.12, 0.45))
