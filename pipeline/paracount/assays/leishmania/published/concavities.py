@@ -127,7 +127,8 @@ def _matching_costs(apexes: Array, directions: Array, angles: Array, weights: tu
 @compiled
 def pair_greedily(costs: Array, gamma: float) -> list[tuple[int, int]]:
     """The cheapest pair, then the cheapest of the rest, while the cost is at most gamma."""
-    costs, pairs = costs.copy(), []
+    pairs: list[tuple[int, int]] = []
+    costs = costs.copy()
     np.fill_diagonal(costs, np.inf)
     while True:
         first, second = divmod(int(costs.argmin()), len(costs))
