@@ -20,7 +20,7 @@ from paracount.assays.malaria.findings import PARASITE
 from paracount.assays.malaria.gallery import gallery_crops
 from paracount.assays.malaria.simulation.field import simulate_smear
 from paracount.assays.malaria.simulation.scene import Smear
-from paracount.assays.malaria.stains import Stains
+from paracount.assays.malaria.stains import Scale, Stains
 from paracount.learning.metrics import match_boxes
 from paracount.readouts.slides.parasitaemia import call_species
 from paracount.run import devices
@@ -96,6 +96,18 @@ def test_gametocytes_are_apart_from_parasitaemia():
     assert slide["infected_red_cells"] <= slide["parasites"] - slide["gametocytes"]
     assert slide["species"] == "falciparum"
     assert slide["parasites_per_ul"] == round(5e6 * slide["infected_red_cells"] / slide["red_cells"])
+
+
+@pytest.mark.parametrize(
+    ("stage", "radii_away", "cells", "host"),
+    [("ring", 1.25, 1, 1), ("schizont", 1.0, 1, 1), ("schizont", 1.25, 2, 2), ("gametocyte", 1.25, 1, 0)],
+)
+def test_a_grown_parasite_is_not_given_to_the_cell_beside_it(stage, radii_away, cells, host):
+    found, parasites = np.zeros(1, CELL), np.zeros(1, PARASITE)
+    found["centre"], found["axes"] = 100 * 256, 20 * np.eye(2)
+    parasites["centre"], parasites["stage"] = found["centre"] + [0, round(radii_away * 20 * 256)], stage
+    assert len(analysis._give_to_cells(parasites, found, Scale(40))) == cells
+    assert parasites["red_cell"] == host
 
 
 def test_platelets_leukocytes_and_deposit_seldom_pass_for_parasites():

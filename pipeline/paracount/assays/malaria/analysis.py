@@ -11,7 +11,7 @@ from paracount.assays.malaria.calibration import LARGEST_CELL_PX, thumbnail_step
 from paracount.assays.malaria.candidates import CANDIDATE
 from paracount.assays.malaria.cells import CELL, CELL_REACH_UM, nearest_cells, select_cells
 from paracount.assays.malaria.exposure import Exposure
-from paracount.assays.malaria.findings import CROP, GAMETOCYTE, PARASITE, Findings
+from paracount.assays.malaria.findings import CROP, GAMETOCYTE, PARASITE, RING, Findings
 from paracount.assays.malaria.gallery import chosen, gallery_crops
 from paracount.assays.malaria.masks import HOLDING_LEVEL
 from paracount.assays.malaria.quality import Quality, QualityTally, judge_regions, tally_quality
@@ -30,6 +30,8 @@ from paracount_kernels.radial import circles
 # A camera's picture is calibrated by itself, since zoom and exposure change between pictures. A scan is not.
 LARGEST_PICTURE_PX = 70_000_000
 _MOST_ZOOM, _COARSEST_GRID_CELLS = 5, 16
+# A ring can stand out from its cell's rim. A grown parasite that does so lies beside that cell, and hides its own.
+_MATURE_HOLDING_LEVEL = 1.1
 
 
 class Method(Protocol):
@@ -205,11 +207,12 @@ def _give_to_cells(parasites: Array, cells: Array, scale: Scale) -> Array:
     An asexual parasite in no cell that was found shows that there is one, so it is added.
     """
     _, levels = nearest_cells(parasites["centre"], cells, scale)
-    hostless = (levels >= HOLDING_LEVEL) & (parasites["stage"] != GAMETOCYTE)
+    holding = np.where(parasites["stage"] == RING, HOLDING_LEVEL, _MATURE_HOLDING_LEVEL)
+    hostless = (levels >= holding) & (parasites["stage"] != GAMETOCYTE)
     unseen = np.zeros(hostless.sum(), CELL)
     unseen["centre"] = parasites["centre"][hostless]
     unseen["axes"] = circles(scale.diameter_px / 2)
     cells = in_order(np.concatenate([cells, unseen]))
     rows, levels = nearest_cells(parasites["centre"], cells, scale)
-    parasites["red_cell"] = np.where(levels < HOLDING_LEVEL, rows + 1, 0)
+    parasites["red_cell"] = np.where(levels < holding, rows + 1, 0)
     return cells
