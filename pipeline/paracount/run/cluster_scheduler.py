@@ -10,9 +10,9 @@ from copy import copy
 from functools import partial
 from typing import Any
 
-import cloudpickle
 from dask.task_spec import Task, TaskRef
 from distributed import KilledWorker, as_completed
+from distributed.protocol.pickle import dumps
 
 from paracount import __version__
 from paracount.counter import Failure
@@ -118,7 +118,7 @@ def _failure(future: Any) -> Failure:
 def _sealed(key: Hashable, task: Any) -> Any:
     """With the same name and dependencies. Its arguments go as bytes, or the scheduler would open their device."""
     needed = list(task.dependencies)
-    return Task(key, _run_sealed, __version__, cloudpickle.dumps((task, needed)), *map(TaskRef, needed))
+    return Task(key, _run_sealed, __version__, dumps((task, needed)), *map(TaskRef, needed))
 
 
 def _run_sealed(version: str, pickled: bytes, *inputs: Any) -> Any:

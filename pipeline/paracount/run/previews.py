@@ -51,7 +51,7 @@ def previewing_job(plan: Plan, window: Window | None, tabulate: _Tabulate) -> Jo
     """With a window, the analysis's last pass also keeps those pixels, and `tabulate` is given their JPEG."""
     analysis = plan.analysis
     if window is None:
-        return Job(plan.field, plan.channels, analysis, lambda findings: tabulate(findings, None))
+        return Job(plan.field, plan.channels, analysis, partial(_without_preview, tabulate))
     *earlier, last = analysis.passes
     score = last.score and partial(_score, last.score)
     keeping = replace(
@@ -102,6 +102,11 @@ def _score(
 
 def _resolve(step: Pass, reports: list[tuple[Any, list[_Piece]]], prior: Any) -> tuple[Any, list[_Piece]]:
     return step.resolve([report for report, _ in reports], prior), [piece for _, pieces in reports for piece in pieces]
+
+
+def _without_preview(tabulate: _Tabulate, findings: Any) -> Any:
+    """Not a lambda, with which a job would take several times as long to pickle."""
+    return tabulate(findings, None)
 
 
 def _tabulate(plan: Plan, window: Window, tabulate: _Tabulate, resolved: tuple[Any, list[_Piece]]) -> Any:
