@@ -89,9 +89,8 @@ def labelled_by_counts(setup, images, hosts, parasites):
     spots = spots[np.argsort(-spots["score"])]
 
     scale = CellBodyScale(setup)
-    in_cells = (
-        grow_cell_bodies(channels, nuclei, spots, scale)[tuple(containing_pixels(spots["centre"], scale.step).T)] > 0
-    )
+    bodies = grow_cell_bodies(channels.cytoplasm.shrunk(scale.step), images[0].shape, nuclei, spots, scale)
+    in_cells = bodies[tuple(containing_pixels(spots["centre"], scale.step).T)] > 0
     counted, points = (np.cumsum(in_cells) <= parasites) & (parasites > 0), spots["centre"] / SUBPIXELS
     return LabelledField(
         images[:2],

@@ -4,7 +4,8 @@ An analysis is a series of passes over a field's tiles. A pass sees one window a
 found in the whole field. It reports only on the tile's core, and its halo holds every pixel that can affect that.
 """
 
-from collections.abc import Callable, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any, Protocol
@@ -38,6 +39,11 @@ class Tile:
         """Where the window starts, in 1/256 px."""
         return np.asarray(np.array([part.start for part in self.window]) * SUBPIXELS)
 
+    @property
+    def window_shape(self) -> tuple[int, int]:
+        rows, columns = self.window
+        return rows.stop - rows.start, columns.stop - columns.start
+
     def local_core(self, step: int = 1) -> Window:
         """The core within the window, once that is shrunk by `step`."""
         rows, columns = (
@@ -52,6 +58,10 @@ class Tile:
         starts, stops = [part.start - margin_px for part in self.core], [part.stop + margin_px for part in self.core]
         return np.asarray(((pixels >= starts) & (pixels < stops)).all(axis=1))
 
+    def sees(self, positions: Array) -> Array:
+        """Which lie in the window."""
+        return Tile(self.window, self.window, self.field_shape).owns(positions)
+
 
 def _always(tile: Tile, prior: Any) -> bool:
     return True
@@ -63,16 +73,20 @@ class Pass:
 
     `detect(images, tile, prior)` measures one window. `score(detected, tile, prior)`, if there is one, judges its
     candidates, in the same worker. `resolve(reports, prior)` joins the reports of a field's tiles.
+
+    With `shared_px`, tiles exchange what they detected, which is cheaper than detecting it again in a longer halo.
+    `score` then has a tile with that halo, and after `prior` gets what was detected in each other core in its window.
     """
 
     detect: Callable[[list[Array], Tile, Any], Any]
     resolve: Callable[[list[Any], Any], Any]
     halo_px: int = 0
-    score: Callable[[Any, Tile, Any], Any] | None = None
+    score: Callable[..., Any] | None = None
     # Whether it only measures the field's levels or scale, for the passes after it.
     calibrates: bool = False
     # Of a tile and the prior. Where it is false, `detect` may be given no images.
     needs_pixels: Callable[[Tile, Any], bool] = _always
+    shared_px: int = 0
 
 
 class Analysis(Protocol):
@@ -98,6 +112,17 @@ def split(shape: tuple[int, int], tile_px: int, halo_px: int = 0, alignment_px: 
         ]
 
     return [Tile((y[0], x[0]), (y[1], x[1]), shape) for y, x in product(*map(spans, shape))]
+
+
+def neighbours(tiles: Sequence[Tile]) -> Iterator[list[int]]:
+    """For each of a field's tiles, the numbers of the others whose cores its window reaches."""
+    tops, lefts = (sorted({tile.core[axis].start for tile in tiles}) for axis in (0, 1))
+    for number, tile in enumerate(tiles):
+        rows, columns = (
+            range(bisect_right(starts, part.start) - 1, bisect_left(starts, part.stop))
+            for starts, part in zip((tops, lefts), tile.window, strict=True)
+        )
+        yield [other for row, column in product(rows, columns) if (other := row * len(lefts) + column) != number]
 
 
 def spread_order(count: int) -> list[int]:

@@ -12,10 +12,11 @@ import paracount
 from paracount.assays.leishmania import glass
 from paracount.assays.leishmania.default_method import DefaultMethod
 from paracount.assays.leishmania.setup import Setup
+from paracount.imaging.tiles import map_of_window
 from paracount.learning.network import Network
 from paracount.run import devices
 from paracount.run import workers as running
-from paracount.tiling import split, spread_order
+from paracount.tiling import neighbours, split, spread_order
 from paracount_storage.images.fields import Field
 
 
@@ -38,6 +39,17 @@ def test_cores_cover_the_field_once(shape, tile_px, halo_px, alignment_px):
             assert 0 <= window.start <= max(core.start - halo_px, 0)
             assert min(core.stop + halo_px, side) <= window.stop <= side
     assert (covered == 1).all()
+
+
+@given(st.tuples(st.integers(1, 300), st.integers(1, 300)), st.integers(32, 200), st.integers(0, 99), st.integers(1, 6))
+def test_a_window_is_put_together_from_its_neighbours(shape, tile_px, halo_px, step):
+    whole = np.random.default_rng(0).integers(1, 99, shape)
+    tiles = split(shape, tile_px, halo_px, step)
+    for tile, others in zip(tiles, neighbours(tiles), strict=True):
+        owners = [tile, *(tiles[other] for other in others)]
+        parts = [whole[owner.core][::step, ::step] for owner in owners]
+        assert np.array_equal(map_of_window(parts, owners, tile, step), whole[tile.window][::step, ::step])
+        assert all(map_of_window([part], [owner], tile, step).any() for part, owner in zip(parts, owners, strict=True))
 
 
 def test_a_spread_sample_misses_no_part_of_a_plate():
@@ -130,10 +142,11 @@ def test_a_field_waits_for_the_device_once(monkeypatch, emulated, scan):
     assert traffic["bytes_up"] <= 8 * pixels and traffic["bytes_down"] <= 26 * pixels
 
 
-def test_a_halo_that_is_too_short_is_caught(monkeypatch):
+@pytest.mark.parametrize("halo", ["halo_px", "shared_px"])
+def test_a_halo_that_is_too_short_is_caught(monkeypatch, halo):
     channels = images(wide_field(0))
     whole = count(channels, pixel_size=0.7)
-    monkeypatch.setattr(DefaultMethod, "halo_px", 8)
+    monkeypatch.setattr(DefaultMethod, halo, 8)
     with pytest.raises((AssertionError, RuntimeError), match=r"halo is too short|are different"):
         assert_same_tables(whole, count(channels, pixel_size=0.7, tile_size=150))
 

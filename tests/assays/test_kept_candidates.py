@@ -20,16 +20,25 @@ from paracount.assays.malaria.simulation.field import simulate_smear
 from paracount.assays.malaria.simulation.scene import Smear
 from paracount.assays.malaria.stains import Scale
 from paracount.run.packing import pack, unpack
-from paracount.tiling import split
+from paracount.tiling import neighbours, split
 
 
 def analyse(analysis, images, tile_px=10_000):
     prior = None
     for step in analysis.passes:
-        reports = []
-        for tile in split(images[0].shape, tile_px, step.halo_px, analysis.alignment_px):
-            detected = step.detect([np.ascontiguousarray(image[tile.window]) for image in images], tile, prior)
-            reports.append(step.score(detected, tile, prior) if step.score else detected)
+        tiles, sharing = (
+            split(images[0].shape, tile_px, px, analysis.alignment_px) for px in (step.halo_px, step.shared_px)
+        )
+        reports = [
+            step.detect([np.ascontiguousarray(image[one.window]) for image in images], one, prior) for one in tiles
+        ]
+        if step.score:
+            reports = [
+                step.score(own, tile, prior, *(reports[other] for other in others))
+                for own, tile, others in zip(
+                    reports, sharing if step.shared_px else tiles, neighbours(sharing), strict=True
+                )
+            ]
         prior = step.resolve(reports, prior)
     return prior
 

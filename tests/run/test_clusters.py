@@ -199,7 +199,7 @@ def test_a_field_that_kills_its_worker_fails_alone(plates, client, cluster, tmp_
 def test_the_dashboard_shows_the_stages(plates, client, cluster, tmp_path):
     assert plates.run(tmp_path, "--scheduler", client.scheduler.address) == 0
     names = set(cluster.scheduler.task_prefixes)
-    assert {"calibrate", "read-calibrate-checkpoint", "read-detect-score-checkpoint", "resolve-tabulate"} <= names
+    assert {"calibrate", "read-calibrate-checkpoint", "read-detect", "score-checkpoint", "resolve-tabulate"} <= names
     assert "read-calibrate-detect-score-resolve-tabulate" in names
 
 

@@ -1,6 +1,7 @@
 """Dask schedules the stages, and takes arrays by their chunks."""
 
 import inspect
+from types import SimpleNamespace
 
 import dask.array as da
 import numpy as np
@@ -12,7 +13,11 @@ from helpers import assert_same_tables, count, field, images
 
 import paracount
 from paracount.assays import ASSAYS
+from paracount.run.graph import Job
 from paracount.run.packing import unpack
+from paracount.run.workers import local_workers
+from paracount.tiling import Pass
+from paracount_storage.images.arrays import array_fields
 from paracount_storage.results.journal import open_journal
 
 
@@ -21,8 +26,26 @@ def test_dask_runs_the_named_stages_on_threads():
     with Callback(pretask=lambda key, graph, state: seen.add(key_split(key))):
         count(images(field()))
         count(images(field()), tile_size=300)
-    tiled = {"plan", "read-calibrate", "resolve", "read-detect-score", "resolve-tabulate"}
+    tiled = {"plan", "read-calibrate", "resolve", "read-detect", "score", "resolve-tabulate"}
     assert seen == {"calibrate", "read-calibrate-detect-score-resolve-tabulate", *tiled}
+
+
+def test_tiles_hold_what_they_share_only_until_their_neighbours_have_it():
+    """Otherwise memory would grow with the slide, and a run that is killed would have saved nothing."""
+    survey = Pass(lambda *_: None, lambda *_: None, calibrates=True)
+    sharing = Pass(
+        lambda *_: 1, lambda reports, _: sum(reports), 0, lambda own, _, __, *others: sum(others), shared_px=5
+    )
+    rows, held = 20, []
+    (scan,) = array_fields(np.zeros((32 * rows, 32 * rows), np.uint8), None, "scan")
+
+    def note_held(key, result, graph, state, worker):
+        held.append(sum(key_split(one) == "read-detect" for one in state["cache"]))
+
+    job = Job(scan, tuple(scan.channels), SimpleNamespace(passes=[survey, sharing], alignment_px=1))
+    with local_workers(2, 32) as workers, Callback(posttask=note_held):
+        assert workers.analyse([job]) == [(3 * rows - 2) ** 2 - rows**2]
+    assert max(held) <= 8 * rows
 
 
 def test_a_dask_array_is_never_computed_whole():

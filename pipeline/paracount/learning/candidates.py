@@ -51,6 +51,13 @@ class Candidates:
             inputs[rows] = part.inputs
         return replace(parts[0], table=table.take(order), inputs=inputs)
 
+    @classmethod
+    def in_window(cls, parts: Sequence["Candidates"], tile: Tile) -> "Candidates":
+        """Those of several cores that lie in the tile's window, moved from the field's frame to that one."""
+        inside = cls.joined([part[tile.sees(part.table["centre"])] for part in parts])
+        inside.table["centre"] -= tile.origin
+        return inside
+
     def __len__(self) -> int:
         return len(self.table)
 

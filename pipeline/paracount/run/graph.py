@@ -1,13 +1,13 @@
 """A field's Dask graph: read, calibrate, detect, score, resolve and tabulate.
 
-Stages that pass pixels to each other are fused into one task, whose name lists them, so pixels never leave a worker.
+Stages that pass a window's pixels to each other are fused into one task, whose name lists them, so those stay put.
 A field that is one tile is thus one task. A `Failure` takes the place of a result, and flows on to the last stage.
 """
 
 import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 from uuid import uuid4
 
@@ -16,7 +16,7 @@ from dask.task_spec import DataNode, List, Task
 from paracount.counter import Failure
 from paracount.run.packing import pack, unpack
 from paracount.run.processes import release_memory
-from paracount.tiling import Analysis, Tile, UnusableFieldError, split
+from paracount.tiling import Analysis, Tile, UnusableFieldError, neighbours, split
 from paracount_kernels.backend import Array
 from paracount_storage.errors import InputError
 from paracount_storage.images.fields import Field
@@ -104,12 +104,28 @@ def add_field(graph: Graph, run: FieldRun, token: str, number: int, done: Callab
     def task(stage: str, place: tuple[int, ...], function: Callable[..., Any], *inputs: Any) -> Any:
         return Task((f"{stage}-{token}", number, *place), _unless_failed, function, *inputs)
 
-    def judging(job: Any, step: int, tile: Tile, images: Any, prior: Any, place: tuple[int, ...]) -> list[Any]:
+    def judging(job: Any, step: int, prior: Any) -> Callable[[int], list[Any]]:
+        """Gives the stages that make a tile's report."""
         chosen = passes[step]
-        detect = task("calibrate" if chosen.calibrates else "detect", place, _detect, job, step, images, tile, prior)
-        return (
-            [detect, task("score", place, _score, job, step, detect.ref(), tile, prior)] if chosen.score else [detect]
-        )
+        tiles, sharing = (run.job.tiles(run.tile_px, halo_px) for halo_px in (chosen.halo_px, chosen.shared_px))
+        around = list(neighbours(sharing))
+
+        def detecting(place: int) -> list[Any]:
+            read = task("read", (step, place), _read_if_needed, job, step, tiles[place], prior)
+            name = "calibrate" if chosen.calibrates else "detect"
+            return [read, task(name, (step, place), _detect, job, step, read.ref(), tiles[place], prior)]
+
+        def alone(place: int) -> list[Any]:
+            stages = detecting(place)
+            arguments = job, step, stages[-1].ref(), tiles[place], prior
+            return [*stages, task("score", (step, place), _score, *arguments)] if chosen.score else stages
+
+        def among_neighbours(place: int) -> list[Any]:
+            own, *others = map(detected, [place, *around[place]])
+            return [task("score", (step, place), _score, job, step, own, sharing[place], prior, *others)]
+
+        detected = cache(lambda place: graph.add(detecting(place)))
+        return among_neighbours if chosen.shared_px else alone
 
     passes, tiles = run.job.analysis.passes, run.job.tiles(run.tile_px)
     prior = None
@@ -125,16 +141,14 @@ def add_field(graph: Graph, run: FieldRun, token: str, number: int, done: Callab
     # A task of its own, so that a cluster sends the model to each worker once and not with every tile.
     job = graph.add([Task((f"plan-{token}", number), _same, run.job)])
     for step in range(len(passes)):
-        tiles = run.job.tiles(run.tile_px, passes[step].halo_px)
         saved, share = run.saved.reports(run.tile_px, step) if run.saved else {}, 1 / len(tiles) / len(passes)
         run.move(share * len(saved))
-        reports = []
-        for place, tile in enumerate(tiles):
+        reports, stages_of = [], judging(job, step, prior)
+        for place in range(len(tiles)):
             if place in saved:
                 reports.append(graph.add([DataNode((f"checkpoint-{token}", number, step, place), saved[place])]))
                 continue
-            stages = [read := task("read", (step, place), _read_if_needed, job, step, tile, prior)]
-            stages += judging(job, step, tile, read.ref(), prior, (step, place))
+            stages = stages_of(place)
             stages += [task("checkpoint", (step, place), pack, stages[-1].ref())] if run.saved else []
             reports.append(graph.add(stages, partial(_tile_done, run, step, place, share)))
         stages = [task("resolve", (step,), _resolve_saved if run.saved else _resolve, job, step, List(*reports), prior)]
@@ -195,10 +209,10 @@ def _detect(job: Job, step: int, images: list[Array], tile: Tile, prior: Any) ->
     return job.analysis.passes[step].detect(images, tile, prior)
 
 
-def _score(job: Job, step: int, detected: Any, tile: Tile, prior: Any) -> Any:
+def _score(job: Job, step: int, detected: Any, tile: Tile, prior: Any, *others: Any) -> Any:
     score = job.analysis.passes[step].score
     assert score
-    return score(detected, tile, prior)
+    return score(detected, tile, prior, *others)
 
 
 def _resolve(job: Job, step: int, reports: list[Any], prior: Any) -> Any:

@@ -94,10 +94,10 @@ def _detect(step: Pass, window: Window, images: list[Array], tile: Tile, prior: 
 
 
 def _score(
-    score: Callable[..., Any], kept: tuple[Any, list[_Piece]], tile: Tile, prior: Any
+    score: Callable[..., Any], kept: tuple[Any, list[_Piece]], tile: Tile, prior: Any, *others: tuple[Any, list[_Piece]]
 ) -> tuple[Any, list[_Piece]]:
     detected, pieces = kept
-    return score(detected, tile, prior), pieces
+    return score(detected, tile, prior, *(other for other, _ in others)), pieces
 
 
 def _resolve(step: Pass, reports: list[tuple[Any, list[_Piece]]], prior: Any) -> tuple[Any, list[_Piece]]:

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from paracount.assays.leishmania.channels import Channel
-from paracount.assays.leishmania.setup import Channels, Setup
+from paracount.assays.leishmania.setup import Setup
 from paracount.tiling import Tile
-from paracount_kernels.backend import Array, Backend, Image
+from paracount_kernels.backend import Array, Backend
 from paracount_kernels.filters import closing, gaussian, gaussian_radius
 from paracount_kernels.grids import containing_pixels, onto_grid, shrunk_shape
 from paracount_kernels.jit import compiled
@@ -65,12 +64,16 @@ class CellBodyScale:
         return self.step * (self.budget / (2 * _NEST_COST) + 2)
 
     @property
+    def stain_reach_px(self) -> float:
+        """How far from a pixel the stain can change what it costs to cross."""
+        stain = gaussian_radius(self.sigma) + self.radius(_BACKGROUND_RADIUS)
+        return self.step * (stain + max(self.radius(_BRIGHTEST_RADIUS), 2 * self.radius(_SEAM_RADIUS)))
+
+    @property
     def reach_px(self) -> float:
-        """How far from a pixel another can decide whose body it is in."""
-        parasites = self.setup.parasite_reach_px + self.step * (self.nest_radius + 1)
-        stain = self.step * (gaussian_radius(self.sigma) + self.radius(_BACKGROUND_RADIUS))
-        seams = self.step * (self.radius(_BRIGHTEST_RADIUS) + 2 * self.radius(_SEAM_RADIUS))
-        return self.path_px + max(parasites, stain) + seams
+        """How far from a pixel the stain, or a likely nucleus or a spot, can decide whose body it is in."""
+        nests = self.setup.tables_reach_px + self.step * (self.nest_radius + 2 + self.radius(_BRIGHTEST_RADIUS))
+        return self.path_px + max(nests, self.stain_reach_px)
 
 
 def nucleus_labels(nuclei: Array, shape: tuple[int, int], step: int, enlarged: float = 1.0) -> Array:
@@ -79,42 +82,41 @@ def nucleus_labels(nuclei: Array, shape: tuple[int, int], step: int, enlarged: f
     return labels
 
 
-def nest_mask(backend: Backend, parasites: Array, shape: tuple[int, int], step: int, radius: int) -> Image:
+def nest_mask(backend: Backend, parasites: Array, shape: tuple[int, int], step: int, radius: int) -> Array:
     marks = np.zeros(shape, np.uint16)
     marks[tuple(containing_pixels(parasites["centre"], step).T)] = 1
-    return backend.extreme(backend.upload(marks), radius, largest=True) > 0
+    return np.asarray(backend.host.extreme(marks, radius, largest=True) > 0)
 
 
-def grow_cell_bodies(channels: Channels, nuclei: Array, parasites: Array, scale: CellBodyScale) -> Array:
-    """Labels on the body grid: 1 for the first nucleus's cell, and so on."""
-    backend, shape = channels.dna.backend, shrunk_shape(channels.dna.pixels.shape, scale.step)
+def grow_cell_bodies(
+    cytoplasm: Array | None, window_shape: tuple[int, int], nuclei: Array, parasites: Array, scale: CellBodyScale
+) -> Array:
+    """Labels on the body grid, as `cytoplasm` is: 1 for the first nucleus's cell, and so on."""
+    backend, staining, shape = scale.setup.backend.host, scale.setup.staining, shrunk_shape(window_shape, scale.step)
     if not len(nuclei):
         return np.zeros(shape, np.int32)
-    seeds = backend.upload(nucleus_labels(nuclei, shape, scale.step))
+    seeds = nucleus_labels(nuclei, shape, scale.step)
     in_nest = nest_mask(backend, parasites, shape, scale.step, scale.nest_radius)
     cost = np.uint8(_CYTOPLASM_COST) - in_nest * np.uint8(_CYTOPLASM_COST - _NEST_COST)
-    if channels.cytoplasm is None:
-        return backend.download(backend.propagate(seeds, cost, scale.budget))
-    on_glass, seams = _read_stain(
-        channels.cytoplasm, parasites if channels.cytoplasm is channels.stain else None, scale
-    )
-    cost = backend.xp.maximum(cost + seams, on_glass * np.uint8(_GLASS_COST))
-    labels = backend.propagate(seeds, cost, scale.budget)
+    if cytoplasm is None:
+        return np.asarray(backend.propagate(seeds, cost, scale.budget))
+    on_glass, seams = _read_stain(cytoplasm, parasites if staining.cytoplasm == staining.parasites else None, scale)
+    labels = backend.propagate(seeds, np.maximum(cost + seams, on_glass * np.uint8(_GLASS_COST)), scale.budget)
     # Paths may cross a little glass, since thin cytoplasm resembles it; only parasites and nuclei stay there.
-    return backend.download(labels * (~on_glass | in_nest | (seeds > 0)))
+    return np.asarray(labels * (~on_glass | in_nest | (seeds > 0)))
 
 
-def _read_stain(cytoplasm: Channel, bright_parasites: Array | None, scale: CellBodyScale) -> tuple[Image, Image]:
+def _read_stain(cytoplasm: Array, bright_parasites: Array | None, scale: CellBodyScale) -> tuple[Array, Array]:
     """Where there is no cell, and the extra cost of the dark seams between cells."""
-    backend = cytoplasm.backend
-    smooth = gaussian(backend, cytoplasm.shrunk(scale.step), scale.sigma)
+    backend = scale.setup.backend.host
+    smooth = gaussian(backend, cytoplasm, scale.sigma)
     level = smooth - backend.extreme(smooth, scale.radius(_BACKGROUND_RADIUS), largest=False)
     cells = level
     if bright_parasites is not None:
         cells = level * ~nest_mask(backend, bright_parasites, level.shape, scale.step, scale.nest_radius + 1)
     brightest = backend.extreme(cells, scale.radius(_BRIGHTEST_RADIUS), largest=True)
     closed = closing(backend, level, scale.radius(_SEAM_RADIUS))
-    seams = (closed - level).astype(np.float32) * np.float32(_SEAM_COST) / backend.xp.maximum(closed, np.uint16(1))
+    seams = (closed - level).astype(np.float32) * np.float32(_SEAM_COST) / np.maximum(closed, np.uint16(1))
     return level <= brightest // np.uint16(_CYTOPLASM_FRACTION), seams.astype(np.uint8)
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,10 +14,17 @@ from paracount.assays.leishmania.channels import Range
 from paracount.assays.leishmania.exposure import ExposureTally, checked_ranges, tally_exposure
 from paracount.assays.leishmania.findings import CompressedLabels, Findings
 from paracount.assays.leishmania.glass import Occupied
-from paracount.assays.leishmania.quality import quality_reach_px, tally_quality
-from paracount.assays.leishmania.setup import Channels, Setup
+from paracount.assays.leishmania.nuclei import outshine_haze
+from paracount.assays.leishmania.quality import (
+    QualitySigns,
+    quality_signs,
+    signs_reach_px,
+    tally_quality,
+    tally_reach_px,
+)
+from paracount.assays.leishmania.setup import Setup
 from paracount.assays.leishmania.spots import kept_candidates, likely_parasites, spots_of
-from paracount.imaging.tiles import rows_in_core, stitched
+from paracount.imaging.tiles import map_of_window, rows_in_core, rows_in_window, stitched
 from paracount.learning.candidates import Candidates
 from paracount.tiling import Pass, Tile
 from paracount_kernels.backend import Array
@@ -31,11 +38,13 @@ _TOUCHING, _MOST_PARTNERS = 1.25, 4
 
 @dataclass(frozen=True)
 class Detected:
-    """A tile's window, with its parasite candidates not yet scored. Their features depend on the nuclei."""
+    """What the pixels of a tile's core show, in the field's frame. Some of the `nuclei` may be haze."""
 
-    channels: Channels
+    tile: Tile
     nuclei: Array
-    candidates: Candidates
+    spots: Candidates
+    cytoplasm: Array | None
+    signs: QualitySigns
 
 
 @dataclass(frozen=True)
@@ -56,14 +65,19 @@ class DefaultMethod:
 
     @cached_property
     def halo_px(self) -> int:
-        setup, bodies = self.setup, CellBodyScale(self.setup)
-        partners = bodies.path_px + (1 + 2 * _TOUCHING) * setup.nucleus_scale.longest_px + setup.nucleus_reach_px
-        return math.ceil(max(bodies.reach_px, partners, quality_reach_px(setup)))
+        return math.ceil(signs_reach_px(self.setup))
+
+    @cached_property
+    def shared_px(self) -> int:
+        bodies, nuclei = CellBodyScale(self.setup), self.setup.nucleus_scale
+        partners = bodies.path_px + (1 + 2 * _TOUCHING) * nuclei.longest_px + nuclei.haze_reach_px
+        return math.ceil(max(bodies.reach_px, partners, tally_reach_px(self.setup)))
 
     @property
     def passes(self) -> Sequence[Pass]:
         first = Pass(self._survey_tile, self._survey, calibrates=True)
-        return first, Pass(self.detect, self.resolve, self.halo_px, self.score, needs_pixels=self._holds_anything)
+        stages = self.detect, self.resolve, self.halo_px, self.score
+        return first, Pass(*stages, needs_pixels=self._holds_anything, shared_px=self.shared_px)
 
     def _survey_tile(self, images: list[Array], tile: Tile, prior: None) -> tuple[ExposureTally, Array | None]:
         setup, tally = self.setup, tally_exposure(images, tile, prior)
@@ -81,29 +95,46 @@ class DefaultMethod:
         return Survey(ranges, Occupied.near(standing_out, self.setup.parasite_scale))
 
     def _holds_anything(self, tile: Tile, survey: Survey) -> bool:
-        """Whether any nucleus or parasite can lie near enough to matter to the core."""
+        """Whether the core can be near enough to any nucleus or parasite to matter to it."""
         if survey.occupied and not survey.occupied.blocks.any():  # One tile then gives the empty tables.
             return not any(part.start for part in tile.core)
-        reach = math.ceil(CellBodyScale(self.setup).path_px + 2 * self.setup.nucleus_scale.longest_px)
+        bodies = CellBodyScale(self.setup)
+        reach = math.ceil(2 * self.setup.nucleus_scale.longest_px + bodies.path_px + bodies.stain_reach_px)
         rows, columns = (slice(max(part.start - reach, 0), part.stop + reach) for part in tile.core)
         return survey.occupied is None or survey.occupied.reaches((rows, columns))
 
     def detect(self, images: list[Array], tile: Tile, survey: Survey) -> Detected | None:
         if not self._holds_anything(tile, survey):
             return None
-        channels = self.setup.mapped(self.setup.upload(images, survey.ranges), tile, self.halo_px, survey.occupied)
-        nuclei = self.setup.find_nuclei(channels)
-        return Detected(channels, nuclei, self.setup.parasite_candidates(channels, nuclei))
+        setup, step = self.setup, self.setup.nucleus_scale.body_step
+        channels = setup.mapped(setup.upload(images, survey.ranges), tile, self.halo_px, survey.occupied)
+        nuclei = setup.likely_nuclei(channels)
+        signs = quality_signs(setup, channels, nuclei, tile, survey.occupied)
+        return Detected(
+            tile,
+            rows_in_core(nuclei, tile),
+            setup.spots(channels, setup.without_haze(nuclei)).in_core(tile),
+            channels.cytoplasm.shrunk(step)[tile.local_core(step)] if channels.cytoplasm else None,
+            signs if signs.dna_spots is None else replace(signs, dna_spots=signs.dna_spots.in_core(tile)),
+        )
 
-    def score(self, detected: Detected | None, tile: Tile, survey: Survey) -> TileFindings | None:
-        if detected is None:
+    def score(self, own: Detected | None, tile: Tile, survey: Survey, *others: Detected | None) -> TileFindings | None:
+        if own is None:
             return None
-        setup, scale, nuclei = self.setup, CellBodyScale(self.setup), detected.nuclei
-        candidates = kept_candidates(setup.score_parasites(detected.candidates))
+        setup, scale, parts = self.setup, CellBodyScale(self.setup), [own, *filter(None, others)]
+        nuclei = rows_in_window([part.nuclei for part in parts], tile)
+        real = outshine_haze(nuclei, setup.nucleus_scale)
+        nuclei, signs = nuclei[real], own.signs.of_nuclei(real[tile.owns(nuclei["centre"] + tile.origin)])
+        if dna_spots := [part.signs.dna_spots for part in parts if part.signs.dna_spots is not None]:
+            signs = replace(signs, dna_spots=Candidates.in_window(dna_spots, tile))
+        candidates = setup.beside_nuclei(Candidates.in_window([part.spots for part in parts], tile), nuclei)
+        candidates = kept_candidates(setup.score_parasites(candidates))
         candidates = candidates.rounded_for(setup.model.svms[setup.parasite_svm])
         spots = spots_of(candidates.table, setup.parasite_scale)
         parasites = likely_parasites(spots)
-        labels = grow_cell_bodies(detected.channels, nuclei, parasites, scale)
+        stains = [part.cytoplasm for part in parts if part.cytoplasm is not None]
+        cytoplasm = map_of_window(stains, [part.tile for part in parts], tile, scale.step) if stains else None
+        labels = grow_cell_bodies(cytoplasm, tile.window_shape, nuclei, parasites, scale)
         partners = self._partners(nuclei)
 
         spots["host"] = labels[tuple(containing_pixels(spots["centre"], scale.step).T)]
@@ -120,7 +151,7 @@ class DefaultMethod:
             cell_body_labels=core_labels if is_whole_field else CompressedLabels.of(core_labels),
             spots=rows_in_core(spots, tile),
             candidates=candidates.in_core(tile),
-            quality=tally_quality(setup, detected.channels, nuclei, parasites, tile, survey.occupied),
+            quality=tally_quality(setup, signs, nuclei, parasites, tile),
         )
 
     def resolve(self, tiles: list[TileFindings | None], survey: Survey) -> Findings:

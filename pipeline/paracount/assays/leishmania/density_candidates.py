@@ -1,6 +1,7 @@
 """Parasite candidates: LoG blobs in the network's density map, described by what it saw and by the picture itself."""
 
 import numpy as np
+from numpy.lib.recfunctions import require_fields
 
 from paracount.assays.leishmania.channels import Channel
 from paracount.assays.leishmania.density import DENSITY_UNIT, Answer, NetworkView, answer_value
@@ -18,19 +19,15 @@ _INSIDE_NUCLEUS, _FAINTEST = 0.85, 0.04
 # Radii in micrometres.
 _DENSITY_RINGS, _PICTURE_RINGS = Rings((0.6, 1.4, 2.4, 4.0), 8), Rings((0.45, 1.1, 2.0, 3.3), 8)
 _CORE_RINGS, _SURROUNDING_RINGS = slice(0, 2), slice(2, 4)
+_SPOT = np.dtype([*PARASITE.descr, ("dna_contrast", np.float32)])
+_FIRST_OF_STAIN = "needs_dna"
 
 
-def density_candidates(
-    view: NetworkView,
-    dna: Channel,
-    stain: Channel | None,
-    nuclei: Array,
-    scale: ParasiteScale,
-    nucleus_scale: NucleusScale,
-) -> Candidates:
+def density_spots(view: NetworkView, dna: Channel, stain: Channel | None, scale: ParasiteScale) -> Candidates:
+    """All that needs pixels. `beside_nuclei` makes candidates of them."""
     centres, responses = view.blobs(_LEAST_SHARE)
     answers, hidden = view.at(view.answers, centres), view.at(view.features, centres)
-    table = np.zeros(len(centres), PARASITE)
+    table = np.zeros(len(centres), _SPOT)
     table["centre"], table["response"], table["mass"] = centres, responses, view.masses(centres)
     table["free"] = answer_value(Answer.FREE, answers[:, Answer.FREE])
 
@@ -44,17 +41,27 @@ def density_candidates(
     features.add_block(names, soft_ratio(rings, DENSITY_UNIT / 12))
     features.add_block((f"network{number}" for number in range(hidden.shape[1])), hidden)
 
-    nearest = nearest_nucleus(centres, nuclei, scale, nucleus_scale)
-    contrast, host_brightness = _describe(features, "dna", dna, centres, scale), nearest["brightness"]
+    table["dna_contrast"] = contrast = _describe(features, "dna", dna, centres, scale)
+    if stain is not None:
+        features.add(_FIRST_OF_STAIN, np.full(len(table), view.counted == Answer.DENSITY))
+        contrast = _describe(features, "stain", stain, centres, scale)
+    table["brightness"] = contrast / (stain or dna).gain
+    return Candidates.of(table, features)
+
+
+def beside_nuclei(spots: Candidates, nuclei: Array, scale: ParasiteScale, nucleus_scale: NucleusScale) -> Candidates:
+    table, contrast, names = require_fields(spots.table, PARASITE), spots.table["dna_contrast"], spots.feature_names
+    nearest, stained = nearest_nucleus(table["centre"], nuclei, scale, nucleus_scale), _FIRST_OF_STAIN in names
+    features, host_brightness = Features(), nearest["brightness"]
+    # Model files have the features of the stain last.
+    unstained = names.index(_FIRST_OF_STAIN) if stained else len(names)
+    features.add_block(names[:unstained], spots.inputs[:, :unstained])
     features.add("depth_in_nucleus", np.minimum(nearest["level"], 1.6))
     features.add("gap_to_nucleus", soft_ratio(nearest["gap_um"], 6))
     features.add("beside_host", np.where(host_brightness > 0, soft_ratio(contrast, 0.3 * host_brightness), 0.5))
-    if stain is None:  # The speckle of a nucleus, or the faint grain of cytoplasm, can pass for a nest.
+    features.add_block(names[unstained:], spots.inputs[:, unstained:])
+    if not stained:  # The speckle of a nucleus, or the faint grain of cytoplasm, can pass for a nest.
         table["mass"] *= (nearest["level"] > _INSIDE_NUCLEUS) & (contrast > _FAINTEST * host_brightness)
-    else:
-        features.add("needs_dna", np.full(len(table), view.counted == Answer.DENSITY))
-        contrast = _describe(features, "stain", stain, centres, scale)
-    table["brightness"] = contrast / (stain or dna).gain
     return Candidates.of(table, features)
 
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from paracount.assays.leishmania.channels import Channel
 from paracount.assays.leishmania.density import Answer, NetworkView, answer_value, network_of
-from paracount.assays.leishmania.density_candidates import density_candidates
+from paracount.assays.leishmania.density_candidates import beside_nuclei, density_spots
 from paracount.assays.leishmania.network_input import NetworkGrid
-from paracount.assays.leishmania.nuclei import NUCLEUS, NucleusScale
+from paracount.assays.leishmania.nuclei import NUCLEUS, NucleusScale, outshine_haze
 from paracount.assays.leishmania.parasites import ParasiteScale, select_parasites
-from paracount.assays.leishmania.setup import DNA_PARASITES_SVM, STAINED_PARASITES_SVM, find_nuclei
+from paracount.assays.leishmania.setup import DNA_PARASITES_SVM, STAINED_PARASITES_SVM, likely_nuclei
 from paracount.imaging.ellipses import diameters, near_edge
 from paracount.learning.model import Model
 from paracount_kernels.backend import Array
@@ -72,7 +72,9 @@ def measure(dna: Channel, stain: Channel | None, stated_um: float | None, model:
 
     def spots_at(pixel_um: float) -> ClearSpots:
         view, scale = view_at(pixel_um), ParasiteScale(pixel_um)
-        candidates = density_candidates(view, dna, stain, nuclei, scale, NucleusScale(bounded_size(nucleus_px)))
+        candidates = beside_nuclei(
+            density_spots(view, dna, stain, scale), nuclei, scale, NucleusScale(bounded_size(nucleus_px))
+        )
         svm = model.svms[STAINED_PARASITES_SVM if stain else DNA_PARASITES_SVM]
         spots = select_parasites(candidates.scored(svm, dna.backend, _CLEAR_SCORE).table, scale)
         spots = spots[(spots["free"] < 0) & (spots["mass"] > _CLEAR_MASS)]
@@ -96,8 +98,8 @@ def measure_nuclei(dna: Channel, pixel_um: float | None, model: Model) -> Array:
     """The whole nuclei in one DNA image, at the trial size that explains most of its light."""
 
     def trial(diameter_px: float) -> Array:
-        nuclei = find_nuclei(dna, NucleusScale(bounded_size(diameter_px)), model)
-        return np.asarray(nuclei[~near_edge(nuclei, dna.pixels.shape, 1.2)])
+        nuclei = likely_nuclei(dna, scale := NucleusScale(bounded_size(diameter_px)), model)
+        return np.asarray(nuclei[outshine_haze(nuclei, scale) & ~near_edge(nuclei, dna.pixels.shape, 1.2)])
 
     def explained(nuclei: Array) -> float:
         # The power below 1 keeps one large glow from outweighing many nuclei.

@@ -93,6 +93,11 @@ class NucleusScale:
     def longest_px(self) -> float:
         return _LIMITS.longest * self.radius_px
 
+    @property
+    def haze_reach_px(self) -> float:
+        """The part of `reach_px` that needs only the table of distinct nuclei."""
+        return _NEIGHBOURHOOD * self.radius_px
+
     def reach_px(self, answers_px: float = 0.0) -> float:
         """How far from a nucleus's centre a pixel can decide whether it is found, given how far it can an answer."""
         smoothing, moved = 12 * self.outline_step, _LIMITS.farthest_move * self.radius_px
@@ -100,7 +105,7 @@ class NucleusScale:
         in_picture = smoothing + max(blobs, moved + _RAYS.radii[-1] * self.longest_px) + moved
         in_answers = answers_px + _NETWORK_RINGS.radii[-1] * self.longest_px
         rivals = (2 * _SUPPRESSION_ROUNDS - 1) * _SAME_NUCLEUS * self.longest_px + _SAME_ELLIPSE * self.radius_px
-        return max(in_picture, in_answers) + _NEIGHBOURHOOD * self.radius_px + rivals
+        return max(in_picture, in_answers) + rivals + self.haze_reach_px
 
 
 def prepare_nucleus_maps(dna: Channel, scale: NucleusScale, view: NetworkView | None) -> None:
@@ -224,7 +229,7 @@ def _share_a_core(view: NetworkView, first: Array, second: Array) -> Array:
     return np.asarray(answer_value(Answer.NUCLEUS_CORE, cores.min(axis=0)) > _UNBROKEN_ODDS)
 
 
-def select_nuclei(candidates: Array, scale: NucleusScale, view: NetworkView | None = None) -> Array:
+def distinct_nuclei(candidates: Array, scale: NucleusScale, view: NetworkView | None = None) -> Array:
     """The accepted candidates, one per nucleus, in order of position."""
     accepted = candidates.compress(candidates["score"] > 0)
     centres = accepted["centre"]
@@ -233,13 +238,15 @@ def select_nuclei(candidates: Array, scale: NucleusScale, view: NetworkView | No
     same = levels < _SAME_NUCLEUS
     if view:
         same[~same] = _share_a_core(view, centres[first[~same]], centres[second[~same]])
-    nuclei = in_order(accepted.compress(suppress(accepted["score"], first[same], second[same], _SUPPRESSION_ROUNDS)))
-    rows, neighbours = close_pairs(
-        nuclei["centre"], nuclei["centre"], round(_NEIGHBOURHOOD * scale.radius_px * SUBPIXELS)
-    )
+    return in_order(accepted.compress(suppress(accepted["score"], first[same], second[same], _SUPPRESSION_ROUNDS)))
+
+
+def outshine_haze(nuclei: Array, scale: NucleusScale) -> Array:
+    """Which of the distinct nuclei are bright enough, beside their neighbours, to be real."""
+    rows, neighbours = close_pairs(nuclei["centre"], nuclei["centre"], round(scale.haze_reach_px * SUBPIXELS))
     light, neighbour_light = nuclei["brightness"].take(rows), nuclei["brightness"].take(neighbours)
     outshone = np.bincount(rows, light < _HAZE_SHARE * neighbour_light, len(nuclei))
     haze = (outshone >= 2) & (outshone >= 0.4 * np.bincount(rows, minlength=len(nuclei)))
-    sure = nuclei["score"] > (_SURE_SCORE_WITH_NETWORK if view else _SURE_SCORE)
+    sure = nuclei["score"] > (_SURE_SCORE_WITH_NETWORK if scale.coarse else _SURE_SCORE)
     alike = sure[neighbours] * np.sign(light - _ALIKE_SHARE * neighbour_light)
-    return np.asarray(nuclei[~haze & (sure | (np.bincount(rows, alike, len(nuclei)) > 0))])
+    return np.asarray(~haze & (sure | (np.bincount(rows, alike, len(nuclei)) > 0)))

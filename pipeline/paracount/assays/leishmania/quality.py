@@ -13,8 +13,10 @@ from paracount.assays.leishmania.glass import Occupied
 from paracount.assays.leishmania.setup import Channels, Setup, Staining
 from paracount.imaging.ellipses import areas
 from paracount.imaging.tiles import rows_in_core
+from paracount.learning.candidates import Candidates
 from paracount.tiling import Tile, UnusableFieldError
 from paracount_kernels.backend import Array
+from paracount_kernels.grids import shrunk_shape
 
 _BACKGROUND_DIAMETERS = 3
 _NUCLEUS_MARGIN = 1.45
@@ -31,6 +33,22 @@ _PIXEL_BLUR = 0.45
 _FEW_HOSTS = 10
 # Parasites of a clear score: more than the specks and dying nuclei of uninfected cells give.
 _CLEAR_SCORE, _LEAST_UNSTAINED, _LEAST_UNSTAINED_PER_NUCLEUS = 0.5, 15, 0.5
+
+
+@dataclass(frozen=True)
+class QualitySigns:
+    """What the tally needs of a core's pixels: the DNA above its background, and how sharp each nucleus is.
+
+    If the parasite channel holds only noise, `dna_spots` are those that the DNA alone shows.
+    """
+
+    level: Array
+    edge_widths_px: Array
+    blurs_px: Array
+    dna_spots: Candidates | None
+
+    def of_nuclei(self, chosen: Array) -> "QualitySigns":
+        return replace(self, edge_widths_px=self.edge_widths_px[chosen], blurs_px=self.blurs_px[chosen])
 
 
 @dataclass(frozen=True)
@@ -74,35 +92,47 @@ class Quality:
         }
 
 
-def quality_reach_px(setup: Setup) -> float:
-    """A parasite's reach takes in that of the nuclei around it, with their margins, and of the background."""
-    return setup.parasite_reach_px + 4 * setup.nucleus_scale.blob_step + focus_reach_px(setup.parasite_scale)
+def signs_reach_px(setup: Setup) -> float:
+    """That of nuclei takes in their own size, and the background."""
+    return setup.pixels_reach_px + focus_reach_px(setup.parasite_scale)
 
 
-def tally_quality(
-    setup: Setup, channels: Channels, nuclei: Array, parasites: Array, tile: Tile, occupied: Occupied | None = None
-) -> QualityTally:
+def tally_reach_px(setup: Setup) -> float:
+    """That of parasites takes in the nuclei around them, with their margins."""
+    return setup.tables_reach_px + 4 * setup.nucleus_scale.blob_step
+
+
+def quality_signs(
+    setup: Setup, channels: Channels, nuclei: Array, tile: Tile, occupied: Occupied | None = None
+) -> QualitySigns:
     backend, step = channels.dna.backend, 2 * setup.nucleus_scale.blob_step
     coarse = channels.dna.shrunk(step)
     radius = round(_BACKGROUND_DIAMETERS * setup.nucleus_scale.diameter_px / step)
-    level = coarse - backend.extreme(coarse, radius, largest=False)
-    explained = backend.upload(nucleus_labels(nuclei, coarse.shape, step, _NUCLEUS_MARGIN) > 0)
-    explained |= nest_mask(backend, parasites, coarse.shape, step, 1)
-    level = (level * ~explained)[tile.local_core(step)]
+    level = backend.download(coarse - backend.extreme(coarse, radius, largest=False))[tile.local_core(step)]
     if occupied:  # A tile of nothing but glass has no tally, so no other may count its glass.
         level = level * occupied.at(*(np.arange(part.start, part.stop, step) for part in tile.core))
-    unexplained = backend.histogram(level, _HISTOGRAM_SHIFT)
-    in_core = nuclei[tile.owns(nuclei["centre"] + tile.origin)]
-    unstained = 0
+    dna_spots = None
     if channels.stain and channels.stain.only_noise:
-        dna_alone = setup.viewed(replace(channels, stain=None), tile)
-        # The plate's levels of brightness are those of the stain.
-        calibration = replace(setup.calibration, parasite_brightness=None, least_brightness=0.0)
-        in_dna = replace(setup, staining=Staining(), calibration=calibration).find_parasites(dna_alone, nuclei)
-        unstained = len(rows_in_core(in_dna[in_dna["score"] > _CLEAR_SCORE], tile)) - len(rows_in_core(parasites, tile))
+        dna_spots = setup.spots(setup.viewed(replace(channels, stain=None), tile), nuclei)
+    in_core = nuclei[tile.owns(nuclei["centre"] + tile.origin)]
     view, edges = channels.view, edge_widths_px(channels.dna, in_core, setup.parasite_scale)
     blurs = np.exp(view.in_nuclei(Answer.BLUR, in_core)) * view.grid.step_px if view else np.full(len(in_core), np.nan)
-    return QualityTally(unexplained, edges, blurs, unstained)
+    return QualitySigns(level, edges, blurs, dna_spots)
+
+
+def tally_quality(setup: Setup, signs: QualitySigns, nuclei: Array, parasites: Array, tile: Tile) -> QualityTally:
+    backend, step = setup.backend.host, 2 * setup.nucleus_scale.blob_step
+    shape = shrunk_shape(tile.window_shape, step)
+    explained = nucleus_labels(nuclei, shape, step, _NUCLEUS_MARGIN) > 0
+    explained |= nest_mask(backend, parasites, shape, step, 1)
+    unexplained = backend.histogram(signs.level * ~explained[tile.local_core(step)], _HISTOGRAM_SHIFT)
+    unstained = 0
+    if signs.dna_spots is not None:
+        # The plate's levels of brightness are those of the stain.
+        calibration = replace(setup.calibration, parasite_brightness=None, least_brightness=0.0)
+        in_dna = replace(setup, staining=Staining(), calibration=calibration).parasites_among(signs.dna_spots, nuclei)
+        unstained = len(rows_in_core(in_dna[in_dna["score"] > _CLEAR_SCORE], tile)) - len(rows_in_core(parasites, tile))
+    return QualityTally(unexplained, signs.edge_widths_px, signs.blurs_px, unstained)
 
 
 def _usual_brightness(nuclei: Array) -> Array | float:

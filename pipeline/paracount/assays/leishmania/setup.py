@@ -9,10 +9,16 @@ import numpy as np
 from paracount.assays.leishmania.blob_candidates import blob_candidates, blob_reach_px
 from paracount.assays.leishmania.channels import Channel, Range
 from paracount.assays.leishmania.density import NetworkView, density_reach_px, network_of
-from paracount.assays.leishmania.density_candidates import density_candidates
+from paracount.assays.leishmania.density_candidates import beside_nuclei, density_spots
 from paracount.assays.leishmania.glass import Occupied
 from paracount.assays.leishmania.network_input import NetworkGrid
-from paracount.assays.leishmania.nuclei import NucleusScale, nucleus_candidates, prepare_nucleus_maps, select_nuclei
+from paracount.assays.leishmania.nuclei import (
+    NucleusScale,
+    distinct_nuclei,
+    nucleus_candidates,
+    outshine_haze,
+    prepare_nucleus_maps,
+)
 from paracount.assays.leishmania.parameters import USUAL_PARASITE_UM, Parameters
 from paracount.assays.leishmania.parasites import NEAREST_HOST, ParasiteScale, select_parasites
 from paracount.imaging.drawn_marks import MARK_REACH_PX
@@ -101,18 +107,24 @@ class Setup:
         return network_of(self.model)
 
     @cached_property
-    def nucleus_reach_px(self) -> float:
-        """How far from a nucleus a pixel can decide whether it is found."""
-        grid = NetworkGrid(self.parasite_scale.pixel_um, self.parasite_scale.step, ())
-        return self.nucleus_scale.reach_px(density_reach_px(self.network, grid) if self.network else 0) + MARK_REACH_PX
-
-    @cached_property
-    def parasite_reach_px(self) -> float:
-        """The same of a parasite."""
+    def pixels_reach_px(self) -> float:
+        """How far a pixel can matter to one of `likely_nuclei` or of `spots`."""
         scale, nuclei = self.parasite_scale, self.nucleus_scale
         if not self.network:
-            return scale.rivals_px + blob_reach_px(scale, nuclei) + MARK_REACH_PX
-        return scale.rivals_px + NEAREST_HOST * nuclei.longest_px + self.nucleus_reach_px
+            return blob_reach_px(scale, nuclei) + MARK_REACH_PX
+        grid = NetworkGrid(scale.pixel_um, scale.step, ())
+        of_nuclei = nuclei.reach_px(grid.reach_px(self.network)) - nuclei.haze_reach_px
+        return max(of_nuclei, density_reach_px(self.network, grid)) + MARK_REACH_PX
+
+    @cached_property
+    def tables_reach_px(self) -> float:
+        """How far one of those can matter to whether a parasite is found."""
+        nuclei = self.nucleus_scale
+        return self.parasite_scale.rivals_px + NEAREST_HOST * nuclei.longest_px + nuclei.haze_reach_px
+
+    @property
+    def parasite_reach_px(self) -> float:
+        return self.pixels_reach_px + self.tables_reach_px
 
     @property
     def parasite_svm(self) -> str:
@@ -159,15 +171,29 @@ class Setup:
                 channel.shrunk(step)
         return backend.fetch(channels)
 
-    def find_nuclei(self, channels: Channels) -> Array:
+    def likely_nuclei(self, channels: Channels) -> Array:
         # Beside small nuclei, only its size tells a parasite's DNA from a host's.
         smallest_px = _SMALLEST_NUCLEUS * self.parameters.parasite_diameter_um / self.calibration.search_pixel_um
         threshold = self.parameters.host_threshold + (_HOST_MARGIN if self.network else 0)
-        return find_nuclei(channels.dna, self.nucleus_scale, self.model, threshold, smallest_px, channels.view)
+        return likely_nuclei(channels.dna, self.nucleus_scale, self.model, threshold, smallest_px, channels.view)
+
+    def without_haze(self, nuclei: Array) -> Array:
+        return np.asarray(nuclei[outshine_haze(nuclei, self.nucleus_scale)])
+
+    def find_nuclei(self, channels: Channels) -> Array:
+        return self.without_haze(self.likely_nuclei(channels))
+
+    def spots(self, channels: Channels, nuclei: Array) -> Candidates:
+        """The part of `parasite_candidates` that needs pixels. With a network, it needs no nuclei."""
+        if channels.view:
+            return density_spots(channels.view, channels.dna, channels.stain, self.parasite_scale)
+        return blob_candidates(channels.dna, channels.stain, nuclei, self.parasite_scale, self.nucleus_scale)
+
+    def beside_nuclei(self, spots: Candidates, nuclei: Array) -> Candidates:
+        return beside_nuclei(spots, nuclei, self.parasite_scale, self.nucleus_scale) if self.network else spots
 
     def parasite_candidates(self, channels: Channels, nuclei: Array) -> Candidates:
-        arguments = channels.dna, channels.stain, nuclei, self.parasite_scale, self.nucleus_scale
-        return density_candidates(channels.view, *arguments) if channels.view else blob_candidates(*arguments)
+        return self.beside_nuclei(self.spots(channels, nuclei), nuclei)
 
     def score_parasites(self, candidates: Candidates) -> Candidates:
         threshold = self.parameters.parasite_threshold + self.calibration.least_score
@@ -182,12 +208,14 @@ class Setup:
             ).clip(0, 1)
         return bright.with_scores(scores)
 
+    def parasites_among(self, spots: Candidates, nuclei: Array) -> Array:
+        return select_parasites(self.score_parasites(self.beside_nuclei(spots, nuclei)).table, self.parasite_scale)
+
     def find_parasites(self, channels: Channels, nuclei: Array) -> Array:
-        scored = self.score_parasites(self.parasite_candidates(channels, nuclei))
-        return select_parasites(scored.table, self.parasite_scale)
+        return self.parasites_among(self.spots(channels, nuclei), nuclei)
 
 
-def find_nuclei(
+def likely_nuclei(
     dna: Channel,
     scale: NucleusScale,
     model: Model,
@@ -195,6 +223,7 @@ def find_nuclei(
     smallest_px: float = 0.0,
     view: NetworkView | None = None,
 ) -> Array:
+    """Some may be haze."""
     svm = model.svms[HOSTS_SVM if view else NUCLEI_SVM]
     candidates = nucleus_candidates(dna, scale, view).scored(svm, dna.backend, threshold).table
-    return select_nuclei(candidates.compress(diameters(candidates["axes"]) >= smallest_px), scale, view)
+    return distinct_nuclei(candidates.compress(diameters(candidates["axes"]) >= smallest_px), scale, view)

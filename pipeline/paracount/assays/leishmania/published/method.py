@@ -21,7 +21,15 @@ from paracount.assays.leishmania.published.association import (
 from paracount.assays.leishmania.published.blobs import BlobSearch, TileBlobs, genuine_blobs
 from paracount.assays.leishmania.published.regions import Separation
 from paracount.assays.leishmania.published.segmentation import Segmentation
-from paracount.assays.leishmania.quality import Quality, QualityTally, assess, quality_reach_px, tally_quality
+from paracount.assays.leishmania.quality import (
+    Quality,
+    QualityTally,
+    assess,
+    quality_signs,
+    signs_reach_px,
+    tally_quality,
+    tally_reach_px,
+)
 from paracount.assays.leishmania.setup import Setup
 from paracount.imaging.tiles import rows_in_core
 from paracount.learning.candidates import Candidates
@@ -109,7 +117,8 @@ class PublishedMethod:
 
     @property
     def passes(self) -> Sequence[Pass]:
-        blob_halo = math.ceil(max(quality_reach_px(self.setup), *(search.reach_px for search in self._searches)))
+        quality_px = signs_reach_px(self.setup) + tally_reach_px(self.setup)
+        blob_halo = math.ceil(max(quality_px, *(search.reach_px for search in self._searches)))
         region_halo = max(segmentation.reach_px for segmentation in self._segmentations)
         return (
             exposure_pass(self.setup.staining),
@@ -129,7 +138,9 @@ class PublishedMethod:
             spots=spot_search.search(channels.dna, tile),
             default_nuclei=rows_in_core(nuclei, tile),
             default_parasites=rows_in_core(parasites, tile),
-            quality=tally_quality(self.setup, channels, nuclei, parasites, tile),
+            quality=tally_quality(
+                self.setup, quality_signs(self.setup, channels, nuclei, tile), nuclei, parasites, tile
+            ),
             field_shape=tile.field_shape,
         )
 
