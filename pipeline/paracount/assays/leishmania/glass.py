@@ -13,7 +13,7 @@ from paracount.tiling import Window
 from paracount_kernels.backend import Array
 from paracount_kernels.filters import ROUGHNESS_PER_DEVIATION
 from paracount_kernels.grids import shrunk_shape
-from paracount_kernels.jit import compiled
+from paracount_kernels.jit import compiled, inlined
 
 # A camera's field is smaller than this, and seldom has enough glass to repay the search.
 SCAN_PX = 20_000_000
@@ -56,30 +56,44 @@ def standing_out(images: Sequence[Array], scale: ParasiteScale) -> Array:
     return found
 
 
+@inlined
+def _sum_row(pixels: Array, line: Array, row: Array) -> None:
+    """A row of the parasites' grid, from as many rows of pixels as that is coarser."""
+    step = len(pixels)
+    target = row if step == 1 else line
+    for x in range(len(target)):
+        target[x] = pixels[0, x]
+    for y in range(1, step):
+        for x in range(len(line)):
+            line[x] += pixels[y, x]
+    for across in range(step if step > 1 else 0):
+        for x in range(len(row)):
+            row[x] = line[x * step + across] + (row[x] if across else 0.0)
+
+
 @compiled
 def _mark_blocks(image: Array, step: int, least_noise: float, found: Array) -> None:
     height, width = (image.shape[0] // (_SQUARE * step)) * _SQUARE, (image.shape[1] // (_SQUARE * step)) * _SQUARE
-    strip, line = np.empty((_BLOCK, width)), np.empty(width * step)
+    line, upper, lower = np.empty(width * step), np.empty(width), np.empty(width)
     for top in range(0, height, _BLOCK):
+        # By column of 2 x 2 cells, so that the loops run along whole rows.
         rows = min(_BLOCK, height - top)
-        for y in range(rows):
-            line[:] = 0
-            for pixels in image[(top + y) * step : (top + y + 1) * step]:
-                for x in range(len(line)):
-                    line[x] += pixels[x]
-            strip[y] = line[::step]
-            for across in range(1, step):
-                strip[y] += line[across::step]
+        sums, roughness = np.zeros((rows // _SQUARE, width // 2)), np.zeros(width // 2)
+        for y in range(top, top + rows, 2):
+            _sum_row(image[y * step : (y + 1) * step], line, upper)
+            _sum_row(image[(y + 1) * step : (y + 2) * step], line, lower)
+            halves = sums[(y - top) // _SQUARE]
+            for x in range(width // 2):
+                a, b, c, d = upper[2 * x], upper[2 * x + 1], lower[2 * x], lower[2 * x + 1]
+                halves[x] += a + b + c + d
+                roughness[x] += abs(a - b - c + d)
         for left in range(0, width, _BLOCK):
-            columns, roughness, total, highest = min(_BLOCK, width - left), 0.0, 0.0, -np.inf
-            for y in range(0, rows, _SQUARE):
-                for x in range(left, left + columns, _SQUARE):
-                    square = 0.0
-                    for down, across in ((0, 0), (0, 2), (2, 0), (2, 2)):
-                        a, b = strip[y + down, x + across], strip[y + down, x + across + 1]
-                        c, d = strip[y + down + 1, x + across], strip[y + down + 1, x + across + 1]
-                        square, roughness = square + (a + b + c + d), roughness + abs(a - b - c + d)
+            columns, rough, total, highest = min(_BLOCK, width - left), 0.0, 0.0, -np.inf
+            for x in range(left // 2, (left + columns) // 2, 2):
+                rough += roughness[x] + roughness[x + 1]
+                for y in range(len(sums)):
+                    square = sums[y, x] + sums[y, x + 1]
                     total, highest = total + square, max(highest, square)
-            noise = max(roughness / (rows * columns / 4) / ROUGHNESS_PER_DEVIATION, least_noise)
+            noise = max(rough / (rows * columns / 4) / ROUGHNESS_PER_DEVIATION, least_noise)
             rise = highest - total / (rows * columns / _SQUARE**2)
             found[top // _BLOCK, left // _BLOCK] |= rise > _DEVIATIONS * _SQUARE * noise
