@@ -17,11 +17,13 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from functools import cache
+from io import StringIO
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import patch
 
 import imagecodecs
 import numpy as np
@@ -33,6 +35,8 @@ from paracount.assays.leishmania.simulation.field import simulate_field
 from paracount.assays.leishmania.simulation.scene import Scene
 from paracount.assays.malaria.simulation.field import simulate_smear
 from paracount.assays.malaria.simulation.scene import Smear
+from paracount.cli import application
+from paracount.run.workers import Workers
 from paracount_storage.wells import well_name
 
 MOST_SLIDE_MEGABYTES, MOST_CPU_GROWTH, MOST_MEMORY_GROWTH, LEAST_SPEEDUP = 2000, 11, 1.5, 1.8
@@ -222,18 +226,26 @@ def scheduler_cost(scratch, assay):
             workers = client.run(lambda dask_worker: (time.process_time(), dask_worker.state.executed_count))
             return np.array([sum(scheduler.cpu_times()[:2]), *np.sum(list(workers.values()), axis=0)])
 
-        def cost_of(folder):
-            before = totals()
-            cost = measure(command(assay, folder, option))
-            return [cost.cpu, *(totals() - before - idle * cost.wall)]
+        def timed(*arguments):
+            feeding[:] = [-time.process_time()]
+            complete(*arguments)
+            feeding.append(time.process_time())
 
+        def cost_of(folder):
+            before, cpu, wall = totals(), time.process_time(), time.perf_counter()
+            with patch.object(Workers, "complete", timed), redirect_stdout(None), redirect_stderr(StringIO()):
+                application()(list(map(str, command(assay, folder, option)[len(PARACOUNT) :])), standalone_mode=False)
+            cpu, wall = time.process_time() - cpu, time.perf_counter() - wall
+            return [cpu, sum(feeding), *(totals() - before - idle * wall)]
+
+        complete, feeding = Workers.complete, []
         client.wait_for_workers(2)
         before = totals()
         time.sleep(IDLE_SECONDS)
         idle = (totals() - before) / IDLE_SECONDS  # Heartbeats cost the same with or without tasks.
-        own, scheduling, counting, tasks = further_field(scratch, assay, cost_of, repeats=1)
+        own, own_feeding, scheduling, counting, tasks = further_field(scratch, assay, cost_of, repeats=1)
     print(f"{assay:12}the scheduler spends {scheduling / tasks * 1e3:.1f} ms a task, of {1 / tasks:.1f} fields")
-    for name, seconds in {"scheduler": scheduling, "client": own}.items():
+    for name, seconds in {"scheduler": scheduling, "client, as it feeds them,": own_feeding, "client": own}.items():
         ratio = f"a worker's {counting * 1e3:.1f} ms is {counting / seconds:.0f} times that"
         print(f"{assay:12}the {name} spends {seconds * 1e3:.2f} ms a field; {ratio}", flush=True)
     return []
