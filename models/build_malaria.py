@@ -17,7 +17,7 @@ import joblib
 import numpy as np
 import torch
 from smear_batches import Batches, Source
-from smear_cells import cell_examples, prefilter_examples
+from smear_cells import cell_examples, host_examples, prefilter_examples
 from smear_images import FOLDS, Origin, read_crops, read_smears
 from smear_network import deciding_svms, described_patches, pretrained_network, rounded, trained
 from smear_patches import Picture, spots_of
@@ -73,7 +73,9 @@ LABORATORIES = {
     "pbc": (0.05, 0.003),
     "raabin": (0.04, 0.003),
 }
-STEPS, RATE, REAL_CELLS_WEIGHT = 3000, 6e-4, 0.4
+STEPS, RATE = 3000, 6e-4
+# Beside the simulated red cells, which weigh 1.
+REAL_CELLS_WEIGHT, HOSTS_WEIGHT = 0.4, 0.04
 
 
 @dataclass
@@ -178,19 +180,29 @@ class Build(Steps):
         return sources, list(filter(None, kinds))
 
     def second_look(self, fold):
-        """The network in whole numbers, and the SVMs that take its features. The bundled one trains thrice as long."""
+        """The network in whole numbers, and the SVMs that take its features. The bundled one trains twice as long."""
 
         def make():
             batches = Batches(*self.sources(fold), seed=0)
-            network = rounded(trained(pretrained_network(), batches, STEPS if fold else 3 * STEPS, RATE), batches)
+            network = rounded(trained(pretrained_network(), batches, STEPS if fold else 2 * STEPS, RATE), batches)
             return network, deciding_svms(network, *described_patches(network, BACKEND, batches))
 
         return self.kept(f"second_look-{fold}", make)
+
+    @cached_property
+    def hosts(self):
+        def one(smear, marked):
+            stains = Stains.of(BACKEND, marked.images, marked.red_cells)
+            return smear.origin, host_examples(self.proposals, stains, smear.marks)
+
+        return self.kept("hosts", lambda: [one(*pair) for pair in self.marked(lambda smear: len(smear.marks.boxes))])
 
     def cells_svm(self, fold):
         def make():
             real = [one for one in self.real if not one.origin.left_out_of(fold)]
             parts = [(Examples.joined([one.cells[1] for one in self.simulated]), 1)]
+            hosts = [examples for origin, examples in self.hosts if not origin.left_out_of(fold)]
+            parts.append((Examples.joined(hosts), HOSTS_WEIGHT))
             for name in (names := {one.origin.laboratory for one in real if len(one.cells[1].accept)}):
                 examples = Examples.joined([one.cells[1] for one in real if one.origin.laboratory == name])
                 parts.append((examples, REAL_CELLS_WEIGHT / len(names)))

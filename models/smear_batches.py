@@ -5,16 +5,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 from networks import joined
-from smear_bystanders import platelets, small_platelet, white_cell
-from smear_grafts import SPACING_UM, howell_jolly_body, ring, speck, water_mark
+from smear_bystanders import dust, platelets, small_platelet, white_cell
+from smear_grafts import howell_jolly_body, ring, speck, water_mark
+from smear_mature_forms import crescent, schizont, trophozoite
 from smear_patches import LONE_DOT, NOTHING, SPOT, UNSTAGED, Picture, label_of
 from smear_restaining import OFFSETS, Dice, each, haemoglobin, restained
+from smear_shapes import SPACING_UM
 
 from paracount.assays.malaria.densities import GLASS, GREEN, UNIT
-from paracount.assays.malaria.findings import RING
+from paracount.assays.malaria.findings import GAMETOCYTE, RING, SCHIZONT, TROPHOZOITE
 from paracount.assays.malaria.second_look import USUAL_DENSITY
 
 PARASITE_SHARE, CROP_SHARE, GRAFTED_SHARE, OVERLAPPED_SHARE = 0.42, 0.14, 0.1, 0.08
+GRAFTED_MATURE_SHARE = 0.25
 # What is drawn onto real cells, its label, and its share of the patches.
 DRAWN = (
     (ring, label_of(RING), 0.09),
@@ -23,9 +26,16 @@ DRAWN = (
     (small_platelet, LONE_DOT, 0.015),
     (water_mark, NOTHING, 0.04),
 )
-# What is drawn onto the glass between them, and its share.
-BYSTANDERS = ((platelets, 0.04), (white_cell, 0.05))
-_DRAWINGS, _PLACES_TRIED = 3000, 12
+# The same of larger things, and how often they lie on the glass between the cells.
+DRAWN_LARGE = (
+    (platelets, NOTHING, 0.04, 1),
+    (white_cell, NOTHING, 0.05, 1),
+    (dust, NOTHING, 0.015, 0.5),
+    (trophozoite, label_of(TROPHOZOITE), 0.02, 0),
+    (schizont, label_of(SCHIZONT), 0.015, 0.5),
+    (crescent, label_of(GAMETOCYTE), 0.015, 0.8),
+)
+_DRAWINGS, _PLACES_TRIED, _FAINT_STAIN = 3000, 12, 0.15
 # Where to look for bare glass about a place.
 _PROBES_UM = torch.tensor([[0, -2.5, 2.5, 0, 0], [0, 0, 0, -2.5, 2.5]], device=OFFSETS.device)
 
@@ -39,7 +49,8 @@ class Source:
     share: float
     noise: float
     white_cells: bool = False
-    on_glass: bool = False
+    large: bool = False
+    on_glass: float = 0
 
 
 def _grafts(densities, centres, labels, share, noise):
@@ -65,10 +76,10 @@ def _drawn_grafts(rng):
         yield _grafts(drawn, [np.subtract(one.shape[:2], 1) / 2 for one in drawn], [label] * _DRAWINGS, share, 0.02)
 
 
-def _bystanders(rng):
-    for drawing, share in BYSTANDERS:
+def _large_grafts(rng):
+    for drawing, label, share, on_glass in DRAWN_LARGE:
         densities, places = zip(*(drawing(rng) for _ in range(_DRAWINGS)), strict=True)
-        yield replace(_grafts(densities, places, [NOTHING] * _DRAWINGS, share, 0.01), on_glass=True)
+        yield replace(_grafts(densities, places, [label] * _DRAWINGS, share, 0.01), large=True, on_glass=on_glass)
 
 
 def _cropped_grafts(kinds, rng):
@@ -87,7 +98,7 @@ class Batches:
     def __init__(self, smears, crops, seed):
         torch.manual_seed(seed)
         rng = np.random.default_rng(seed)
-        grafts = [*_drawn_grafts(rng), *_bystanders(rng), *_cropped_grafts(crops, rng)]
+        grafts = [*_drawn_grafts(rng), *_large_grafts(rng), *_cropped_grafts(crops, rng)]
         pictures = [picture for source in smears + grafts for picture in source.pictures]
         self.levels = joined(one.levels.reshape(-1, 3).clip(0, 32767).view(np.int16) for one in pictures)
         self.shapes = joined([one.levels.shape[:2]] for one in pictures)
@@ -118,7 +129,8 @@ class Batches:
                     "group": 2 * number + (parasite | is_graft),
                     "is_graft": np.full(len(table), is_graft),
                     "white_cells": np.full(len(table), source.white_cells),
-                    "on_glass": np.full(len(table), source.on_glass),
+                    "large": np.full(len(table), source.large),
+                    "on_glass": np.where(table["label"] == label_of(SCHIZONT), 0.5, source.on_glass),
                 }
             )
             shares.append([source.share * (not is_graft), source.share * (is_graft or parasite.any())])
@@ -171,10 +183,9 @@ class Batches:
         offsets = (away_um * self.px_per_um[pictures])[:, None] * torch.stack([angle.sin(), angle.cos()], 1)
         return self.cells[cells] + offsets
 
-    def _on_a_cell(self, pictures, dice):
-        return self._near_a_cell(
-            pictures, dice.sometimes(0.25, dice.uniform(3, 3.8), 3.2 * dice.uniform().sqrt()), dice
-        )
+    def _on_a_cell(self, pictures, large, dice):
+        away_um = dice.sometimes(0.25, dice.uniform(3, 3.8), 3.2 * dice.uniform().sqrt())
+        return self._near_a_cell(pictures, away_um * (1 - 0.45 * large), dice)
 
     def _on_glass(self, pictures, dice):
         """The barest of several places."""
@@ -193,19 +204,26 @@ class Batches:
 
         # Stain moves onto an uninfected cell of any laboratory, so that no laboratory's look alone tells the answer.
         near = ((each(dice.uniform(2.5, 3.2)) - OFFSETS.hypot(OFFSETS[:, None])) / 0.6).clip(0, 1)
-        stain = (densities - haemoglobin(densities, colour) * each(colour)) * near
+        all_stain = densities - haemoglobin(densities, colour) * each(colour)
+        stain = all_stain * near
         # A piece of a leukocyte or a platelet, set on a cell, would be a parasite to any eye.
         slight = stain[:, GREEN].mean((1, 2)) < 0.012
         plain = (is_ring | (labels == UNSTAGED)) & (stain[:, GREEN].amax((1, 2)) > 0.2)
-        moves = is_graft | ((draw < GRAFTED_SHARE) & (plain | (slight & (labels == NOTHING))))
+        mature = ~is_graft & ((labels == label_of(TROPHOZOITE)) | (labels == label_of(SCHIZONT)))
+        deep = (all_stain[:, GREEN, None] - _FAINT_STAIN).clip(0)
+        whole = (deep * near).sum((1, 2, 3)) > 0.9 * deep.sum((1, 2, 3)) + 5
+        large = spots["large"] | (mature & whole & (draw < GRAFTED_MATURE_SHARE))
+        moves = is_graft | large | ((draw < GRAFTED_SHARE) & (plain | (slight & (labels == NOTHING))))
         overlapped = ~moves & ~is_ring & (draw > 1 - OVERLAPPED_SHARE) & (self.cell_counts[pictures] > 0)
 
         hosts = torch.where(overlapped, pictures, torch.multinomial(self.host_odds, count, replacement=True))
-        on_glass, host_colour = spots["on_glass"], self.colours[hosts]
-        places = torch.where(on_glass[:, None], self._on_glass(hosts, dice), self._on_a_cell(hosts, dice))
-        # A white cell pushes red cells aside.
-        covered = each(on_glass) * (densities[:, GREEN, None] / 0.06).clip(0, 1)
+        on_glass, host_colour = large & (dice.uniform() < spots["on_glass"]), self.colours[hosts]
+        places = torch.where(on_glass[:, None], self._on_glass(hosts, dice), self._on_a_cell(hosts, large, dice))
+        graft = torch.where(each(is_graft), densities, stain)
+        # A white cell pushes red cells aside, and a grown parasite has used up the haemoglobin.
+        covering = torch.where(on_glass & is_graft, 0.06, 1.3 * host_colour[:, GREEN])
+        covered = each(large) * (graft[:, GREEN, None] / each(covering)).clip(0, 1)
         cells = self.cut(hosts, places, dice) * (1 - covered)
-        graft = torch.where(each(is_graft), densities, stain) * each((host_colour / colour)[:, GREEN].sqrt())
+        graft = graft * each((host_colour / colour)[:, GREEN].sqrt())
         densities = torch.where(each(moves), cells + graft, densities + each(overlapped * dice.uniform(0.3, 1)) * cells)
         return restained(densities, torch.where(moves[:, None], host_colour, colour), dice), labels, spots["noise"]

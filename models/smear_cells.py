@@ -11,9 +11,12 @@ from paracount.assays.malaria.training.classifiers import representatives
 from paracount.learning.fitting import Examples
 from paracount.learning.metrics import within_boxes
 from paracount_kernels.grids import SUBPIXELS
+from paracount_kernels.outlines import pair_levels
 
 # In diameters from a cell's centre: on it, off it, and too near to be another cell that nobody marked.
 _ON, _OFF, _NO_ROOM = 0.17, 0.3, 0.42
+# How near its rim a cell may hold its parasite.
+_WELL_INSIDE = 0.8
 
 
 def cell_examples(stains, centres, other_boxes=None):
@@ -27,6 +30,16 @@ def cell_examples(stains, centres, other_boxes=None):
         false &= (distances < _NO_ROOM) | within_boxes(points, other_boxes + margins).any(axis=1)
     clear = (distances < _ON) | false
     return candidates.feature_names, Examples(candidates.matrix[clear], ~false[clear], np.ones(clear.sum()))
+
+
+def host_examples(model, stains, marks):
+    """A large parasite makes its cell look like none. Which candidate is that cell is model-labelled."""
+    cells, hosts = scored_cells(stains, model), []
+    for middle in np.rint((marks.boxes[:, :2] + marks.boxes[:, 2:]) / 2 * SUBPIXELS).astype(np.int64):
+        levels, _ = pair_levels(middle[None], np.zeros(len(cells), np.int64), cells, np.arange(len(cells)))
+        holding = np.flatnonzero(levels < _WELL_INSIDE)
+        hosts += holding[np.argsort(-cells["score"][holding])[:1]].tolist()
+    return Examples(cell_candidates(stains).matrix[hosts], np.ones(len(hosts), bool), np.ones(len(hosts)))
 
 
 def prefilter_examples(model, stains, marks):

@@ -1,33 +1,17 @@
 """Small things that are drawn onto real red cells. Each is the red, green and blue density that it adds to a patch."""
 
-import cv2
 import numpy as np
+from smear_shapes import chromatin_colour, inside, offsets_um, stained
 
-SPACING_UM, _SIDE_PX = 0.18, 48
-OFFSETS_UM = (np.mgrid[:_SIDE_PX, :_SIDE_PX] - (_SIDE_PX - 1) / 2).astype(np.float32) * np.float32(SPACING_UM)
+_OFFSETS_UM = offsets_um(48)
 
 
 def _ellipse(rng, radius_um, stretch, centre_um=(0, 0), angle=None):
     """Per pixel, how far it lies beyond the outline, and at what angle round it."""
     angle = rng.uniform(0, np.pi) if angle is None else angle
     turn = np.float32([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
-    along, across = np.tensordot(turn, OFFSETS_UM - np.float32(centre_um)[:, None, None], 1)
+    along, across = np.tensordot(turn, _OFFSETS_UM - np.float32(centre_um)[:, None, None], 1)
     return np.hypot(along / stretch**0.5, across * stretch**0.5) - radius_um, np.arctan2(across, along)
-
-
-def inside(beyond_um):
-    return (0.5 - beyond_um / SPACING_UM).clip(0, 1)
-
-
-def stained(rng, *parts):
-    """Of pairs of an amount and its colour, through a lens."""
-    amounts, colours = zip(*parts, strict=True)
-    densities = cv2.transform(np.dstack(amounts).astype(np.float32), np.column_stack(colours))
-    return cv2.GaussianBlur(densities, (0, 0), rng.uniform(0.6, 1.2))
-
-
-def chromatin_colour(rng):
-    return np.array([rng.uniform(0.45, 1.25), 1, rng.uniform(0.05, 0.55)])
 
 
 def ring(rng):

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import pandas as pd
 from PIL import Image
-from smear_grafts import SPACING_UM
+from smear_shapes import SPACING_UM
 
 from paracount.assays.malaria.training.boxes import marks_of
 from paracount.assays.malaria.training.marks import Marks

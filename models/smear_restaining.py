@@ -70,6 +70,11 @@ def _in_another_stain(densities, colour, dice):
     # A phone's camera gives all stain one hue, and makes small things bolder.
     one_hue = each(_hues(dice, (0.25, 0.8), (0.2, 0.6))) * (0.4 * stain[:, :1] + 0.8 * stain[:, 1:2])
     stain = dice.sometimes(0.2, dice.blurred(one_hue, dice.uniform(0.09, 0.25)) * each(dice.uniform(1.2, 1.9)), stain)
+    # An acid stain makes the cells deep red, and leaves a parasite little colour of its own.
+    acid = dice.uniform()[:, None] < 0.1
+    colour = torch.where(acid, dice.uniform(0.7, 1.5)[:, None] * _hues(dice, (0.2, 0.5), (0.35, 0.7)), colour)
+    faded = stain.lerp(each(colour / colour[:, GREEN, None]) * stain[:, GREEN, None], each(dice.uniform(0.3, 0.8)))
+    stain = torch.where(each(acid), faded * each(dice.uniform(0.6, 1)), stain)
     # A long staining makes what is dark, such as a white cell's nucleus, nearly black.
     stain = dice.sometimes(0.25, stain * (1 + each(dice.uniform(0, 1)) * stain[:, 1:2].clip(0, 1.2)), stain)
     # The stain's depth and hue change apart from the cells'.

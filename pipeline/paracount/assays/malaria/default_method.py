@@ -61,12 +61,12 @@ _WORTH_A_LOOK, _SAME_PLACE_UM = -0.45, 1.6
 _RIVALS_UM = (2 * _SUPPRESSION_ROUNDS - 1) * (max(_SPAN_UM.values()) + _SAME_PLACE_UM) + _SPAN_UM[RING]
 _RIVALS_UM += 2 * LONGEST_CELL_UM
 # A network knows mature forms, but a ring is so small that its measured features say as much again.
-_RING_BLEND, _MATURE_BLEND = _Blend(0.7, 3.0, 1.3), _Blend(0.3, 1.5, 0.6)
+_RING_BLEND, _MATURE_BLEND = _Blend(0.7, 3.0, 1.45), _Blend(0.3, 1.5, 0.75)
 # A faint find is likelier to be a parasite among many plain ones than on a clean film. It gains up to the first figure,
 # once the second share of a field's cells holds a plain one. The third keeps a few cells from swaying it.
 _MOST_GAINED, _HEAVY_INFECTION, _PRIOR_CELLS = 1.1, 0.05, 60
 _LONE_DOT = -0.3
-_LEAST_EVIDENCE, _SURE_PARASITE = 0.15, 0.6
+_LEAST_EVIDENCE, _SURE_PARASITE = 0.15, 0.45
 
 
 def parasite_candidates(
