@@ -70,18 +70,20 @@ def test_a_changed_chunk_of_a_store_is_noticed(plates, tmp_path):
 def test_a_slide_resumes_at_the_tile(plates, tmp_path, monkeypatch, capsys):
     read, windows = Field.read, []
 
-    def read_until_the_last_tile(own, channels, window):
-        windows.extend([window] * (own.plate == "b/P1" and own.well == "B01" and len(channels) == 3))
-        if len(windows) == 12:
-            windows.append(None)
-            raise paracount.InputError("away")
+    def read_but_for_one_corner(own, channels, window):
+        if own.plate == "b/P1" and own.well == "B01" and len(channels) == 3:
+            windows.append(window)
+            if len(windows) > 6 and window[1].stop < 1000 and None not in windows:
+                windows.append(None)
+                raise paracount.InputError("away")
         return read(own, channels, window)
 
-    monkeypatch.setattr(Field, "read", read_until_the_last_tile)
+    monkeypatch.setattr(Field, "read", read_but_for_one_corner)
     assert plates.run(tmp_path, "--workers", 1) == 3
     assert plates.run(tmp_path, "--workers", 1) == 0
-    assert windows[13:] == [windows[11]]
-    assert record(tmp_path)["tile_passes_reused"] == 11
+    # Of the six tiles, all keep their first pass. The two that are far from that corner keep their second too.
+    assert record(tmp_path)["tile_passes_reused"] == 8
+    assert len(windows[13:]) == 6
     plates.assert_clean(tmp_path)
 
 
