@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 from paracount.assays.malaria.cells import cell_candidates
 from paracount.assays.malaria.default_method import propose_candidates
 from paracount.assays.malaria.features import prefilter_features
-from paracount.assays.malaria.setup import scored_cells
+from paracount.assays.malaria.setup import CELLS_SVM, scored_cells
 from paracount.assays.malaria.training.classifiers import representatives
 from paracount.learning.fitting import Examples
 from paracount.learning.metrics import within_boxes
@@ -34,12 +34,13 @@ def cell_examples(stains, centres, other_boxes=None):
 
 def host_examples(model, stains, marks):
     """A large parasite makes its cell look like none. Which candidate is that cell is model-labelled."""
-    cells, hosts = scored_cells(stains, model), []
+    candidates = cell_candidates(stains).scored(model.svms[CELLS_SVM], stains.backend)
+    cells, hosts = candidates.table, []
     for middle in np.rint((marks.boxes[:, :2] + marks.boxes[:, 2:]) / 2 * SUBPIXELS).astype(np.int64):
         levels, _ = pair_levels(middle[None], np.zeros(len(cells), np.int64), cells, np.arange(len(cells)))
         holding = np.flatnonzero(levels < _WELL_INSIDE)
         hosts += holding[np.argsort(-cells["score"][holding])[:1]].tolist()
-    return Examples(cell_candidates(stains).matrix[hosts], np.ones(len(hosts), bool), np.ones(len(hosts)))
+    return Examples(candidates.matrix[hosts], np.ones(len(hosts), bool), np.ones(len(hosts)))
 
 
 def prefilter_examples(model, stains, marks):
