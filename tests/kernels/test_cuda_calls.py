@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from sklearn.svm import SVC
 
-from paracount.assays.malaria.densities import GLASS, Densities
+from paracount.assays.malaria.densities import GLASS, UNIT, Densities
 from paracount.learning import fitting
 from paracount.learning.search import SearchSchedule, search
 from paracount.learning.svm import PlainSvm
@@ -41,6 +41,12 @@ def test_the_dark_around_an_optical_circle_reads_as_glass(backend):
     densities = Densities.of(backend, [backend.upload(picture)] * 3, 1, 20, white=400)
     assert backend.download(densities.lit).any()
     assert (backend.download(densities.colours[0])[:, 200:] == GLASS).all()
+
+
+def test_shading_reads_as_glass_out_to_a_cells_width_from_the_edge(backend):
+    picture = np.tile(60_000 * np.exp(-np.arange(300) / 300), (150, 1)).astype(np.uint16)
+    densities = Densities.of(backend, [backend.upload(picture)] * 3, 1, 20, white=400)
+    assert abs(backend.download(densities.colours[0])[:, 20:-20] / UNIT - GLASS / UNIT).max() < 0.02
 
 
 def test_kernels_that_do_not_compile_mean_no_device(monkeypatch):

@@ -18,6 +18,8 @@ UNIT, GLASS = 4096, 8192
 _BLOCKED = round(1.5 * UNIT)
 # The glass is mapped in blocks of a fifth of a red cell. These are radii in blocks.
 _BLOCKS_PER_CELL, _GLASS_SEARCH, _GLASS_SMOOTHING, _SMALLEST_BLOCKAGE = 5, 9, 3, 4
+# The search may be centred this far beyond the picture, so that the map follows shading out to its edge.
+_OVERHANG = 4
 
 
 @cache
@@ -60,11 +62,12 @@ class Densities:
         coarse = [backend.shrink(image, block) for image in dark]
         least = xp.minimum(xp.minimum(coarse[RED], coarse[GREEN]), coarse[BLUE])
         blocked = backend.extreme(opening(backend, least, _SMALLEST_BLOCKAGE), 1, largest=True) > white + _BLOCKED
-        densities = []
+        densities, skipped = [], xp.pad(blocked, _OVERHANG, "edge")
         for image, blocks in zip(dark, coarse, strict=True):
             # An opening that skips blocked parts, so that cells at their edge are not taken for shading.
-            lightest = backend.extreme(blocks, _GLASS_SEARCH, largest=False)
-            glass = backend.extreme(xp.where(blocked, np.uint16(0), lightest), _GLASS_SEARCH, largest=True)
+            lightest = backend.extreme(xp.pad(blocks, _OVERHANG, "edge"), _GLASS_SEARCH, largest=False)
+            glass = backend.extreme(xp.where(skipped, np.uint16(0), lightest), _GLASS_SEARCH, largest=True)
+            glass = xp.ascontiguousarray(glass[_OVERHANG:-_OVERHANG, _OVERHANG:-_OVERHANG])
             glass = backend.enlarge(backend.box(glass, _GLASS_SMOOTHING), block, shape)
             densities.append(backend.mix((image, glass), (256, -256), GLASS))
         if backend is not backend.host or blocked.any():  # To ask the device would cost more than to do it.
