@@ -23,6 +23,7 @@ from paracount_storage.images.fields import Field
 from paracount_storage.results.journal import SavedTiles
 
 Key = tuple[Any, ...]
+_ALL_STAGES = "read-calibrate-detect-score-resolve-tabulate"
 
 
 class OutOfMemory(Failure):
@@ -46,7 +47,7 @@ class Graph:
         """Add tasks that lead to the last, and return a reference to its result."""
         names, (last, *place) = [task.key[0].partition("-")[0] for task in stages], stages[-1].key
         if self.fused and len(stages) > 1:
-            name = _fused_name(names) + last.removeprefix(names[-1])
+            name = "-".join(names) + last.removeprefix(names[-1])
             stages = [Task.fuse(*stages, key=(name, *place))]
         self.tasks |= {task.key: task for task in stages}
         self.listeners |= {stages[-1].key: listener} if listener else {}
@@ -108,7 +109,7 @@ def add_field(graph: Graph, run: FieldRun, token: str, number: int, done: Callab
         """Gives the stages that make a tile's report."""
         chosen = passes[step]
         tiles, sharing = (run.job.tiles(run.tile_px, halo_px) for halo_px in (chosen.halo_px, chosen.shared_px))
-        around = list(neighbours(sharing))
+        around = list(neighbours(sharing)) if chosen.shared_px else []
 
         def detecting(place: int) -> list[Any]:
             read = task("read", (step, place), _read_if_needed, job, step, tiles[place], prior)
@@ -127,17 +128,12 @@ def add_field(graph: Graph, run: FieldRun, token: str, number: int, done: Callab
         detected = cache(lambda place: graph.add(detecting(place)))
         return among_neighbours if chosen.shared_px else alone
 
-    passes, tiles = run.job.analysis.passes, run.job.tiles(run.tile_px)
-    prior = None
+    tiles = run.job.tiles(run.tile_px)
     if len(tiles) == 1:
         # Building, fusing and sending a task for each stage would cost a small field a tenth of its time.
-        names = ["read"]
-        for chosen in passes:
-            names += ["calibrate" if chosen.calibrates else "detect", *(["score"] if chosen.score else []), "resolve"]
-        graph.add(
-            [Task((f"{_fused_name([*names, 'tabulate'])}-{token}", number), _whole_field, run.job, tiles[0])], done
-        )
+        graph.add([Task((f"{_ALL_STAGES}-{token}", number), _whole_field, run.job, tiles[0])], done)
         return
+    passes, prior = run.job.analysis.passes, None
     # A task of its own, so that a cluster sends the model to each worker once and not with every tile.
     job = graph.add([Task((f"plan-{token}", number), _same, run.job)])
     for step in range(len(passes)):
@@ -175,10 +171,6 @@ def _unless_failed(function: Callable[..., Any], *inputs: Any) -> Any:
         return OutOfMemory(f"out of memory, even in small tiles: {error}")
     except UnusableFieldError as error:
         return Failure.of(error)
-
-
-def _fused_name(stages: Sequence[str]) -> str:
-    return "-".join([*dict.fromkeys(reversed(stages))][::-1])
 
 
 def _whole_field(job: Job, tile: Tile) -> Any:

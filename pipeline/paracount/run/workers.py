@@ -32,8 +32,8 @@ _MOST_THREADS = 5
 _PIXELS_WORTH_PROCESSES = 250_000_000
 # Even two threads lose a sixth to the GIL, which over this many fields costs more than starting processes.
 _FIELDS_WORTH_PROCESSES = 500
-# A few tenths of a second of work, beside which the cost of sending it to a process is small.
-_PIXELS_A_MESSAGE, _MOST_TASKS_A_MESSAGE = 12_000_000, 32
+# A second or two of work, beside which the cost of sending it to a process is small.
+_PIXELS_A_MESSAGE, _MOST_TASKS_A_MESSAGE = 24_000_000, 32
 _HEADERS_A_TASK = 64
 
 

@@ -77,6 +77,7 @@ class Field:
     time: int | None = None
     # The condition and the replicate, if a pattern gave either.
     sample: tuple[str, str] | None = None
+    _shapes: dict[tuple[str, ...], tuple[int, int]] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     @property
     def physical_plate(self) -> str:
@@ -119,6 +120,11 @@ class Field:
 
     def shape(self, channels: Sequence[str]) -> tuple[int, int]:
         """It is an error if any of the channels is known to be absent."""
+        if (key := tuple(channels)) not in self._shapes:
+            self._shapes[key] = self._checked_shape(channels)
+        return self._shapes[key]
+
+    def _checked_shape(self, channels: Sequence[str]) -> tuple[int, int]:
         planes = {name: self.plane(name) for name in channels}
         for plane in {plane.picture: plane for plane in planes.values()}.values():
             plane.require()
