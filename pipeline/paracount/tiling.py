@@ -14,6 +14,7 @@ import numpy as np
 
 from paracount_kernels.backend import Array
 from paracount_kernels.grids import SUBPIXELS, containing_pixels
+from paracount_storage.images.sources import shape_of
 
 Window = tuple[slice, slice]
 
@@ -41,8 +42,7 @@ class Tile:
 
     @property
     def window_shape(self) -> tuple[int, int]:
-        rows, columns = self.window
-        return rows.stop - rows.start, columns.stop - columns.start
+        return shape_of(self.window)
 
     def local_core(self, step: int = 1) -> Window:
         """The core within the window, once that is shrunk by `step`."""

@@ -17,6 +17,7 @@ from paracount.run.graph import Job
 from paracount.tiling import Pass, Tile, Window
 from paracount_kernels.backend import Array
 from paracount_storage.images.fields import Field
+from paracount_storage.images.sources import intersection, shape_of, within
 
 _LARGEST_PX, _SMALLEST_PX = 400, 144
 # Previews shrink as wells grow in number, to keep the report small and a screen quick.
@@ -72,24 +73,13 @@ def preview_table(fields: Sequence[Field], jpegs: Sequence[bytes | None]) -> dic
     return {"previews": pd.DataFrame(rows, columns=[*keys, "jpeg"]).astype(keys)} if rows else {}
 
 
-def _within(part: Window, whole: Window) -> Window:
-    rows, columns = (
-        slice(inner.start - outer.start, inner.stop - outer.start) for inner, outer in zip(part, whole, strict=True)
-    )
-    return rows, columns
-
-
-def _in_core(window: Window, tile: Tile) -> list[Window]:
-    rows, columns = (slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(window, tile.core, strict=True))
-    return [(rows, columns)] if rows.start < rows.stop and columns.start < columns.stop else []
-
-
 def _needs_pixels(step: Pass, window: Window, tile: Tile, prior: Any) -> bool:
-    return bool(_in_core(window, tile)) or step.needs_pixels(tile, prior)
+    return bool(intersection(window, tile.core)) or step.needs_pixels(tile, prior)
 
 
 def _detect(step: Pass, window: Window, images: list[Array], tile: Tile, prior: Any) -> tuple[Any, list[_Piece]]:
-    pieces = [(part, [image[_within(part, tile.window)].copy() for image in images]) for part in _in_core(window, tile)]
+    part = intersection(window, tile.core)
+    pieces = [(part, [image[within(part, tile.window)].copy() for image in images])] if part else []
     return step.detect(images, tile, prior), pieces
 
 
@@ -111,10 +101,10 @@ def _without_preview(tabulate: _Tabulate, findings: Any) -> Any:
 
 def _tabulate(plan: Plan, window: Window, tabulate: _Tabulate, resolved: tuple[Any, list[_Piece]]) -> Any:
     findings, pieces = resolved
-    images = [np.empty([part.stop - part.start for part in window], image.dtype) for image in pieces[0][1]]
+    images = [np.empty(shape_of(window), image.dtype) for image in pieces[0][1]]
     for part, channels in pieces:
         for image, pixels in zip(images, channels, strict=True):
-            image[_within(part, window)] = pixels
+            image[within(part, window)] = pixels
     jpeg = io.BytesIO()
     Image.fromarray(plan.draw(images, plan.counted(findings), window)).save(jpeg, "jpeg", quality=75)
     return tabulate(findings, jpeg.getvalue())

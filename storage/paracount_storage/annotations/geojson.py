@@ -12,7 +12,7 @@ from scipy.ndimage import find_objects
 from paracount_storage.images.fields import Plane
 from paracount_storage.images.files.orientation import stored_outline
 from paracount_storage.images.layouts.stacks import FileStack
-from paracount_storage.images.sources import Header, Painter, Pixels, Window, blocks
+from paracount_storage.images.sources import Header, Painter, Pixels, Window, blocks, within
 from paracount_storage.results.folder import replacing
 
 _BLOCK_PX, _MARGIN_PX = 4096, 256
@@ -72,8 +72,7 @@ def outlines(paint: Painter, shape: tuple[int, int], block_px: int = _BLOCK_PX) 
             )
             labels = paint((rows, columns))
             if wanted is None:
-                in_core = labels[core[0].start - rows.start : core[0].stop - rows.start]
-                in_core = in_core[:, core[1].start - columns.start : core[1].stop - columns.start]
+                in_core = labels[within(core, (rows, columns))]
                 run_starts = in_core[:, 0], in_core[:, 1:][in_core[:, 1:] != in_core[:, :-1]]
                 wanted = set(np.unique(np.concatenate(run_starts)).tolist()) - done
             for number, box in _boxes(labels, wanted):

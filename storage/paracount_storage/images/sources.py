@@ -177,6 +177,22 @@ def whole(shape: tuple[int, int]) -> Window:
     return slice(0, shape[0]), slice(0, shape[1])
 
 
+def shape_of(window: Window) -> tuple[int, int]:
+    rows, columns = window
+    return rows.stop - rows.start, columns.stop - columns.start
+
+
+def within(part: Window, outer: Window) -> Window:
+    """The part, counted from the corner of the outer window."""
+    rows, columns = (slice(a.start - b.start, a.stop - b.start) for a, b in zip(part, outer, strict=True))
+    return rows, columns
+
+
+def intersection(first: Window, second: Window) -> Window | None:
+    rows, columns = (slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(first, second, strict=True))
+    return (rows, columns) if rows.start < rows.stop and columns.start < columns.stop else None
+
+
 def spans(parts: Iterable[slice], steps: Iterable[int]) -> list[range]:
     """Along each axis, the numbers of the tiles or chunks that a selection touches."""
     return [range(part.start // step, -(-part.stop // step)) for part, step in zip(parts, steps, strict=True)]

@@ -85,7 +85,7 @@ def nucleus_labels(nuclei: Array, shape: tuple[int, int], step: int, enlarged: f
 def nest_mask(backend: Backend, parasites: Array, shape: tuple[int, int], step: int, radius: int) -> Array:
     marks = np.zeros(shape, np.uint16)
     marks[tuple(containing_pixels(parasites["centre"], step).T)] = 1
-    return np.asarray(backend.host.extreme(marks, radius, largest=True) > 0)
+    return np.asarray(backend.extreme(marks, radius, largest=True) > 0)
 
 
 def grow_cell_bodies(

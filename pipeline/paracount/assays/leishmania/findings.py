@@ -13,6 +13,7 @@ from paracount_kernels.backend import Array
 from paracount_kernels.grids import SUBPIXELS
 from paracount_kernels.outlines import paint_ellipses
 from paracount_kernels.radial import circles
+from paracount_storage.images.sources import shape_of
 
 HOST = np.dtype([("centre", np.int64, 2), ("nuclei", np.int64), ("area_px", np.int64), ("at_border", bool)])
 ASSIGNED = np.dtype([("centre", np.int64, 2), ("score", np.float64), ("host", np.int64)])
@@ -94,7 +95,7 @@ class Findings:
         }
 
     def host_labels(self, window: Window) -> Array:
-        labels = np.zeros([part.stop - part.start for part in window], np.uint32)
+        labels = np.zeros(shape_of(window), np.uint32)
         for mask in self.host_masks:
             (top, bottom), (left, right) = (
                 (max(part.start, corner) - corner, min(part.stop - corner, side * mask.step))
@@ -111,7 +112,7 @@ class Findings:
 
     def parasite_labels(self, window: Window, radius_px: float) -> Array:
         """A disc for each parasite, numbered by row from 1."""
-        labels = np.zeros([part.stop - part.start for part in window], np.int32)
+        labels = np.zeros(shape_of(window), np.int32)
         centres = self.parasites["centre"] - np.array([part.start for part in window]) * SUBPIXELS
         paint_ellipses(labels, centres, circles(np.full(len(centres), radius_px)))
         return labels

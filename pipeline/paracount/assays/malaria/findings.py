@@ -12,6 +12,7 @@ from paracount.tiling import Window
 from paracount_kernels.backend import Array
 from paracount_kernels.grids import SUBPIXELS
 from paracount_kernels.outlines import paint_ellipses
+from paracount_storage.images.sources import shape_of
 
 STAGES = RING, TROPHOZOITE, SCHIZONT, GAMETOCYTE = "ring", "trophozoite", "schizont", "gametocyte"
 SPECIES_NAMES = ("falciparum", "vivax", "ovale", "malariae")
@@ -77,7 +78,7 @@ class Findings:
 
 
 def _blank(window: Window) -> tuple[Array, Array]:
-    return np.zeros([part.stop - part.start for part in window], np.int32), np.array([part.start for part in window])
+    return np.zeros(shape_of(window), np.int32), np.array([part.start for part in window])
 
 
 def _near(table: Array, window: Window, cell_px: float) -> Array:

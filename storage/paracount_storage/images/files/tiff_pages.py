@@ -22,7 +22,7 @@ import tifffile
 from paracount_storage.errors import InputError, reading
 from paracount_storage.images.files.jpeg import decode_jpeg, jpeg_shape, whole_jpeg
 from paracount_storage.images.files.tiff_tones import black_value, inverted, palette
-from paracount_storage.images.sources import Header, Pixels, Window, check_piece, require_content, spans
+from paracount_storage.images.sources import Header, Pixels, Window, check_piece, require_content, shape_of, spans
 
 _SIGNS_OF_TRUNCATION = re.compile(r"invalid (page|value) offset|corrupted|invalid offset to first page")
 _logged_messages: ContextVar[list[str] | None] = ContextVar("logged_messages", default=None)
@@ -111,8 +111,7 @@ class Page:
 
     def read(self, window: Window, number: int = 0) -> Pixels:
         self.require(number)
-        rows, columns = window
-        shape = self.planes, rows.stop - rows.start, columns.stop - columns.start, self.interleaved
+        shape = self.planes, *shape_of(window), self.interleaved
         with reading(self.path.name), self.path.open("rb") as file:
             if self.raw_bytes:
                 planes = self._read_rows(file, window, np.empty(shape, self.dtype), number)

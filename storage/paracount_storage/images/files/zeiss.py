@@ -20,6 +20,7 @@ from paracount_storage.images.sources import (
     check_piece,
     numbered,
     plausible_pixel_um,
+    shape_of,
 )
 from paracount_storage.wells import parse_well
 
@@ -92,7 +93,7 @@ class CziSource(FileSource):
         tiles, start = self._tiles(index), self.corner + np.array([part.start for part in window])
         if self.header.colour != tiles[0].colour:
             raise InputError(f"{self.name} mixes colour and grey channels")
-        shape = [part.stop - part.start for part in window]
+        shape = shape_of(window)
         pixels, covered = np.empty((*shape, 3 if tiles[0].colour else 1), tiles[0].dtype), np.zeros(shape, bool)
         with reading(self.name), CziFile(self.path) as file:
             for tile in tiles:

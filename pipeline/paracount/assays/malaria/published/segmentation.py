@@ -12,6 +12,7 @@ from paracount.tiling import Window
 from paracount_kernels.backend import Array, Image
 from paracount_kernels.filters import closing
 from paracount_kernels.thresholds import local_threshold
+from paracount_storage.images.sources import intersection, within
 
 # No parasite is this long. The limit keeps a region within a tile's halo.
 LONGEST_SHARE = 0.1
@@ -29,17 +30,9 @@ class Region:
 
     def overlap(self, other: "Region") -> float:
         """The overlap coefficient: the shared area over the smaller one."""
-        shared = [
-            slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(self.window, other.window, strict=True)
-        ]
-        if any(part.start >= part.stop for part in shared):
+        if not (shared := intersection(self.window, other.window)):
             return 0.0
-        first, second = (
-            region.mask[
-                tuple(slice(s.start - w.start, s.stop - w.start) for s, w in zip(shared, region.window, strict=True))
-            ]
-            for region in (self, other)
-        )
+        first, second = (region.mask[within(shared, region.window)] for region in (self, other))
         return float((first & second).sum() / min(self.mask.sum(), other.mask.sum()))
 
 
