@@ -11,7 +11,7 @@ from timing import MOST_MEGABYTES, PARACOUNT, STAINS, marginal, measure
 from paracount_storage.wells import well_name
 
 DISTINCT_FIELDS, SITES, ROUNDS = 24, 6, 3
-LEAST_RATIO, LEAST_CROWDED_RATIO, MOST_PUBLISHED_SECONDS = 100, 60, 1.0
+LEAST_RATIO, LEAST_UNTUNED_RATIO, LEAST_CROWDED_RATIO, MOST_PUBLISHED_SECONDS = 100, 75, 60, 1.0
 # Options, the fields of the short run and of the long one, and the ratio to reach.
 SIMULATED = {
     "three channels, one worker": ([*STAINS, "--workers", "1"], 12, 264, LEAST_RATIO),
@@ -19,6 +19,11 @@ SIMULATED = {
     "three channels, a short run": (STAINS, 12, 264, None),
     "DNA alone, one worker": ([*STAINS[:2], "--workers", "1"], 12, 264, None),
     "published, one worker": ([*STAINS, "--method", "published", "--workers", "1"], 6, 30, None),
+}
+# Other cameras and cultures, on which nothing was tuned for speed.
+UNTUNED = {
+    "fine pixels": {"height_px": 1536, "width_px": 2048, "pixel_um": 0.325, "hosts": 150},
+    "coarse pixels": {"height_px": 1080, "width_px": 1080, "pixel_um": 0.6, "hosts": 400, "infected_share": 0.7},
 }
 CROWDED = {
     "crowded, one worker": (["--pixel-size", "0.5", "--workers", "1"], 30, 180, LEAST_CROWDED_RATIO),
@@ -48,8 +53,9 @@ def plate_of(fields, scratch, count):
     return folder
 
 
-def simulated_fields(scratch):
-    measure([*PARACOUNT, "simulate", "leishmania", "-o", scratch / "simulated", "--wells", str(DISTINCT_FIELDS)])
+def simulated_fields(scratch, **scene):
+    options = [f"--wells={DISTINCT_FIELDS}", *(f"--set={name}={value}" for name, value in scene.items())]
+    measure([*PARACOUNT, "simulate", "leishmania", "-o", scratch / "simulated", *options])
     files = sorted((scratch / "simulated").glob("*.tif"))
     return [files[start : start + 3] for start in range(0, len(files), 3)]
 
@@ -92,6 +98,10 @@ def compare(peers, home, data):
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         missed = time_beside_peer(simulated_fields(scratch), SIMULATED, peers and cellprofiler(scratch, {}), scratch)
+        for name, scene in UNTUNED.items():
+            (own := scratch / name).mkdir()
+            case = {f"{name}, one worker": ([*STAINS, "--workers", "1"], 12, 108, LEAST_UNTUNED_RATIO)}
+            missed += time_beside_peer(simulated_fields(own, **scene), case, peers and cellprofiler(own, {}), own)
         if data:
             real = [[file] for file in sorted((data / "fluorescence/tcruzi-hoechst/images").iterdir())]
             missed += time_beside_peer(real, CROWDED, peers and cellprofiler(scratch, DNA_ONLY_EDITS), scratch)
