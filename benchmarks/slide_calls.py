@@ -21,7 +21,7 @@ UNINFECTED = {
     "mpidb": ("chula", [("uninfected", "chula_rbc"), ("anaemias", None)]),
     "phone": ("bccd", [("uninfected", "bccd")]),
 }
-CELLS, SLIDES, PARASITAEMIA = 2000, 100, 0.003
+CELLS, SLIDES, PARASITAEMIA = 2000, 1000, 0.003
 
 
 def counted(data, name, group, model):

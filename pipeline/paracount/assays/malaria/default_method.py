@@ -65,6 +65,8 @@ _RING_BLEND, _MATURE_BLEND = _Blend(0.7, 3.0, 1.45), _Blend(0.3, 1.5, 0.75)
 # A faint find is likelier to be a parasite among many plain ones than on a clean film. It gains up to the first figure,
 # once the second share of a field's cells holds a plain one. The third keeps a few cells from swaying it.
 _MOST_GAINED, _HEAVY_INFECTION, _PRIOR_CELLS = 1.1, 0.05, 60
+# A dirty field can hold so many false finds, which must not make each other surer.
+_BY_CHANCE = 2
 _LONE_DOT = -0.3
 _LEAST_EVIDENCE, _SURE_PARASITE = 0.15, 0.45
 
@@ -101,7 +103,7 @@ class DefaultMethod:
     setup: Setup
 
     def gain_among(self, parasites: int, cells: int) -> float:
-        share = max(parasites - 1, 0) / (cells + _PRIOR_CELLS)
+        share = max(parasites - _BY_CHANCE, 0) / (cells + _PRIOR_CELLS)
         return _MOST_GAINED * min(share / _HEAVY_INFECTION, 1) * self.setup.has_network
 
     def reach_px(self, scale: Scale) -> float:

@@ -18,8 +18,9 @@ UNIT, GLASS = 4096, 8192
 _BLOCKED = round(1.5 * UNIT)
 # The glass is mapped in blocks of a fifth of a red cell. These are radii in blocks.
 _BLOCKS_PER_CELL, _GLASS_SEARCH, _GLASS_SMOOTHING, _SMALLEST_BLOCKAGE = 5, 9, 3, 4
-# The search may be centred this far beyond the picture, so that the map follows shading out to its edge.
-_OVERHANG = 4
+# The search may be centred this far beyond the picture, so that the map follows shading towards its edge.
+# Any farther, and dark cells there begin to pass for parasites.
+_OVERHANG = 2
 
 
 @cache
