@@ -2,6 +2,7 @@
 
 import io
 from dataclasses import replace
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -15,6 +16,7 @@ import paracount
 from paracount.assays.malaria import analysis, masks
 from paracount.assays.malaria.calibration import measure_red_cells
 from paracount.assays.malaria.cells import CELL
+from paracount.assays.malaria.default_method import DefaultMethod
 from paracount.assays.malaria.exposure import Exposure
 from paracount.assays.malaria.findings import PARASITE
 from paracount.assays.malaria.gallery import gallery_crops
@@ -108,6 +110,11 @@ def test_a_grown_parasite_is_not_given_to_the_cell_beside_it(stage, radii_away, 
     parasites["centre"], parasites["stage"] = found["centre"] + [0, round(radii_away * 20 * 256)], stage
     assert len(analysis._give_to_cells(parasites, found, Scale(40))) == cells
     assert parasites["red_cell"] == host
+
+
+def test_faint_finds_gain_only_among_more_than_a_dirty_field_holds():
+    gain_among = DefaultMethod(SimpleNamespace(has_network=True)).gain_among
+    assert gain_among(2, 6) == 0 < gain_among(3, 200) < gain_among(20, 200) == gain_among(90, 200)
 
 
 def test_platelets_leukocytes_and_deposit_seldom_pass_for_parasites():
