@@ -53,7 +53,7 @@ def ours(backend, load):
 
     def blobs():
         space = scale_space.scale_space(backend, image, SIGMAS)
-        return scale_space.find_peaks(backend, space, filters.noise_map(backend, image, 1), 12)
+        return backend.fetch(scale_space.find_peaks(backend, space, filters.noise_map(backend, image, 1), 12))
 
     return {
         "copy, the floor": image.copy,
@@ -67,7 +67,7 @@ def ours(backend, load):
         "opening, 5 x 5": lambda: filters.opening(backend, image, 2),
         "labelling": lambda: backend.label(mask),
         "per-object sums": lambda: backend.object_sums(labels, load.count, image),
-        "ring samples": lambda: RINGS.sample(backend, image, 1, load.centres * 256, circles(np.full(2000, 10.0))),
+        "ring samples": lambda: RINGS.sample(backend, image, 1, load.centres * 256, circles(10)),
         "growing cell bodies": lambda: backend.propagate(seeds, cost, 100),
         SCORING: lambda: backend.rbf_sums(load.points, *svm, np.ones(3000, np.int16), 2),
     }

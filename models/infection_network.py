@@ -78,7 +78,7 @@ def sample_of(labelled, rng, every_nucleus=True):
         cv2.warpAffine(mask, to_answers, shape[::-1], borderMode=cv2.BORDER_REPLICATE)
         for mask in nucleus_masks(field.nuclei)
     )
-    parasites, places = spots(field.parasites), grid.answer_pixels(in_subpixels(field.parasites))
+    parasites, places = spots(field.parasites), tuple(grid.answer_pixels(in_subpixels(field.parasites)).T)
     unseen = field.parasites[~stands_out(BACKEND.shrink(grid.pixels(dna), ANSWER_STEP), parasites, nucleus, places)]
     # A doubtful spot was not counted, so it is no parasite unless the stain is to be believed.
     unclear = spots(unseen, 1.2) + spots(field.promastigotes, 1.6), spots(field.doubtful)

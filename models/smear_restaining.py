@@ -8,7 +8,7 @@ from networks import DEVICE
 from torch.nn import functional
 
 from paracount.assays.malaria.densities import GREEN
-from paracount.assays.malaria.second_look import OFFSETS_UM, PATCH_PX, USUAL_DENSITY, plane_levels
+from paracount.assays.malaria.second_look import OFFSETS_UM, PATCH_PX, USUAL_DENSITY, plane_levels, stain_factors
 
 OFFSETS = torch.tensor(OFFSETS_UM, dtype=torch.float32, device=DEVICE)
 EYE = torch.eye(3, device=DEVICE)
@@ -55,7 +55,7 @@ def restained(densities, colour, dice):
     """The network's planes."""
     densities, colour = _through_a_camera(*_in_another_stain(densities, colour, dice), dice)
     colour = colour * (dice.normal(0.05, 3) + dice.normal(0.1, 1)).exp()
-    return torch.stack([*plane_levels(densities.transpose(0, 1), each(colour.T))], -1).byte()
+    return torch.stack([*plane_levels(densities.transpose(0, 1), *stain_factors(each(colour.T)))], -1).byte()
 
 
 def _hues(dice, red, blue):

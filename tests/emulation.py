@@ -14,7 +14,7 @@ from paracount_kernels.devices import select_backend
 
 # Runs CUDA kernels one thread at a time. Every argument is passed in a 64-bit slot.
 RUNNER = """
-#include <utility>
+#include <math.h>
 #define __global__
 #define __device__
 struct Index { unsigned x; };
@@ -29,13 +29,24 @@ extern "C" void launch(void (*kernel)(...), long threads, long* a) {
 POINTER_TYPES = {
     **{"u8": "uint8", "u16": "uint16", "u32": "uint32", "u64": "int64"},
     **{"signed char": "int8", "short": "int16", "int": "int32", "i64": "int64"},
+    **{"bool": "bool", "float": "float32", "double": "float64"},
 }
 # What may be asked of a device array, and of `xp`. Add a name only once CuPy is known to treat it as NumPy does.
-METHODS = {"astype", "clip", "copy", "fill", "max", "min", "ravel", "repeat", "reshape", "sum", "view"}
-FUNCTIONS = {
-    *("ascontiguousarray", "copyto", "empty", "empty_like", "full", "maximum", "minimum", "ones", "pad", "stack"),
-    *("subtract", "where", "zeros"),
+# None of these waits for the device, and each rounds as NumPy does.
+METHODS = {
+    *("all", "argmax", "astype", "clip", "copy", "fill", "max", "min", "ravel", "repeat", "reshape", "sum"),
+    *("transpose", "view"),
 }
+FUNCTIONS = {
+    *("append", "arange", "argsort", "ascontiguousarray", "broadcast_to", "concatenate", "copyto", "cumsum", "empty"),
+    *("empty_like", "full", "maximum", "minimum", "ones", "pad", "sort", "stack", "subtract", "where", "zeros"),
+}
+OPERATORS = {
+    *("absolute", "add", "bitwise_and", "bitwise_or", "divide", "equal", "floor_divide", "greater", "greater_equal"),
+    *("invert", "left_shift", "less", "less_equal", "maximum", "minimum", "multiply", "negative", "not_equal"),
+    *("remainder", "right_shift", "rint", "sign", "sqrt", "square", "subtract"),
+}
+TRAFFIC = Counter()
 
 
 def _unwrapped(value):
@@ -47,9 +58,24 @@ def _unwrapped(value):
 
 
 def _on_device(function, *arguments, **options):
-    result = function(*_unwrapped(arguments), **{name: _unwrapped(value) for name, value in options.items()})
+    with np.errstate(all="ignore"):  # Spare rows may hold anything.
+        result = function(*_unwrapped(arguments), **{name: _unwrapped(value) for name, value in options.items()})
+    if function.__name__ in ("sum", "cumsum") and result.dtype.kind == "f":
+        raise TypeError("a GPU adds floats in another order")
+    if function.__name__ in ("empty", "empty_like"):
+        result.view(np.uint8).fill(0xAB)
+    elif function.__name__ not in ("ravel", "reshape", "transpose", "view", "__getitem__"):
+        TRAFFIC.update(launches=1)
     # CuPy has no scalars: a sum or a single element stays on the device.
     return DeviceArray(np.asarray(result)) if isinstance(result, np.ndarray | np.generic) else result
+
+
+def _checked_key(key):
+    for part in key if isinstance(key, tuple) else [key]:
+        if isinstance(part, DeviceArray) and part.dtype == bool:
+            raise TypeError("a mask as an index waits for the device")
+        TRAFFIC.update(launches=isinstance(part, DeviceArray | list))
+    return key
 
 
 class DeviceArray(NDArrayOperatorsMixin):
@@ -62,8 +88,19 @@ class DeviceArray(NDArrayOperatorsMixin):
         raise TypeError("a device array was used on the host without `download`")
 
     def __array_ufunc__(self, ufunc, method, *arguments, **options):
-        assert method == "__call__" and "where" not in options
+        if method != "__call__" or "where" in options or ufunc.__name__ not in OPERATORS:
+            return NotImplemented
         return _on_device(ufunc, *arguments, **options)
+
+    def __array_function__(self, function, types, arguments, options):
+        return _on_device(function, *arguments, **options) if function.__name__ in FUNCTIONS else NotImplemented
+
+    @property
+    def T(self):
+        return self.transpose()
+
+    def __iter__(self):
+        return (self[row] for row in range(len(self)))
 
     def __getattr__(self, name):
         if name in ("dtype", "itemsize", "ndim", "shape", "size"):
@@ -73,10 +110,10 @@ class DeviceArray(NDArrayOperatorsMixin):
         raise AttributeError(name)
 
     def __getitem__(self, key):
-        return _on_device(self.memory.__getitem__, key)
+        return _on_device(self.memory.__getitem__, _checked_key(key))
 
     def __setitem__(self, key, value):
-        _on_device(self.memory.__setitem__, key, value)
+        _on_device(self.memory.__setitem__, _checked_key(key), value)
 
     def __len__(self):
         return len(self.memory)
@@ -101,14 +138,14 @@ class DeviceModule:
 
 class EmulatedBackend(CudaBackend):
     def __init__(self, folder):
-        command = ["g++", "-O2", "-shared", "-fPIC", "-x", "c++", "-", "-o", folder / "kernels.so"]
+        command = ["g++", "-O2", "-ffp-contract=off", "-shared", "-fPIC", "-x", "c++", "-", "-o", folder / "kernels.so"]
         subprocess.run(command, input=RUNNER + kernel_source(), text=True, check=True)
         self.library = ctypes.CDLL(str(folder / "kernels.so"))
         self.parameters = {
             name: re.sub(r"\b(const|volatile) ", "", listed).split(",")
             for name, listed in re.findall(r"^KERNEL (\w+)\(([^)]*)\)", kernel_source(), re.MULTILINE)
         }
-        self.traffic = Counter()
+        self.traffic = TRAFFIC
         super().__init__(DeviceModule(), self.launch, self.download_all)
 
     def upload(self, array):

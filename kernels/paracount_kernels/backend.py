@@ -1,10 +1,10 @@
 """The primitives that exist once per device.
 
 Images are C-contiguous 2-D uint16 arrays on the device. Filters repeat the edge pixel outwards, and every
-division rounds half up. Tables go in and come back as NumPy arrays.
+division rounds half up. Counts and sums come back as NumPy arrays.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -14,6 +14,12 @@ from numpy.typing import NDArray
 type Array = NDArray[Any]
 type Image = Any
 """A NumPy array on the CPU, a CuPy array on CUDA."""
+type Column = Any
+"""The same, with a row for each object."""
+type Table = Any
+"""Named columns: a structured array on the CPU, a `DeviceTable` on CUDA. columns.py says how to work with both."""
+
+PEAK = np.dtype([("pixel", np.int64, 2), ("level", np.int64), ("response", np.int64)])
 
 TAP_BITS = 15
 SUBPIXEL_BITS = 8
@@ -49,7 +55,96 @@ class Layer:
         return np.ascontiguousarray(groups).view(np.int64)[..., 0]
 
 
-class Backend(Protocol):
+class ObjectPrimitives(Protocol):
+    """For tables and columns. A parameter of the type `Array` is a constant, and is given as a NumPy array.
+
+    `at`, `sample` and `rbf_sums` also take the host's columns, and then wait and return a NumPy array.
+    """
+
+    def at_once[Value](self, work: Callable[[], Value], kind: Hashable) -> Value:
+        """`fetch(work())`, with no other wait while the tables are about as long as in the last work of that `kind`.
+
+        If one turns out longer, the work is done again.
+        """
+
+    def constant(self, array: Array) -> Column:
+        """Uploaded only the first time. It must not be changed."""
+
+    def table(self, columns: np.dtype[np.void], like: Table) -> Table:
+        """Zeros, for the same objects as another table."""
+
+    def joined(self, tables: Sequence[Table]) -> Table:
+        """Tables of one type, end to end."""
+
+    def packed(self, table: Table) -> Table:
+        """With few spare rows, ahead of work that is costly for each."""
+
+    def at(self, image: Image, pixels: Column) -> Column:
+        """The values at rows of (y, x), which lie in the image. It may have a third axis."""
+
+    def frames(self, centres: Column, axes: Column, step: int) -> Column:
+        """For `sample`, from centres on a grid and axes in px that are `step` times finer. One matrix can serve all."""
+
+    def sample(self, image: Image, frames: Column, pattern: Array) -> Column:
+        """Bilinear samples, one row per frame and one column per point (u, v) of the pattern.
+
+        A frame (y, x, yu, yv, xu, xv) puts the point at `y + (yu * u + yv * v >> 8)`, and x likewise.
+        Frames and pattern are int32 in 1/256 units.
+        """
+
+    def ring_statistics(self, rings: Column, harmonics: Array) -> Column:
+        """A float32 row of `Statistic`s for each row of samples. `harmonics` are four int32 waves, in 1/256."""
+
+    def shares(self, values: Column, levels: Array, base: Column, contrast: Column) -> Column:
+        """`v / (|v| + contrast)`, where `v` is a row of values less `base * levels`. All are float32."""
+
+    def blank_outside(
+        self, samples: Column, pattern: Array, centres: Column, axes: Column, shape: Sequence[int]
+    ) -> Column:
+        """Set samples beyond the image to the object's lowest, so that its edge ends them. Gives the share per ring."""
+
+    def trace_edges(self, samples: Column, prior: Array) -> tuple[Column, Column]:
+        """Per object and spoke: the ring, with its fraction, where the outline crosses, and the fall in level there.
+
+        The outline is the best smooth path round the spokes, by dynamic programming. `prior` weighs each ring.
+        There are at most 16 rings and 16 spokes.
+        """
+
+    def fit_ellipses(self, radii: Column, directions: Array, axes: Column) -> tuple[Column, Column]:
+        """The centroid's offset in px and the symmetric axes of the ellipse with the moments of each outline."""
+
+    def close_pairs(self, points: Column | Table, others: Column | Table, distance: int) -> tuple[Column, Column]:
+        """Indices (i, j), sorted, of every `points[i]` and `others[j]` that lie within `distance`.
+
+        A table gives its `centre`s, without the spare ones. Spare pairs come last, and are (-1, -1).
+        """
+
+    def pair_levels(self, points: Column, point_rows: Column, ellipses: Table, rows: Column) -> tuple[Column, Column]:
+        """For each pair of a point and an ellipse: the level, and the distance from the centre in 1/256 px.
+
+        The level is 0 at the centre, 1 on the outline, and so on.
+        """
+
+    def lowest(self, groups: Column, cost: Column, count: int) -> Column:
+        """For each group below `count`, the index of its lowest cost, or -1. The first wins a tie.
+
+        On a device, the groups are sorted as those of `close_pairs` are.
+        """
+
+    def leave_to_nearest(self, pixels: Column, pairs: tuple[Column, Column], offsets: Array, values: Column) -> None:
+        """Clear each pixel's values at the offsets that are nearer to one that it is paired with. The earlier wins."""
+
+    def product(self, rows: Column, matrix: Array) -> Column:
+        """`rows @ matrix`, for float32 rows whose sums are exact in the matrix's type."""
+
+    def rbf_sums(self, points: Column, vectors: Array, weights: Array, table: Array, shift: int) -> Column:
+        """Per int8 point, the int64 sum of `weights * table[squared distance to each vector >> shift]`.
+
+        Distances past the table's end take its last entry. Weights and table are int16.
+        """
+
+
+class Backend(ObjectPrimitives, Protocol):
     name: str
     xp: Any
     """NumPy or CuPy, for element-wise integer arithmetic."""
@@ -58,14 +153,17 @@ class Backend(Protocol):
 
     @property
     def host(self) -> "Backend":
-        """The CPU's. A field has too few objects for work on them to repay a trip to the device."""
+        """The CPU's, for what has been fetched."""
 
     def upload(self, array: Array) -> Image: ...
 
     def download(self, image: Image) -> Array: ...
 
     def fetch[Value](self, value: Value) -> Value:
-        """With all the images in its dataclasses and containers downloaded in one wait, and `host` as its back end."""
+        """With all that is in its dataclasses and containers downloaded in one wait, and `host` as its back end.
+
+        Tables lose their spare rows, and so do the other arrays of a dataclass that has a `table`.
+        """
 
     def stretch(self, image: Image, offset: int, shift: int) -> Image:
         """`(image - offset) << shift` of uint8 or uint16 pixels, clipped to uint16."""
@@ -131,8 +229,8 @@ class Backend(Protocol):
     def extreme(self, image: Image, radius: int, *, largest: bool) -> Image:
         """The maximum or the minimum of the square around each pixel."""
 
-    def peaks(self, levels: Sequence[Image], floors: Sequence[Image], reach: int, gains: Sequence[int] = ()) -> Array:
-        """Rows of (y, x, level, value), sorted, for maxima over 3 x 3 pixels and `reach` levels either way.
+    def peaks(self, levels: Sequence[Image], floors: Sequence[Image], reach: int, gains: Sequence[int] = ()) -> Table:
+        """`PEAK` rows, by pixel and level, for maxima over 3 x 3 pixels and `reach` levels either way.
 
         A peak exceeds its level's floor, which has one value per 8 x 8 block. Of equal neighbours the
         first in (level, y, x) order wins. With `gains`, each level is first replaced by its negated five-point
@@ -148,24 +246,11 @@ class Backend(Protocol):
     def object_sums(self, labels: Image, count: int, image: Image) -> Array:
         """Rows of (area, sum of y, sum of x, sum of `image`) for labels 1 to `count`."""
 
-    def sample(self, image: Image, frames: Array, pattern: Array) -> Array:
-        """Bilinear samples, one row per frame and one column per point (u, v) of the pattern.
-
-        A frame (y, x, yu, yv, xu, xv) puts the point at `y + (yu * u + yv * v >> 8)`, and x likewise.
-        Frames and pattern are int32 in 1/256 units.
-        """
-
     def propagate(self, seeds: Image, cost: Image, budget: int) -> Image:
         """Give each pixel the int32 label of the seed with the cheapest path to it, or 0 beyond `budget`.
 
         Entering a pixel costs its uint8 `cost` (at least 1) times 2 from the side or 3 from a corner.
         Ties go to the lower label.
-        """
-
-    def rbf_sums(self, points: Array, vectors: Array, weights: Array, table: Array, shift: int) -> Array:
-        """Per int8 point, the int64 sum of `weights * table[squared distance to each vector >> shift]`.
-
-        Distances past the table's end take its last entry. Weights and table are int16.
         """
 
 

@@ -5,11 +5,12 @@ from functools import cache
 
 import numpy as np
 
-from paracount_kernels.backend import NOISE_BLOCK, Array, Backend, Image
+from paracount_kernels.backend import NOISE_BLOCK, Array, Backend, Image, Table
+from paracount_kernels.columns import table_like
 from paracount_kernels.grids import shrunk_shape
 from paracount_kernels.radial import Rings
-from paracount_kernels.scale_space import Peaks
 
+DISC = np.dtype([("pixel", np.int64, 2), ("size", np.int64), ("share", np.float64)])
 _SPOKES = 24
 _LARGEST_CAP = 32767 // _SPOKES
 # Half the width of the rim, as a share of the radius.
@@ -24,15 +25,13 @@ def _rim_pairs(radius: float) -> Array:
     )
 
 
-def find_discs(
-    backend: Backend, image: Image, radii: Sequence[float], contrast: float, least: float
-) -> tuple[Array, Array]:
-    """Rows of (y, x, index of the radius), and the share of each disc's rim that falls by `contrast`, above `least`.
+def find_discs(backend: Backend, image: Image, radii: Sequence[float], contrast: float, least: float) -> Table:
+    """`DISC` rows. `size` indexes the radii, and `share`, above `least`, is how much of the rim falls by `contrast`.
 
     Radii under about 5 px are too coarse to tell apart.
     """
     cap = min(max(round(contrast), 1), _LARGEST_CAP)
     levels = [backend.rim_contrast(image, _rim_pairs(radius), cap) for radius in radii]
     floor = backend.xp.full(shrunk_shape(image.shape, NOISE_BLOCK), round(least * cap * _SPOKES), np.uint16)
-    peaks = Peaks.from_rows(backend.peaks(levels, [floor] * len(levels), len(levels)))
-    return np.column_stack([peaks.pixels, peaks.levels]), peaks.responses / (cap * _SPOKES)
+    peaks = backend.peaks(levels, [floor] * len(levels), len(levels))
+    return table_like(peaks, DISC, pixel=peaks["pixel"], size=peaks["level"], share=peaks["response"] / (cap * _SPOKES))

@@ -1,19 +1,18 @@
 """Samples on rings around objects, and statistics of them that do not change when the object turns.
 
 An object's frame is its centre, in 1/256 px of the full-size image, and a 2 x 2 matrix in px that takes the unit
-circle to its outline.
+circle to its outline. One matrix, as a NumPy array, can serve all the objects.
 """
 
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from paracount_kernels.backend import Array, Backend, Image
+from paracount_kernels.backend import Array, Backend, Column, Image, Table
+from paracount_kernels.columns import backend_of, beside
 from paracount_kernels.grids import SUBPIXELS, onto_grid
-from paracount_kernels.jit import compiled
 
 
 class Statistic(IntEnum):
@@ -54,64 +53,35 @@ class Rings:
         sin, cos = self.directions.T
         return np.asarray(np.rint(np.array([sin, cos, 2 * sin * cos, cos * cos - sin * sin]) * SUBPIXELS), np.int32)
 
-    def sample(self, backend: Backend, image: Image, step: int, centres: Array, axes: Array) -> Array:
+    def sample(self, backend: Backend, image: Image, step: int, centres: Column, axes: Column) -> Column:
         """Values by object, ring and spoke, from an image that was shrunk by `step`."""
         samples = sample_pattern(backend, image, step, centres, axes, self.pattern)
         return samples.reshape(len(centres), len(self.radii), self.spokes)
 
-    def statistics(self, samples: Array) -> Array:
+    def statistics(self, samples: Column) -> Column:
         """By object, ring and `Statistic`."""
-        out = np.empty((*samples.shape[:2], len(Statistic)), np.float32)
-        _ring_statistics(samples.reshape(-1, self.spokes), self._harmonics, out.reshape(-1, len(Statistic)))
-        return out
+        rows = backend_of(samples).ring_statistics(samples.reshape(-1, self.spokes), self._harmonics)
+        return rows.reshape(*samples.shape[:2], len(Statistic))
 
 
-def sample_pattern(backend: Backend, image: Image, step: int, centres: Array, axes: Array, pattern: Array) -> Array:
-    frames = np.empty((len(centres), 6), np.int32)
-    _fill_frames(
-        np.ascontiguousarray(onto_grid(centres, step)), np.ascontiguousarray(axes, float).reshape(-1, 4), step, frames
-    )
-    return backend.sample(image, frames, pattern)
+def sample_pattern(backend: Backend, image: Image, step: int, centres: Column, axes: Column, pattern: Array) -> Column:
+    return backend.sample(image, backend_of(centres).frames(onto_grid(centres, step), axes, step), pattern)
 
 
-@compiled
-def _fill_frames(centres: Array, axes: Array, step: int, frames: Array) -> None:
-    for i in range(len(frames)):
-        frames[i, 0], frames[i, 1] = centres[i, 0], centres[i, 1]
-        for k in range(4):
-            frames[i, 2 + k] = np.rint(axes[i, k] * (SUBPIXELS / step))
-
-
-def rim_frames(ellipses: Array, directions: Array, spacing_px: float) -> tuple[Array, Array]:
+def rim_frames(ellipses: Table, directions: Array, spacing_px: float) -> tuple[Column, Column]:
     """A frame on each ellipse's rim in each direction, whose first axis points outwards and is `spacing_px` long."""
-    axes = ellipses["axes"]
-    spokes = (axes[:, None, :, 0] * directions[:, :1] + axes[:, None, :, 1] * directions[:, 1:]).reshape(-1, 2)
-    rims = np.repeat(ellipses["centre"], len(directions), axis=0) + np.rint(spokes * SUBPIXELS).astype(np.int64)
-    dy, dx = spokes.T * (spacing_px / np.sqrt(spokes[:, 0] ** 2 + spokes[:, 1] ** 2))
-    return rims, np.column_stack([dy, -dx, dx, dy])
+    axes, around = ellipses["axes"], beside(ellipses, directions)
+    spokes = axes[:, None, :, 0] * around[:, :1] + axes[:, None, :, 1] * around[:, 1:]
+    rims = ellipses["centre"][:, None] + np.rint(spokes * SUBPIXELS).astype(np.int64)
+    dy, dx = spokes.reshape(-1, 2).T
+    scale = spacing_px / np.sqrt(dy * dy + dx * dx)
+    return rims.reshape(-1, 2), turned(dy * scale, dx * scale)
 
 
-def circles(radii: Array | float) -> Array:
-    axes = np.zeros((*np.shape(radii), 2, 2))
-    axes[..., 0, 0] = axes[..., 1, 1] = radii
-    return axes
+def turned(down: Column, across: Column) -> Column:
+    """The axes of circles, whose first one points that way and is that long."""
+    return np.stack([down, -across, across, down], axis=1)
 
 
-@compiled
-def _ring_statistics(rings: Array, harmonics: Array, out: Array) -> None:
-    """Every sum is a whole number, and so exact."""
-    spokes = rings.shape[1]
-    for i in range(len(rings)):
-        total = squares = sin1 = cos1 = sin2 = cos2 = highest = 0
-        lowest = 65535
-        for k in range(spokes):
-            value: Any = np.int64(rings[i, k])
-            total, squares = total + value, squares + value * value
-            lowest, highest = min(lowest, value), max(highest, value)
-            sin1, cos1 = sin1 + value * harmonics[0, k], cos1 + value * harmonics[1, k]
-            sin2, cos2 = sin2 + value * harmonics[2, k], cos2 + value * harmonics[3, k]
-        out[i, Statistic.MEAN.value] = total / spokes
-        out[i, Statistic.MIN.value], out[i, Statistic.MAX.value] = lowest, highest
-        out[i, Statistic.DEVIATION.value] = np.sqrt(np.float32(squares * spokes - total**2)) / np.float32(spokes)
-        out[i, Statistic.LOPSIDED.value] = np.sqrt(np.float32(sin1**2 + cos1**2)) / np.float32(spokes * SUBPIXELS)
-        out[i, Statistic.ELONGATED.value] = np.sqrt(np.float32(sin2**2 + cos2**2)) / np.float32(spokes * SUBPIXELS)
+def circles(radii: Column | float) -> Column:
+    return radii * np.eye(2) if isinstance(radii, int | float) else radii[:, None, None] * beside(radii, np.eye(2))

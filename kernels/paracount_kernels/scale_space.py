@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import accumulate
-from typing import NamedTuple
 
 import numpy as np
 
-from paracount_kernels.backend import GAIN_BITS, Array, Backend, Image
+from paracount_kernels.backend import GAIN_BITS, Array, Backend, Image, Table
 from paracount_kernels.filters import ROUGHNESS_PER_DEVIATION, gaussian, gaussian_radius, gaussian_taps, scaled
 from paracount_kernels.grids import SUBPIXELS
 from paracount_kernels.radial import circles, sample_pattern
@@ -17,20 +16,6 @@ from paracount_kernels.radial import circles, sample_pattern
 # Rounding the smoothed image leaves ripples of up to this many units in its Laplacian.
 _ROUNDING_RIPPLE = 4
 CROSS = SUBPIXELS * np.array([(0, 0), (-1, 0), (0, -1), (1, 0), (0, 1)], np.int32)
-
-
-class Peaks(NamedTuple):
-    """The columns of what `find_peaks` and `Backend.peaks` return, as views."""
-
-    pixels: Array
-    """Rows of (y, x) in the image that was searched."""
-    levels: Array
-    """Indices of the scales."""
-    responses: Array
-
-    @classmethod
-    def from_rows(cls, rows: Array) -> "Peaks":
-        return cls(rows[:, :2], rows[:, 2], rows[:, 3])
 
 
 @dataclass(frozen=True)
@@ -62,9 +47,8 @@ def scale_space(backend: Backend, image: Image, sigmas: Sequence[float]) -> Scal
 
 def responses_at(backend: Backend, space: ScaleSpace, positions: Array) -> tuple[Array, Array]:
     """By level and position, in 1/256 px of the space's grid: the smoothed image, and the response."""
-    axes = circles(np.ones(len(positions)))
     crosses = np.array(
-        [sample_pattern(backend, image, 1, positions, axes, CROSS) for image in space.smoothed], np.int64
+        [sample_pattern(backend, image, 1, positions, circles(1), CROSS) for image in space.smoothed], np.int64
     )
     # `Backend.peaks` has this Laplacian too, but only at whole pixels, and it keeps no image of it to sample.
     laplacians = (crosses @ (4, -1, -1, -1, -1)).clip(0, 65535)
@@ -80,8 +64,8 @@ def noise_gain(sigma: float) -> float:
     return float(sigma**2 * np.linalg.norm(curve + curve.T))
 
 
-def find_peaks(backend: Backend, space: ScaleSpace, noise: Image, deviations: float, *, reach: int = 1) -> Array:
-    """Rows of (y, x, level, response) for peaks across space and `reach` scales either way.
+def find_peaks(backend: Backend, space: ScaleSpace, noise: Image, deviations: float, *, reach: int = 1) -> Table:
+    """`PEAK` rows for peaks across space and `reach` scales either way.
 
     Peaks stand `deviations` above the response to the noise in `noise`, a `noise_map`. Lower it to get fainter
     blobs and more false ones.

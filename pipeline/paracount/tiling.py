@@ -12,7 +12,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from paracount_kernels.backend import Array
+from paracount_kernels.backend import Array, Column, Table
+from paracount_kernels.columns import beside
 from paracount_kernels.grids import SUBPIXELS, containing_pixels
 from paracount_storage.images.sources import shape_of
 
@@ -52,13 +53,17 @@ class Tile:
         )
         return rows, columns
 
-    def owns(self, positions: Array, margin_px: int = 0) -> Array:
+    def owns(self, positions: Column, margin_px: int = 0) -> Column:
         """Which positions, in 1/256 px of the field, lie in the core or a margin around it."""
         pixels = containing_pixels(positions)
-        starts, stops = [part.start - margin_px for part in self.core], [part.stop + margin_px for part in self.core]
-        return np.asarray(((pixels >= starts) & (pixels < stops)).all(axis=1))
+        starts, stops = beside(pixels, [[part.start - margin_px, part.stop + margin_px] for part in self.core]).T
+        return ((pixels >= starts) & (pixels < stops)).all(axis=1)
 
-    def sees(self, positions: Array) -> Array:
+    def in_core(self, table: Table, margin_px: int = 0) -> Column:
+        """The same of a table's `centre`s, which are in the window's frame."""
+        return self.owns(table["centre"] + beside(table, self.origin), margin_px)
+
+    def sees(self, positions: Array) -> Column:
         """Which lie in the window."""
         return Tile(self.window, self.window, self.field_shape).owns(positions)
 

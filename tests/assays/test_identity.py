@@ -135,11 +135,12 @@ def test_a_field_waits_for_the_device_once(monkeypatch, emulated, scan):
     on_cpu = count(channels, staining=STAININGS["all"])
     monkeypatch.setattr(devices, "select_backend", lambda device: emulated)
     monkeypatch.setattr(DefaultMethod, "detect", lambda *arguments: emulated.traffic.clear() or detect(*arguments))
-    assert_same_tables(on_cpu, count(channels, staining=STAININGS["all"]))
+    for _ in range(2):  # The first field shows how long the tables are.
+        assert_same_tables(on_cpu, count(channels, staining=STAININGS["all"]))
     traffic, pixels = emulated.traffic, 300 * 800
     assert traffic["waits"] == 1
-    assert traffic["launches"] <= 90
-    assert traffic["bytes_up"] <= 8 * pixels and traffic["bytes_down"] <= 26 * pixels
+    assert traffic["launches"] <= 820
+    assert traffic["bytes_up"] <= 8 * pixels and traffic["bytes_down"] <= pixels
 
 
 @pytest.mark.parametrize("halo", ["halo_px", "shared_px"])

@@ -20,7 +20,7 @@ def oval(centre, radii, shape=(100, 120)):
 def test_blobs_in_a_shrunk_image_have_their_full_size_positions_and_their_scales(cpu):
     image = cpu.shrink(oval((20.5, 30.5), (4, 4)) + oval((70.5, 80.5), (11, 11)), 2)
     blobs = ShrunkGrid(cpu, (100, 120), 2).blobs_above(scale_space(cpu, image, [1.4, 2.4, 3.9]), 4000)
-    found = sorted(zip((blobs.centres / SUBPIXELS).tolist(), blobs.scales.tolist(), strict=True))
+    found = sorted(zip((blobs["centre"] / SUBPIXELS).tolist(), blobs["scale"].tolist(), strict=True))
     assert found == [([20.5, 30.5], 0), ([70.5, 80.5], 2)]
 
 

@@ -28,6 +28,11 @@ POINTS = np.random.default_rng(0).normal(0, 0.25, (400, 152)).clip(-1, 1).astype
         lambda backend, image: backend.box(image[:, 1:], 1),
         lambda backend, image: backend.box(image.astype(np.int32), 1),
         lambda backend, image: backend.box(image, 1.0),
+        lambda backend, image: image[image > 0],
+        lambda backend, image: (image / 3).sum(axis=1),
+        lambda backend, image: (image / 3) ** 2,
+        lambda backend, image: np.exp(image),
+        lambda backend, image: np.flatnonzero(image),
     ],
 )
 def test_the_emulation_refuses_what_would_go_wrong_on_a_gpu(emulated, mistake):
@@ -50,7 +55,7 @@ def test_shading_reads_as_glass_near_the_edge(backend):
 
 
 def test_kernels_that_do_not_compile_mean_no_device(monkeypatch):
-    def module(code):
+    def module(code, options):
         raise Exception("NVRTC_ERROR_INVALID_OPTION")
 
     runtime = SimpleNamespace(getDeviceCount=lambda: 1)

@@ -14,7 +14,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage, sparse
 
 from paracount_kernels.backend import MOST_LEVELS, Layer
-from paracount_kernels.cuda import kernel_source
+from paracount_kernels.cuda import COMPILER_OPTIONS, kernel_source
 from paracount_kernels.filters import gaussian_taps
 
 seeds = st.integers(0, 2**32)
@@ -227,7 +227,12 @@ def test_peaks(backend, image, seed, depth, reach, most_gain):
     above = stack > floors.repeat(8, 1).repeat(8, 2)[:, : image.shape[0], : image.shape[1]]
     y, x, level = np.nonzero((highest & above).transpose(1, 2, 0))
     found = backend.peaks(list(map(backend.upload, levels)), list(map(backend.upload, floors)), reach, gains)
-    same(found, np.column_stack([y, x, level, stack[level, y, x]]), np.int64)
+    found = backend.fetch(found)
+    same(
+        np.column_stack([found[name] for name in found.dtype.names]),
+        np.column_stack([y, x, level, stack[level, y, x]]),
+        np.int64,
+    )
 
 
 @given(pictures(), st.integers(0, 12))
@@ -300,8 +305,9 @@ def test_nvrtc_compiles_every_kernel():
     from cupy.cuda import nvrtc
 
     program = nvrtc.createProgram(kernel_source(), "primitives.cu", [], [])
-    nvrtc.compileProgram(program, ["--gpu-architecture=sm_90"])
+    nvrtc.compileProgram(program, ["--gpu-architecture=sm_90", *COMPILER_OPTIONS])
     assert nvrtc.getProgramLog(program).strip("\0") == ""
+    assert b"fma.rn" not in nvrtc.getPTX(program)  # It would round once where the CPU does twice.
     binary = nvrtc.getCUBIN(program)
     names = [line.split()[1].partition("(")[0] for line in kernel_source().splitlines() if line.startswith("KERNEL")]
     assert len(names) >= 14

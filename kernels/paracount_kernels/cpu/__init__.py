@@ -6,16 +6,14 @@ from typing import Any
 import cv2
 import numpy as np
 
-from paracount_kernels.backend import MOST_LEVELS, NOISE_BLOCK, Array, Layer, needs_stretch
+from paracount_kernels.backend import MOST_LEVELS, NOISE_BLOCK, PEAK, Array, Layer, needs_stretch
 from paracount_kernels.cpu import colour_loops, grid_loops, layer_loops, loops, peak_loops, winograd
+from paracount_kernels.cpu.objects import CpuObjects
 from paracount_kernels.grids import shrunk_shape
 from paracount_kernels.jit import LANES
 
-# Products of this many points with the vectors stay in the processor's cache.
-_POINTS_PER_PRODUCT = 256
 
-
-class CpuBackend:
+class CpuBackend(CpuObjects):
     name = "cpu"
     xp: Any = np
     # This many repay reading the weights, and their maps still stay in the processor's last cache.
@@ -119,7 +117,7 @@ class CpuBackend:
         # A tuple of one length is compiled once.
         padded = (*levels, *[levels[0]] * (MOST_LEVELS - depth))
         arguments = np.array(gains or [0] * depth), np.array(floors), reach, peak_loops.scratch_arrays(depth, width)
-        return found[: peak_loops.peaks(padded, *arguments, found)].astype(np.int64)
+        return found[: peak_loops.peaks(padded, *arguments, found)].astype(np.int64).view(PEAK)[:, 0]
 
     def histogram(self, image: Array, shift: int) -> Array:
         counts = np.zeros(65536 >> shift, np.int64)
@@ -136,12 +134,6 @@ class CpuBackend:
         loops.object_sums(labels, image, sums)
         return sums
 
-    def sample(self, image: Array, frames: Array, pattern: Array) -> Array:
-        out = np.empty((len(frames), len(pattern)), np.uint16)
-        image = np.pad(image, (0, 1), "edge") if 1 in image.shape else image
-        loops.sample(image, frames, pattern, out.ravel())
-        return out
-
     def propagate(self, seeds: Array, cost: Array, budget: int) -> Array:
         # A key is a distance above a label, so that one comparison settles ties.
         bits = int(seeds.max()).bit_length()
@@ -150,13 +142,3 @@ class CpuBackend:
         np.copyto(keys[1:-1, 1:-1], seeds, "unsafe", seeds > 0)
         loops.relax(keys, np.left_shift(cost, bits, dtype=key))
         return np.asarray(keys[1:-1, 1:-1] & (1 << bits) - 1, np.int32)
-
-    def rbf_sums(self, points: Array, vectors: Array, weights: Array, table: Array, shift: int) -> Array:
-        # Sums of up to 1,024 products of int8 are whole numbers below 2**24, so float32 is exact on any BLAS.
-        left, right = points.astype(np.float32), vectors.astype(np.float32)
-        point_norms, vector_norms = (np.einsum("ij,ij->i", side, side).astype(np.int32) for side in (left, right))
-        out = np.empty(len(points), np.int64)
-        for start in range(0, len(points), _POINTS_PER_PRODUCT):
-            rows = slice(start, start + _POINTS_PER_PRODUCT)
-            loops.rbf_sums(left[rows] @ right.T, point_norms[rows], vector_norms, weights, table, shift, out[rows])
-        return out

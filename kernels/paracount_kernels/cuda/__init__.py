@@ -1,41 +1,37 @@
 """The CUDA back end: the kernels of primitives.cu on CuPy arrays, and cuCIM for labelling."""
 
-from collections.abc import Callable, Sequence
-from copy import copy
-from dataclasses import is_dataclass
-from functools import cache, cached_property, lru_cache
+from collections.abc import Sequence
+from functools import cache, lru_cache
 from importlib.resources import files
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from paracount_kernels.backend import (
     NOISE_BLOCK,
     OUTPUT_GROUP,
+    PEAK,
     UNREACHED,
     Array,
-    Backend,
     DeviceError,
     Image,
     Layer,
     needs_stretch,
 )
+from paracount_kernels.cuda.device import Download, Launch
+from paracount_kernels.cuda.objects import CudaObjects
+from paracount_kernels.cuda.tables import DeviceTable
 from paracount_kernels.grids import shrunk_shape
 
 _BLOCK_THREADS = 256
-_THREADS_PER_POINT = 32
-_MOST_CONSTANTS = 1024
+# A multiplication and an addition round twice, as they do on the CPU.
+COMPILER_OPTIONS = ("--fmad=false",)
 # Asking the device whether anything changed costs as much as several rounds of relaxation.
 _ROUNDS_PER_CHECK = 12
 
-Launch = Callable[[str, int, Sequence[Any]], None]
-"""Run the named kernel on that many threads, with arguments that are arrays or ints."""
-Download = Callable[[Sequence[Image]], list[Array]]
-"""Wait once, for all of them."""
-
 
 def kernel_source() -> str:
-    return files(__package__).joinpath("primitives.cu").read_text()
+    return "".join(files(__package__).joinpath(name).read_text() for name in ("primitives.cu", "objects.cu"))
 
 
 @cache
@@ -47,7 +43,7 @@ def open_device() -> "CudaBackend":
         cupy.cuda.runtime.getDeviceCount()
         import cucim.skimage.measure  # noqa: F401
 
-        module = cupy.RawModule(code=kernel_source())
+        module = cupy.RawModule(code=kernel_source(), options=COMPILER_OPTIONS)
         module.compile()
     except ImportError as error:
         raise DeviceError(
@@ -71,58 +67,20 @@ def open_device() -> "CudaBackend":
     return CudaBackend(cupy, launch, download)
 
 
-def _swapped(value: Any, swap: Callable[[Any], Any], copies: dict[int, Any]) -> Any:
-    """A copy in which everything but dataclasses and containers has gone through `swap`. What was shared still is."""
-    if type(value) in (list, tuple):
-        return type(value)(_swapped(part, swap, copies) for part in value)
-    if isinstance(value, dict):
-        return {key: _swapped(part, swap, copies) for key, part in value.items()}
-    if not is_dataclass(value):
-        return swap(value)
-    if id(value) not in copies:
-        copies[id(value)] = copy(value)
-        vars(copies[id(value)]).update(_swapped(vars(value), swap, copies))
-    return copies[id(value)]
-
-
-class CudaBackend:
+class CudaBackend(CudaObjects):
     name = "cuda"
     patches_at_once = 1024
 
     def __init__(self, xp: Any, launch: Launch, download: Download) -> None:
-        self.xp = xp
-        self._launch = launch
-        self._download = download
-        self._constants: dict[tuple[str, bytes], Image] = {}
+        super().__init__(xp, launch, download)
         self._layer_constants = lru_cache(128)(self._uploaded_layer)
-
-    @cached_property
-    def host(self) -> Backend:
-        from paracount_kernels.cpu import CpuBackend  # Numba and OpenCV are slow to import.
-
-        return CpuBackend()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process opens the device for itself."""
         return open_device, ()
 
-    def _constant(self, array: Array) -> Image:
-        """Taps, patterns and models recur in every tile, so each is uploaded once."""
-        key = array.dtype.str, array.tobytes()
-        if (found := self._constants.get(key)) is None:
-            if len(self._constants) >= _MOST_CONSTANTS:
-                self._constants.clear()
-            found = self._constants[key] = self.upload(array)
-        return found
-
     def _uploaded_layer(self, layer: Layer) -> list[Image]:
         return list(map(self.upload, (layer.grouped_weights, layer.bias, layer.shifts, layer.shortcut_gains)))
-
-    def _fill(self, name: str, out: Image, *arguments: Any, threads: int | None = None) -> Image:
-        threads = out.size if threads is None else threads
-        if threads:
-            self._launch(name, threads, (*arguments, out))
-        return out
 
     def _filter(self, name: str, image: Image, *arguments: Any, factor: int = 1) -> Image:
         out = self.xp.empty(shrunk_shape(image.shape, factor), np.uint16)
@@ -130,20 +88,6 @@ class CudaBackend:
 
     def _separable(self, name: str, image: Image, *arguments: Any) -> Image:
         return self._filter(name, self._filter(name, image, *arguments, 1, 0), *arguments, 0, 1)
-
-    def upload(self, array: Array) -> Image:
-        return self.xp.asarray(np.ascontiguousarray(array))
-
-    def download(self, image: Image) -> Array:
-        return self._download([image])[0]
-
-    def fetch[Value](self, value: Value) -> Value:
-        images: dict[int, Image] = {}
-        _swapped(
-            value, lambda part: images.setdefault(id(part), part) if isinstance(part, self.xp.ndarray) else part, {}
-        )
-        on_host = {id(self): self.host, **dict(zip(images, self._download([*images.values()]), strict=True))}
-        return cast(Value, _swapped(value, lambda part: on_host.get(id(part), part), {}))
 
     def stretch(self, image: Image, offset: int, shift: int) -> Image:
         wide = image.astype(np.uint16, copy=False)
@@ -170,14 +114,14 @@ class CudaBackend:
         return self._fill("layer", out, *arguments, threads=out.size // OUTPUT_GROUP)
 
     def lookup(self, image: Image, table: Array) -> Image:
-        return self._fill("lookup", self.xp.empty_like(image), image, image.size, self._constant(table))
+        return self._fill("lookup", self.xp.empty_like(image), image, image.size, self.constant(table))
 
     def mix(self, images: Sequence[Image], weights: Sequence[int], offset: int) -> Image:
         out = self.xp.empty_like(images[0])
         return self._fill("mix", out, *([*images] * 3)[:3], *(*weights, 0, 0)[:3], offset, out.size)
 
     def convolve(self, image: Image, taps: Array) -> Image:
-        return self._separable("convolve", image, self._constant(taps.astype(np.int32)), len(taps) - 1)
+        return self._separable("convolve", image, self.constant(taps.astype(np.int32)), len(taps) - 1)
 
     def box(self, image: Image, radius: int) -> Image:
         sums = self._fill("box_columns", self.xp.empty(image.shape, np.uint32), image, *image.shape, radius)
@@ -192,7 +136,7 @@ class CudaBackend:
         return list(self._fill("mean_shift", self.xp.empty_like(stack), *arguments, threads=first.size))
 
     def rim_contrast(self, image: Image, pairs: Array, cap: int) -> Image:
-        return self._filter("rim_contrast", image, self._constant(pairs), len(pairs), -cap // 4, cap)
+        return self._filter("rim_contrast", image, self.constant(pairs), len(pairs), -cap // 4, cap)
 
     def roughness(self, image: Image) -> Image:
         return self._filter("roughness", image, factor=NOISE_BLOCK)
@@ -200,16 +144,22 @@ class CudaBackend:
     def extreme(self, image: Image, radius: int, *, largest: bool) -> Image:
         return self._separable("extreme", image, radius, int(largest))
 
-    def peaks(self, levels: Sequence[Image], floors: Sequence[Image], reach: int, gains: Sequence[int] = ()) -> Array:
+    def peaks(
+        self, levels: Sequence[Image], floors: Sequence[Image], reach: int, gains: Sequence[int] = ()
+    ) -> DeviceTable:
         if gains:
             levels = [self._filter("laplacian", *pair) for pair in zip(levels, gains, strict=True)]
         depth, (height, width) = len(levels), levels[0].shape
-        found = self.xp.empty(1 + depth * ((height + 1) // 2) * ((width + 1) // 2), np.int64)
-        found[:1] = 0
+        found, count = (
+            self.xp.full(depth * -(-height // 2) * -(-width // 2), UNREACHED, np.int64),
+            self.xp.zeros(1, np.int64),
+        )
         stacks = self.xp.stack(levels), self.xp.stack(floors)
-        self._fill("peaks", found, *stacks, depth, height, width, reach, threads=height * width)
-        packed = np.sort(self.download(found[1 : 1 + self.download(found[:1])[0]]))
-        return np.column_stack([*np.unravel_index(packed >> 16, (height, width, depth)), packed & 0xFFFF])
+        self._fill("peaks", found, *stacks, depth, height, width, reach, count, threads=height * width)
+        keys = self.xp.sort(found[: self._room_for(count)])
+        places, live = keys >> 16, keys != UNREACHED
+        pixels = self.xp.stack([places // (depth * width) % height, places // depth % width], axis=1)
+        return DeviceTable(self.xp, PEAK, live, {"pixel": pixels, "level": places % depth, "response": keys & 0xFFFF})
 
     def histogram(self, image: Image, shift: int) -> Array:
         copies, pixels = 16 << min(shift, 4), self.xp.ascontiguousarray(image)
@@ -227,11 +177,6 @@ class CudaBackend:
         sums = self.xp.zeros((count, 4), np.int64)
         return self.download(self._fill("object_sums", sums, labels, image, *image.shape, threads=image.size))
 
-    def sample(self, image: Image, frames: Array, pattern: Array) -> Array:
-        out = self.xp.empty((len(frames), len(pattern)), np.uint16)
-        tables = self.upload(frames), len(frames), self._constant(pattern), len(pattern)
-        return self.download(self._fill("sample", out, image, *image.shape, *tables))
-
     def propagate(self, seeds: Image, cost: Image, budget: int) -> Image:
         keys = self.xp.where(seeds > 0, seeds.astype(np.int64), UNREACHED)
         changed = self.xp.ones(1, np.int32)
@@ -241,9 +186,3 @@ class CudaBackend:
                     changed.fill(0)
                 self._fill("relax", changed, keys, cost, *seeds.shape, budget, threads=seeds.size)
         return self.xp.where(keys == UNREACHED, 0, keys & 0xFFFFFFFF).astype(np.int32)
-
-    def rbf_sums(self, points: Array, vectors: Array, weights: Array, table: Array, shift: int) -> Array:
-        out = self.xp.zeros(len(points), np.int64)
-        model = self._constant(vectors.T), *vectors.shape, *map(self._constant, (weights, table)), len(table) - 1
-        arguments = self.upload(points), len(points), *model, shift, _THREADS_PER_POINT
-        return self.download(self._fill("rbf_sums", out, *arguments, threads=len(points) * _THREADS_PER_POINT))

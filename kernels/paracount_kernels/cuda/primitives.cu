@@ -1,4 +1,4 @@
-// The CUDA back end's kernels. `Backend` in ../backend.py says what each computes.
+// The CUDA back end's kernels for pixels. `Backend` in ../backend.py says what each computes.
 // No thread uses shared memory or waits for another, so the tests can also run this text on a CPU.
 
 typedef unsigned char u8;
@@ -244,8 +244,9 @@ KERNEL roughness(const u16* image, int height, int width, u16* out) {
     out[i] = count ? clamp((total + count / 2) / count, 0, 65535) : 65535;
 }
 
-// Appends in any order to found[1:], and counts in found[0]; a peak is (pixel * depth + level) << 16 | value.
-KERNEL peaks(const u16* levels, const u16* floors, int depth, int height, int width, int reach, u64* found) {
+// Appends in any order to `found`. A peak is (pixel * depth + level) << 16 | value.
+KERNEL peaks(const u16* levels, const u16* floors, int depth, int height, int width, int reach, u64* count,
+             u64* found) {
     PIXEL_OF(height, width);
     const int rows = (height + NOISE_BLOCK - 1) / NOISE_BLOCK, columns = (width + NOISE_BLOCK - 1) / NOISE_BLOCK;
     const i64 area = (i64)height * width;
@@ -259,7 +260,7 @@ KERNEL peaks(const u16* levels, const u16* floors, int depth, int height, int wi
                     const i64 there = other * area + (i64)row * width + column;
                     if (levels[there] + (there < here) > value) peak = false;
                 }
-        if (peak) found[1 + atomicAdd(found, 1ULL)] = (u64)(i * depth + level) << 16 | value;
+        if (peak) found[atomicAdd(count, 1ULL)] = (u64)(i * depth + level) << 16 | value;
     }
 }
 
@@ -279,20 +280,6 @@ KERNEL object_sums(const int* labels, const u16* image, int height, int width, u
     atomicAdd(row + 3, (u64)image[i]);
 }
 
-KERNEL sample(const u16* image, int height, int width, const int* frames, int count, const int* pattern, int points,
-              u16* out) {
-    PIXEL_OF(count, points);
-    const int *frame = frames + 6 * (i64)y, u = pattern[2 * x], v = pattern[2 * x + 1], one = 1 << SUBPIXEL_BITS;
-    const int down = clamp(frame[0] + ((frame[2] * u + frame[3] * v) >> SUBPIXEL_BITS), 0, (height - 1) * one);
-    const int across = clamp(frame[1] + ((frame[4] * u + frame[5] * v) >> SUBPIXEL_BITS), 0, (width - 1) * one);
-    const int row = down >> SUBPIXEL_BITS, column = across >> SUBPIXEL_BITS;
-    const u32 fy = down & (one - 1), fx = across & (one - 1);
-    const u32 upper = at(image, height, width, row, column) * (one - fx) + at(image, height, width, row, column + 1) * fx;
-    const u32 lower = at(image, height, width, row + 1, column) * (one - fx)
-                      + at(image, height, width, row + 1, column + 1) * fx;
-    out[i] = (upper * (one - fy) + lower * fy + one * one / 2) >> 2 * SUBPIXEL_BITS;
-}
-
 // One round of relaxation on keys of distance << 32 | label. Keys only fall, towards one fixed point,
 // so the order of threads cannot change the result.
 KERNEL relax(volatile i64* keys, const u8* cost, int height, int width, int budget, int* changed) {
@@ -310,20 +297,4 @@ KERNEL relax(volatile i64* keys, const u8* cost, int height, int width, int budg
         keys[i] = best;
         *changed = 1;
     }
-}
-
-// Each thread adds a share of one point's vectors. `vectors` has one row per feature, so neighbours read together.
-KERNEL rbf_sums(const signed char* points, int count, const signed char* vectors, int size, int features,
-                const short* weights, const short* table, int last, int shift, int shares, u64* out) {
-    PIXEL_OF(count, shares);
-    i64 total = 0;
-    for (int j = x; j < size; j += shares) {
-        int distance = 0;
-        for (int f = 0; f < features; f++) {
-            const int difference = points[(i64)y * features + f] - vectors[(i64)f * size + j];
-            distance += difference * difference;
-        }
-        total += weights[j] * table[clamp(distance >> shift, 0, last)];
-    }
-    atomicAdd(out + y, (u64)total);
 }

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from paracount_kernels.backend import Array, Backend, Image
+from paracount_kernels.backend import Array, Backend, Column, Image
+from paracount_kernels.columns import backend_of
 from paracount_kernels.grids import SUBPIXELS
-from paracount_kernels.outlines import blank_outside, fit_ellipses, semi_axes, trace_edges
+from paracount_kernels.outlines import semi_axes
 from paracount_kernels.radial import Rings
 
 
@@ -17,21 +18,21 @@ from paracount_kernels.radial import Rings
 class Outlines:
     """Traced around the ellipses `centres` and `axes`. Each array has a row for each outline."""
 
-    centres: Array
-    axes: Array
+    centres: Column
+    axes: Column
     directions: Array
-    samples: Array
+    samples: Column
     """The image, by ring and ray."""
-    radii: Array
+    radii: Column
     """Where each ray crosses the outline, as a share of the ellipse's radius there."""
-    falls: Array
+    falls: Column
     """How much the image falls there."""
-    outside: Array | None
+    outside: Column | None
     """The share of each ring that lies beyond the image, if its shape was given."""
 
-    def fit(self) -> tuple[Array, Array]:
+    def fit(self) -> tuple[Column, Column]:
         """The centres and axes of the ellipses with the outlines' moments."""
-        moves, axes = fit_ellipses(self.radii, self.directions, self.axes)
+        moves, axes = backend_of(self.radii).fit_ellipses(self.radii, self.directions, self.axes)
         return self.centres + np.rint(moves * SUBPIXELS).astype(np.int64), axes
 
 
@@ -47,14 +48,14 @@ class OutlineTracer:
         backend: Backend,
         image: Image,
         step: int,
-        centres: Array,
-        axes: Array,
+        centres: Column,
+        axes: Column,
         shape: tuple[int, ...] | None = None,
     ) -> Outlines:
         """In an image that was shrunk by `step`. Given the full-size `shape`, outlines end at the image's edge."""
         samples = self.rings.sample(backend, image, step, centres, axes)
-        outside = blank_outside(samples, self.rings.pattern, centres, axes, *shape) if shape else None
-        edges, falls = trace_edges(samples, self.prior)
+        outside = backend.blank_outside(samples, self.rings.pattern, centres, axes, shape) if shape else None
+        edges, falls = backend.trace_edges(samples, self.prior)
         radii = (edges + 1) * np.float32(self.rings.radii[0])
         return Outlines(centres, axes, self.rings.directions, samples, radii, falls, outside)
 
@@ -67,29 +68,29 @@ class EllipseLimits:
     shortest: float
     farthest_move: float
 
-    def allow(self, axes: Array, moved_px: Array, radius_px: float) -> Array:
+    def allow(self, axes: Column, moved_px: Column, radius_px: float) -> Column:
         long, short = semi_axes(axes)
         in_size = (long <= self.longest * radius_px) & (short >= self.shortest * radius_px)
-        return np.asarray(in_size & (moved_px / radius_px <= self.farthest_move))
+        return in_size & (moved_px / radius_px <= self.farthest_move)
 
 
-def distances_px(centres: Array, others: Array) -> Array:
-    return np.asarray(np.sqrt(((centres - others) ** 2).sum(axis=1)) / SUBPIXELS)
+def distances_px(centres: Column, others: Column) -> Column:
+    return np.sqrt(np.square(centres - others).sum(axis=1)) / SUBPIXELS
 
 
-def diameters(axes: Array) -> Array:
+def diameters(axes: Column) -> Column:
     """In px, of the circles with the ellipses' areas."""
-    return np.asarray(2 * np.sqrt(np.multiply(*semi_axes(axes))))
+    return 2 * np.sqrt(np.multiply(*semi_axes(axes)))
 
 
 def areas(axes: Array) -> Array:
     return np.asarray(np.pi / 4 * diameters(axes) ** 2)
 
 
-def roundness(axes: Array) -> Array:
+def roundness(axes: Column) -> Column:
     """The short radius over the long one."""
     long, short = semi_axes(axes)
-    return np.asarray(short / long)
+    return short / long
 
 
 def near_edge(ellipses: Array, shape: tuple[int, ...], enlarged: float) -> Array:

@@ -13,14 +13,14 @@ from paracount_kernels.points import in_order, joined
 
 def rows_in_core(table: Array, tile: Tile) -> Array:
     """The rows whose `centre` lies in the tile's core, moved from the window's frame to the field's."""
-    rows = table[tile.owns(table["centre"] + tile.origin)]
+    rows: Array = table[tile.in_core(table)]
     rows["centre"] += tile.origin
     return rows
 
 
 def rows_in_window(tables: Sequence[Array], tile: Tile) -> Array:
     """The reverse: the rows of several cores that lie in the tile's window, in its frame and in order of position."""
-    rows = in_order(joined([table[tile.sees(table["centre"])] for table in tables]))
+    rows: Array = in_order(joined([table[tile.sees(table["centre"])] for table in tables]))
     rows["centre"] -= tile.origin
     return rows
 

@@ -9,7 +9,7 @@ from paracount.learning.features import Features
 from paracount.learning.model import taught_names
 from paracount.learning.svm import AnySvm, Rounding, Svm
 from paracount.tiling import Tile
-from paracount_kernels.backend import Array, Backend
+from paracount_kernels.backend import Array, Backend, Column, Table
 from paracount_kernels.points import joined, position_keys
 
 # A candidate that scores less than this far below the threshold is a near miss. In a smear, near misses also vote
@@ -23,16 +23,16 @@ class Candidates:
 
     The table's columns are `centre`, in 1/256 px, `score`, which is above 0 if the candidate is accepted and is 0 until
     it is scored, and whatever else the assay selects by. `inputs` are the features: float32, or else 8 bits as
-    `rounding` says.
+    `rounding` says. On a device, they can only be scored and fetched.
     """
 
-    table: Array
+    table: Table
     feature_names: list[str]
-    inputs: Array
+    inputs: Column
     rounding: Rounding | None = None
 
     @classmethod
-    def of(cls, table: Array, features: Features) -> "Candidates":
+    def of(cls, table: Table, features: Features) -> "Candidates":
         return cls(table, features.names, features.matrix)
 
     @classmethod
@@ -67,17 +67,17 @@ class Candidates:
         return replace(self, table=self.table.take(numbers), inputs=self.inputs.take(numbers, axis=0))
 
     @property
-    def matrix(self) -> Array:
+    def matrix(self) -> Column:
         """The features as float32, however they are kept."""
         return self.inputs if self.rounding is None else self.rounding.restore(self.inputs)
 
     def in_core(self, tile: Tile) -> "Candidates":
         """Those in the tile's core, moved from the window's frame to the field's."""
-        inside = self[tile.owns(self.table["centre"] + tile.origin)]
+        inside = self[tile.in_core(self.table)]
         inside.table["centre"] += tile.origin
         return inside
 
-    def scores(self, svm: AnySvm, backend: Backend) -> Array:
+    def scores(self, svm: AnySvm, backend: Backend) -> Column:
         svm.check_features(self.feature_names)
         return svm.score_matrix(backend, self.matrix)
 
@@ -85,7 +85,7 @@ class Candidates:
         """Those of the named SVM, with whatever it has been taught since it was fitted."""
         return np.asarray(sum((self.scores(svms[one], backend) for one in [name, *taught_names(svms, name)]), 0))
 
-    def with_scores(self, scores: Array) -> "Candidates":
+    def with_scores(self, scores: Column) -> "Candidates":
         table = self.table.copy()
         table["score"] = scores
         return replace(self, table=table)

@@ -7,15 +7,14 @@ from functools import cache, cached_property
 import numpy as np
 
 from paracount.learning.features import Features
-from paracount_kernels.backend import Array, Backend
-from paracount_kernels.jit import compiled
+from paracount_kernels.backend import Array, Backend, Column
+from paracount_kernels.columns import backend_of, beside
 from paracount_storage.errors import InputError
 
 # Standardised features are rounded to 1/24; projected ones to 1/32 of the kernel's width.
 _FEATURE_UNITS, _POINT_UNITS, _PROJECTION_UNITS = 24, 32, 4096
 _DISTANCE_SHIFT = 2
 _KERNEL_PEAK, _PLAIN_TABLE_SIZE = 32767, 32768
-_ROWS_IN_CACHE = 256
 FEATURE_LIMIT = 127 / _FEATURE_UNITS
 POINT_LIMIT = 127 / _POINT_UNITS
 _OTHER_FEATURES = "the model was trained on other features than this version of paracount measures"
@@ -27,25 +26,13 @@ def _kernel_table() -> Array:
     return np.asarray(np.rint(_KERNEL_PEAK * np.exp(-squared_distances)), np.int16)
 
 
-def _to_int8(values: Array) -> Array:
-    return np.asarray(np.rint(values, out=values).clip(-127, 127, out=values), np.int8)
+def _whole(values: Column) -> Column:
+    """Rounded in place, to what 8 bits can hold."""
+    return np.rint(values, out=values).clip(-127, 127, out=values)
 
 
-def _projected(matrix: Array, means: Array, gains: Array, projection: Array) -> Array:
-    matrix, points = np.ascontiguousarray(matrix), np.empty((len(matrix), projection.shape[1]), projection.dtype)
-    standard = np.empty((_ROWS_IN_CACHE, len(means)), projection.dtype)
-    for start in range(0, len(matrix), _ROWS_IN_CACHE):
-        rows = matrix[start : start + _ROWS_IN_CACHE]
-        _standardise(rows, means, gains, standard)
-        np.matmul(standard[: len(rows)], projection, out=points[start : start + _ROWS_IN_CACHE])
-    return _to_int8(points)
-
-
-@compiled
-def _standardise(matrix: Array, means: Array, gains: Array, out: Array) -> None:
-    for i in range(len(matrix)):
-        for j in range(len(means)):
-            out[i, j] = min(max(np.rint((matrix[i, j] - means[j]) * gains[j]), np.float32(-127)), np.float32(127))
+def _to_int8(values: Column) -> Column:
+    return _whole(values).astype(np.int8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,10 +42,14 @@ class Rounding:
     means: Array
     gains: Array
 
-    def apply(self, matrix: Array) -> Array:
-        rounded = np.empty(matrix.shape, np.float32)  # As in scoring, so that the loop is compiled only once.
-        _standardise(np.ascontiguousarray(matrix), self.means, self.gains, rounded)
-        return rounded.astype(np.int8)
+    def standardised(self, matrix: Column) -> Column:
+        """Whole numbers, as float32."""
+        values = (matrix - beside(matrix, self.means)).astype(np.float32, copy=False)
+        values *= beside(matrix, self.gains)
+        return _whole(values)
+
+    def apply(self, matrix: Column) -> Column:
+        return self.standardised(matrix).astype(np.int8)
 
     def restore(self, rounded: Array) -> Array:
         """Features that round to the same 8 bits again."""
@@ -74,16 +65,16 @@ class _Scoring:
         if names != self.feature_names.tolist():
             raise InputError(_OTHER_FEATURES)
 
-    def score(self, backend: Backend, features: Features) -> Array:
+    def score(self, backend: Backend, features: Features) -> Column:
         self.check_features(features.names)
         return self.score_matrix(backend, features.matrix)
 
-    def score_matrix(self, backend: Backend, matrix: Array) -> Array:
+    def score_matrix(self, backend: Backend, matrix: Column) -> Column:
         if matrix.shape[1] != len(self.feature_names):
             raise InputError(_OTHER_FEATURES)
         return self._scores(backend, matrix)
 
-    def _scores(self, backend: Backend, matrix: Array) -> Array:
+    def _scores(self, backend: Backend, matrix: Column) -> Column:
         raise NotImplementedError
 
     def _check(self, **shapes: tuple[int, ...]) -> None:
@@ -155,14 +146,15 @@ class Svm(_Scoring):
         kind = np.float32 if 127 * np.abs(self.projection).sum(axis=0).max() < 2**24 else np.float64
         return np.asarray(self.projection / _PROJECTION_UNITS, kind)
 
-    def _scores(self, backend: Backend, matrix: Array) -> Array:
-        points = _projected(matrix, self.rounding.means, self.rounding.gains, self._float_projection)
+    def _scores(self, backend: Backend, matrix: Column) -> Column:
+        points = _to_int8(backend_of(matrix).product(self.rounding.standardised(matrix), self._float_projection))
         sums = backend.rbf_sums(points, self.vectors, self.weights, _kernel_table(), _DISTANCE_SHIFT)
-        return np.asarray(sums * (self.weight_unit / _KERNEL_PEAK) + self.bias)
+        return sums * float(self.weight_unit / _KERNEL_PEAK) + float(self.bias)
 
 
-def to_unit_range(matrix: Array, lows: Array, highs: Array) -> Array:
-    return np.asarray((2 * (matrix - lows) / np.where(highs > lows, highs - lows, 1) - 1).clip(-1, 1), np.float32)
+def to_unit_range(matrix: Column, lows: Array, highs: Array) -> Column:
+    lows, spans = beside(matrix, lows), beside(matrix, np.where(highs > lows, highs - lows, 1))
+    return (2 * (matrix - lows) / spans - 1).clip(-1, 1).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -205,12 +197,12 @@ class PlainSvm(_Scoring):
         span = 1 - kernel[-1]
         return np.rint(_KERNEL_PEAK * (kernel - kernel[-1]) / span).astype(np.int16), shift, float(span)
 
-    def _scores(self, backend: Backend, matrix: Array) -> Array:
+    def _scores(self, backend: Backend, matrix: Column) -> Column:
         # The weights sum to 0, so the constant taken out of the table does not change the score.
         table, shift, span = self._kernel
         points = _to_int8(127 * to_unit_range(matrix, self.lows, self.highs))
         sums = backend.rbf_sums(points, self.vectors, self.weights, table, shift)
-        return np.asarray(sums * (self.weight_unit * span / _KERNEL_PEAK) + self.bias)
+        return sums * float(self.weight_unit * span / _KERNEL_PEAK) + float(self.bias)
 
 
 AnySvm = Svm | PlainSvm

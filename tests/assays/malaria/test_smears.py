@@ -244,12 +244,14 @@ def test_tables_are_the_same_on_each_back_end(monkeypatch, backend, smear, metho
     same_tables(expected, count(image, method=method))
 
 
-def test_a_smear_waits_for_the_device_twice(monkeypatch, emulated, smear):
+def test_a_smear_waits_for_the_device_once(monkeypatch, emulated, smear):
+    expected = count(image := smear.image[:280, :330])
     monkeypatch.setattr(devices, "select_backend", lambda *arguments: emulated)
-    emulated.traffic.clear()
-    assert len(count(smear.image[:280, :330]).parasites)
-    assert emulated.traffic["waits"] == 2
-    assert emulated.traffic["launches"] <= 100
+    for _ in range(2):  # The first field shows how long the tables are.
+        emulated.traffic.clear()
+        same_tables(expected, count(image))
+    assert len(expected.parasites) and emulated.traffic["waits"] == 1
+    assert emulated.traffic["launches"] <= 1100
 
 
 @pytest.mark.parametrize(

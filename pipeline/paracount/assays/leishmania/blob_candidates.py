@@ -79,7 +79,7 @@ def _blob_table(channel: Channel, space: ScaleSpace, scale: ParasiteScale, *, in
     deviations = _STAIN_DEVIATIONS if in_stain else _DNA_DEVIATIONS
     blobs = channel.grid(scale.step).blobs_above_noise(space, channel.noise(scale.step), deviations)
     table = np.zeros(len(blobs), PARASITE)
-    table["centre"], table["in_stain"], table["response"] = blobs.centres, in_stain, blobs.responses
+    table["centre"], table["in_stain"], table["response"] = blobs["centre"], in_stain, blobs["response"]
     return table
 
 
@@ -87,7 +87,7 @@ def _describe(
     features: Features, name: str, channel: Channel, space: ScaleSpace, centres: Array, scale: ParasiteScale
 ) -> tuple[Array, Array]:
     """Add each candidate's features in one channel. Returns its contrast and the level of its surroundings."""
-    frames = circles(np.full(len(centres), 1 / scale.pixel_um))
+    frames = circles(1 / scale.pixel_um)
     rings = _RINGS.statistics(_RINGS.sample(channel.backend, space.smoothed[0], scale.step, centres, frames))
     levels, responses = responses_at(channel.backend, space, onto_grid(centres, scale.step))
     middle, (fine, coarse) = levels[0].astype(np.float32), responses.astype(np.float32)

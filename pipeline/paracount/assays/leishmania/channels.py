@@ -6,7 +6,7 @@ import numpy as np
 
 from paracount.imaging.blobs import ShrunkGrid
 from paracount.imaging.drawn_marks import without_drawn_marks
-from paracount_kernels.backend import NOISE_BLOCK, Array, Backend, Image
+from paracount_kernels.backend import NOISE_BLOCK, Array, Backend, Column, Image
 from paracount_kernels.filters import ROUGHNESS_PER_DEVIATION, gaussian, noise_map, opening
 from paracount_kernels.grids import containing_pixels
 from paracount_kernels.jit import compiled
@@ -89,7 +89,6 @@ class Channel:
     only_noise: bool = False
     _shrunk: dict[int, Image] = field(default_factory=dict)
     _noise: dict[int, Image] = field(default_factory=dict)
-    _opened: dict[tuple[int, float], tuple[Image, Image]] = field(default_factory=dict)
 
     @classmethod
     def upload(cls, backend: Backend, pixels: Array, limits: Range) -> "Channel":
@@ -134,20 +133,14 @@ class Channel:
 
     def opened(self, step: int, nucleus_px: float) -> tuple[Image, Image]:
         """The image shrunk by `step` and smoothed, without what is far smaller than a nucleus; and those speckles."""
-        if made := self._opened.pop((step, nucleus_px), None):
-            return made
         smooth = gaussian(self.backend, self.shrunk(step), max(0.6, nucleus_px / step / 30))
         opened = opening(self.backend, smooth, max(1, round(nucleus_px / step / 9)))
         return opened, self.backend.xp.subtract(smooth, opened, out=smooth)
 
-    def prepare_opened(self, step: int, nucleus_px: float) -> None:
-        """The next call of `opened` takes them. They are too large to keep beyond that."""
-        self._opened[step, nucleus_px] = self.opened(step, nucleus_px)
-
     def grid(self, step: int) -> ShrunkGrid:
         return ShrunkGrid(self.backend, self.pixels.shape, step)
 
-    def deviation_at(self, centres: Array, step: int) -> Array:
+    def deviation_at(self, centres: Column, step: int) -> Column:
         """The noise of the image shrunk by `step`, at positions in 1/256 px."""
-        rows, columns = containing_pixels(centres, step * NOISE_BLOCK).T
-        return np.asarray(self.backend.download(self.noise(step))[rows, columns] / ROUGHNESS_PER_DEVIATION)
+        pixels = containing_pixels(centres, step * NOISE_BLOCK)
+        return self.backend.at(self.noise(step), pixels) / ROUGHNESS_PER_DEVIATION

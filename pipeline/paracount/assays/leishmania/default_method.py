@@ -27,7 +27,7 @@ from paracount.assays.leishmania.spots import kept_candidates, likely_parasites,
 from paracount.imaging.tiles import map_of_window, rows_in_core, rows_in_window, stitched
 from paracount.learning.candidates import Candidates
 from paracount.tiling import Pass, Tile
-from paracount_kernels.backend import Array
+from paracount_kernels.backend import Array, Image, Table
 from paracount_kernels.grids import SUBPIXELS, containing_pixels
 from paracount_kernels.outlines import pair_levels
 from paracount_kernels.points import close_pairs
@@ -107,16 +107,17 @@ class DefaultMethod:
         if not self._holds_anything(tile, survey):
             return None
         setup, step = self.setup, self.setup.nucleus_scale.body_step
-        channels = setup.mapped(setup.upload(images, survey.ranges), tile, self.halo_px, survey.occupied)
-        nuclei = setup.likely_nuclei(channels)
-        signs = quality_signs(setup, channels, nuclei, tile, survey.occupied)
-        return Detected(
-            tile,
-            rows_in_core(nuclei, tile),
-            setup.spots(channels, setup.without_haze(nuclei)).in_core(tile),
-            channels.cytoplasm.shrunk(step)[tile.local_core(step)] if channels.cytoplasm else None,
-            signs if signs.dna_spots is None else replace(signs, dna_spots=signs.dna_spots.in_core(tile)),
-        )
+        channels = setup.viewed_in_scan(setup.upload(images, survey.ranges), tile, self.halo_px, survey.occupied)
+
+        def objects() -> tuple[Table, Candidates, Image | None, QualitySigns]:
+            nuclei = setup.likely_nuclei(channels)
+            spots = setup.spots(channels, nuclei if setup.network else setup.without_haze(nuclei))
+            cytoplasm = channels.cytoplasm.shrunk(step)[tile.local_core(step)].copy() if channels.cytoplasm else None
+            return nuclei, spots, cytoplasm, quality_signs(setup, channels, nuclei, tile, survey.occupied)
+
+        nuclei, spots, cytoplasm, signs = setup.backend.at_once(objects, __name__)
+        signs = signs if signs.dna_spots is None else replace(signs, dna_spots=signs.dna_spots.in_core(tile))
+        return Detected(tile, rows_in_core(nuclei, tile), spots.in_core(tile), cytoplasm, signs)
 
     def score(self, own: Detected | None, tile: Tile, survey: Survey, *others: Detected | None) -> TileFindings | None:
         if own is None:
@@ -124,7 +125,7 @@ class DefaultMethod:
         setup, scale, parts = self.setup, CellBodyScale(self.setup), [own, *filter(None, others)]
         nuclei = rows_in_window([part.nuclei for part in parts], tile)
         real = outshine_haze(nuclei, setup.nucleus_scale)
-        nuclei, signs = nuclei[real], own.signs.of_nuclei(real[tile.owns(nuclei["centre"] + tile.origin)])
+        nuclei, signs = nuclei[real], own.signs.of_nuclei(real[tile.in_core(nuclei)])
         if dna_spots := [part.signs.dna_spots for part in parts if part.signs.dna_spots is not None]:
             signs = replace(signs, dna_spots=Candidates.in_window(dna_spots, tile))
         candidates = setup.beside_nuclei(Candidates.in_window([part.spots for part in parts], tile), nuclei)

@@ -11,13 +11,13 @@ from paracount.assays.leishmania.channels import Channel
 from paracount.assays.leishmania.network_input import ANSWER_STEP, COARSEST_STEP, PLANES, NetworkGrid, network_planes
 from paracount.learning.model import Model
 from paracount.learning.network import Network, map_steps
-from paracount_kernels.backend import ACTIVATION_LIMIT, NOISE_BLOCK, Array, Backend, Image
+from paracount_kernels.backend import ACTIVATION_LIMIT, NOISE_BLOCK, Array, Backend, Column, Image, Table
+from paracount_kernels.columns import beside, table_like
 from paracount_kernels.filters import gaussian
 from paracount_kernels.grids import SUBPIXELS, shrunk_shape
-from paracount_kernels.jit import in_place
 from paracount_kernels.points import close_pairs
 from paracount_kernels.radial import Rings, circles, sample_pattern
-from paracount_kernels.scale_space import CROSS, Peaks, scale_space
+from paracount_kernels.scale_space import CROSS, scale_space
 from paracount_storage.errors import InputError
 
 NETWORK = "infection"
@@ -28,6 +28,8 @@ _MASS_REACH = 3
 _DISC = np.array([step for step in np.ndindex(7, 7) if np.square(np.subtract(step, 3)).sum() <= 10]) - _MASS_REACH
 _BLOB_SIGMA, _LONE_RESPONSE = 0.7, 0.08 * DENSITY_UNIT
 _INSIDE_RIM = Rings((0.8,), 8)
+# `centre` is a position in the window.
+_PEAK = np.dtype([("centre", np.int64, 2), ("response", np.int64)])
 
 
 class Answer(IntEnum):
@@ -66,9 +68,9 @@ def density_reach_px(network: Network, grid: NetworkGrid) -> float:
     return grid.reach_px(network) + 4 * _MASS_REACH * ANSWER_STEP * grid.step_px
 
 
-def answer_value(answer: Answer, activation: Array | float) -> Array:
+def answer_value(answer: Answer, activation: Column | float) -> Column:
     low, high = ANSWER_RANGES[answer]
-    return np.asarray(low + (high - low) / ACTIVATION_LIMIT * activation)
+    return low + (high - low) / ACTIVATION_LIMIT * activation
 
 
 @cache
@@ -76,6 +78,13 @@ def _density_table() -> Array:
     table = np.zeros(65536, np.uint16)
     table[1 : ACTIVATION_LIMIT + 1] = np.rint(DENSITY_UNIT * np.exp(answer_value(Answer.DENSITY, np.arange(1, 128))))
     return table
+
+
+@cache
+def _blur_table() -> Array:
+    """By the sum of the answers round a rim. A table, since each device has an exponential of its own."""
+    sums = np.arange(_INSIDE_RIM.spokes * ACTIVATION_LIMIT + 1)
+    return np.asarray(np.exp(answer_value(Answer.BLUR, sums / _INSIDE_RIM.spokes)))
 
 
 @dataclass(frozen=True)
@@ -127,53 +136,54 @@ class NetworkView:
         """In parts of `DENSITY_UNIT`."""
         return self.backend.lookup(self.answer(self.counted), _density_table())
 
-    def blobs(self, least_share: float) -> tuple[Array, Array]:
-        """The positions in the window, and the responses, of the blobs that hold that share of a lone parasite."""
+    def blobs(self, least_share: float) -> Table:
+        """The `centre` and `response` of each blob that holds that share of a lone parasite."""
         backend, space = self.backend, scale_space(self.backend, self.density, [_BLOB_SIGMA])
-        floor = self._floor(int(least_share * _LONE_RESPONSE))
-        peaks = Peaks.from_rows(backend.peaks(space.smoothed, [floor], 0, space.gains))
-        places = peaks.pixels * SUBPIXELS
-        cross = sample_pattern(backend, self.density, 1, places, circles(np.ones(len(places))), CROSS).astype(np.int64)
+        peaks = backend.peaks(space.smoothed, [self._floor(int(least_share * _LONE_RESPONSE))], 0, space.gains)
+        places = peaks["pixel"] * SUBPIXELS
+        cross = sample_pattern(backend, self.density, 1, places, circles(1), CROSS).astype(np.int64)
         # Towards the denser neighbours, but within the pixel.
-        shifts = 2 * cross @ CROSS // np.maximum(cross.sum(axis=1, keepdims=True), 1)
-        return self.grid.off_answers(places + shifts.clip(-SUBPIXELS // 2 + 2, SUBPIXELS // 2 - 2)), peaks.responses
+        shifts = 2 * SUBPIXELS * (cross[:, 3:] - cross[:, 1:3]) // np.maximum(cross.sum(axis=1, keepdims=True), 1)
+        centres = self.grid.off_answers(places + shifts.clip(-SUBPIXELS // 2 + 2, SUBPIXELS // 2 - 2))
+        return table_like(peaks, _PEAK, centre=centres, response=peaks["response"])
 
-    def peaks(self, answer: Answer, sigma: float, least: float) -> Array:
-        """The window's positions at which a smoothed answer peaks above `least`."""
+    def peaks(self, answer: Answer, sigma: float, least: float) -> Table:
+        """The `centre`s at which a smoothed answer peaks above `least`."""
         (low, high), image = ANSWER_RANGES[answer], self.answer(answer) << np.uint16(8)
         floor = self._floor(round(256 * ACTIVATION_LIMIT * (least - low) / (high - low)))
-        peaks = Peaks.from_rows(self.backend.peaks([gaussian(self.backend, image, sigma)], [floor], 0))
-        return self.grid.off_answers(peaks.pixels * SUBPIXELS)
+        peaks = self.backend.peaks([gaussian(self.backend, image, sigma)], [floor], 0)
+        return table_like(peaks, _PEAK, centre=self.grid.off_answers(peaks["pixel"] * SUBPIXELS))
 
     def _floor(self, level: int) -> Image:
         return self.backend.xp.full(shrunk_shape(self.answers.shape, NOISE_BLOCK), level, np.uint16)
 
-    def masses(self, positions: Array) -> Array:
-        """How many parasites lie within reach of each position, and nearer to it than to any other."""
-        pixels = np.column_stack(self.grid.answer_pixels(positions))
-        frames = pixels * SUBPIXELS, circles(np.ones(len(pixels)))
-        densities = sample_pattern(self.backend, self.density, 1, *frames, (_DISC * SUBPIXELS).astype(np.int32))
+    def masses(self, blobs: Table) -> Column:
+        """How many parasites lie within reach of each blob, and nearer to it than to any other."""
+        backend, pixels = self.backend, self.grid.answer_pixels(blobs["centre"])
+        pattern = (_DISC * SUBPIXELS).astype(np.int32)
+        densities = sample_pattern(backend, self.density, 1, pixels * SUBPIXELS, circles(1), pattern)
         for axis, side in enumerate(self.density.shape):
-            places = pixels[:, axis, None] + _DISC[:, axis]
-            densities[(places < 0) | (places >= side)] = 0
-        _leave_to_nearest(pixels, *close_pairs(pixels, pixels, 2 * _MASS_REACH + 1), _DISC, densities)
-        return np.asarray(densities.sum(axis=1) / DENSITY_UNIT)
+            places = pixels[:, axis, None] + beside(pixels, _DISC[:, axis])
+            densities *= (places >= 0) & (places < side)
+        on_grid = table_like(blobs, _PEAK, centre=pixels)
+        backend.leave_to_nearest(pixels, close_pairs(on_grid, on_grid, 2 * _MASS_REACH + 1), _DISC, densities)
+        return densities.sum(axis=1) / DENSITY_UNIT
 
-    def ring_statistics(self, image: Image, rings: Rings, centres: Array, axes: Array) -> Array:
+    def ring_statistics(self, image: Image, rings: Rings, centres: Column, axes: Column) -> Column:
         """Of an image with the answers' pixels, in frames that are given in the window's."""
         frames = self.grid.onto_answers(centres), axes / self.step_px
         return rings.statistics(rings.sample(self.backend, image, 1, *frames))
 
-    def in_nuclei(self, answer: Answer, nuclei: Array) -> Array:
-        """The answer's mean value just inside each one's rim, which infection does not change."""
-        axes, (down, across) = nuclei["axes"][:, None], _INSIDE_RIM.pattern.T[..., None]
+    def blurs_px(self, nuclei: Table) -> Column:
+        """From the mean answer just inside each one's rim, which infection does not change."""
+        axes, (down, across) = nuclei["axes"][:, None], beside(nuclei, _INSIDE_RIM.pattern.T[..., None])
         points = nuclei["centre"][:, None] + (axes[..., 0] * down + axes[..., 1] * across).astype(np.int64)
-        values = self.at(self.answers, points.reshape(-1, 2))[:, answer].reshape(-1, _INSIDE_RIM.spokes)
-        return answer_value(answer, values.mean(axis=1))
+        answers = self.at(self.answers[..., Answer.BLUR], points.reshape(-1, 2)).reshape(-1, _INSIDE_RIM.spokes)
+        return beside(nuclei, _blur_table())[answers.sum(axis=1, dtype=np.int64)] * self.grid.step_px
 
-    def at(self, maps: Image, positions: Array) -> Array:
-        """The channels of `features` or `answers` at the window's positions."""
-        return self.backend.download(maps[tuple(map(self.backend.upload, self.grid.answer_pixels(positions)))])
+    def at(self, maps: Image, positions: Column) -> Column:
+        """The channels of `features` or `answers`, or one of them, at the window's positions."""
+        return self.backend.at(maps, self.grid.answer_pixels(positions))
 
 
 def _maps_of_part(network: Network, backend: Backend, planes: Image, wanted: Array) -> list[Image]:
@@ -191,14 +201,3 @@ def _maps_of_part(network: Network, backend: Backend, planes: Image, wanted: Arr
             # Eight channels at a time.
             xp.copyto(wholes[-1].view(np.int64)[box], np.int64(0), where=backend.upload(~inside[..., None]))
     return wholes
-
-
-@in_place
-def _leave_to_nearest(pixels: Array, rows: Array, others: Array, offsets: Array, densities: Array) -> None:
-    """Clear the density that is nearer to another point. The earlier point wins a tie."""
-    for pair in range(len(rows)):
-        row, other = rows[pair], others[pair]
-        down, across = pixels[other, 0] - pixels[row, 0], pixels[other, 1] - pixels[row, 1]
-        limit = down * down + across * across - (other < row)
-        for place in range(len(offsets)):
-            densities[row, place] *= 2 * (offsets[place, 0] * down + offsets[place, 1] * across) <= limit

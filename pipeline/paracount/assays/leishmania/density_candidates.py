@@ -9,7 +9,8 @@ from paracount.assays.leishmania.nuclei import NucleusScale
 from paracount.assays.leishmania.parasites import PARASITE, ParasiteScale, nearest_nucleus
 from paracount.learning.candidates import Candidates
 from paracount.learning.features import Features, soft_ratio
-from paracount_kernels.backend import Array
+from paracount_kernels.backend import Array, Column
+from paracount_kernels.columns import filled, table_like
 from paracount_kernels.radial import Rings, Statistic, circles
 
 # Of a parasite. A blob that holds less is no candidate.
@@ -18,20 +19,20 @@ _LEAST_SHARE = 0.05
 _INSIDE_NUCLEUS, _FAINTEST = 0.85, 0.04
 # Radii in micrometres.
 _DENSITY_RINGS, _PICTURE_RINGS = Rings((0.6, 1.4, 2.4, 4.0), 8), Rings((0.45, 1.1, 2.0, 3.3), 8)
-_CORE_RINGS, _SURROUNDING_RINGS = slice(0, 2), slice(2, 4)
+_CORE_RINGS, _SURROUNDING_RINGS = slice(0, 2), (2, 3)
 _SPOT = np.dtype([*PARASITE.descr, ("dna_contrast", np.float32)])
 _FIRST_OF_STAIN = "needs_dna"
 
 
 def density_spots(view: NetworkView, dna: Channel, stain: Channel | None, scale: ParasiteScale) -> Candidates:
     """All that needs pixels. `beside_nuclei` makes candidates of them."""
-    centres, responses = view.blobs(_LEAST_SHARE)
+    blobs = view.blobs(_LEAST_SHARE)
+    centres, responses = blobs["centre"], blobs["response"]
     answers, hidden = view.at(view.answers, centres), view.at(view.features, centres)
-    table = np.zeros(len(centres), _SPOT)
-    table["centre"], table["response"], table["mass"] = centres, responses, view.masses(centres)
+    table = table_like(blobs, _SPOT, centre=centres, response=responses, mass=view.masses(blobs))
     table["free"] = answer_value(Answer.FREE, answers[:, Answer.FREE])
 
-    features, frames = Features(), circles(np.full(len(table), 1 / scale.pixel_um))
+    features, frames = Features(), circles(1 / scale.pixel_um)
     features.add("mass", soft_ratio(table["mass"], 0.6))
     features.add("response", soft_ratio(responses, DENSITY_UNIT / 20))
     features.add("log_density", answers[:, view.counted])
@@ -43,7 +44,7 @@ def density_spots(view: NetworkView, dna: Channel, stain: Channel | None, scale:
 
     table["dna_contrast"] = contrast = _describe(features, "dna", dna, centres, scale)
     if stain is not None:
-        features.add(_FIRST_OF_STAIN, np.full(len(table), view.counted == Answer.DENSITY))
+        features.add(_FIRST_OF_STAIN, filled(table, view.counted == Answer.DENSITY, bool))
         contrast = _describe(features, "stain", stain, centres, scale)
     table["brightness"] = contrast / (stain or dna).gain
     return Candidates.of(table, features)
@@ -65,11 +66,11 @@ def beside_nuclei(spots: Candidates, nuclei: Array, scale: ParasiteScale, nucleu
     return Candidates.of(table, features)
 
 
-def _describe(features: Features, name: str, channel: Channel, centres: Array, scale: ParasiteScale) -> Array:
+def _describe(features: Features, name: str, channel: Channel, centres: Column, scale: ParasiteScale) -> Column:
     """Add each candidate's rings in one channel, from which `train` can learn more. Returns its contrast."""
-    frames, image = circles(np.full(len(centres), 1 / scale.pixel_um)), channel.shrunk(scale.step)
+    frames, image = circles(1 / scale.pixel_um), channel.shrunk(scale.step)
     rings = _PICTURE_RINGS.statistics(_PICTURE_RINGS.sample(channel.backend, image, scale.step, centres, frames))
-    base = rings[:, _SURROUNDING_RINGS, Statistic.MIN].mean(axis=1)
+    base = sum(rings[:, ring, Statistic.MIN] for ring in _SURROUNDING_RINGS) / len(_SURROUNDING_RINGS)
     contrast = np.maximum(rings[:, _CORE_RINGS, Statistic.MEAN].max(axis=1) - base, np.float32(channel.grey_step))
     features.add_rings(name, rings, base, contrast)
-    return np.asarray(contrast)
+    return contrast

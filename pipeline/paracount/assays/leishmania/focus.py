@@ -4,7 +4,8 @@ import numpy as np
 
 from paracount.assays.leishmania.channels import Channel
 from paracount.assays.leishmania.parasites import ParasiteScale
-from paracount_kernels.backend import Array
+from paracount_kernels.backend import Column, Table
+from paracount_kernels.columns import backend_of
 from paracount_kernels.grids import SUBPIXELS
 from paracount_kernels.radial import Rings, rim_frames, sample_pattern
 
@@ -23,18 +24,18 @@ def focus_reach_px(scale: ParasiteScale) -> float:
     return (_HALF_LENGTH + _SIDE) * _spacing_px(scale) + 2 * scale.step
 
 
-def edge_widths_px(dna: Channel, nuclei: Array, scale: ParasiteScale) -> Array:
+def edge_widths_px(dna: Channel, nuclei: Table, scale: ParasiteScale) -> Column:
     """Each nucleus's brightness over the slope of its edge.
 
     The outer lines find the edge and the middle one measures it, so that noise cannot pass for sharpness.
     """
-    if not len(nuclei):
-        return np.empty(0)
     spacing = _spacing_px(scale)
     rims, frames = rim_frames(nuclei, _DIRECTIONS, spacing)
     samples = sample_pattern(dna.backend, dna.shrunk(scale.step), scale.step, rims, frames, _LINES * SUBPIXELS)
     left, middle, right = samples.reshape(len(rims), 3, 2 * _HALF_LENGTH + 1).transpose(1, 0, 2).astype(np.int32)
     guide = (left + right)[:, :-1] + (left + right)[:, 1:]
-    edge, rows = (guide[:, :-3] - guide[:, 3:]).argmax(axis=1) + 2, np.arange(len(rims))
-    falls = (middle[rows, edge - 1] - middle[rows, edge + 1]).reshape(-1, len(_DIRECTIONS)).mean(axis=1)
-    return np.asarray(2 * spacing * nuclei["brightness"] / np.maximum(falls, 1))
+    edge, rows = (guide[:, :-3] - guide[:, 3:]).argmax(axis=1) + 2, backend_of(rims).xp.arange(len(rims))
+    falls = (middle[rows, edge - 1] - middle[rows, edge + 1]).reshape(-1, len(_DIRECTIONS)).sum(axis=1) / len(
+        _DIRECTIONS
+    )
+    return 2 * spacing * nuclei["brightness"] / np.maximum(falls, 1)

@@ -72,9 +72,8 @@ def measure(dna: Channel, stain: Channel | None, stated_um: float | None, model:
 
     def spots_at(pixel_um: float) -> ClearSpots:
         view, scale = view_at(pixel_um), ParasiteScale(pixel_um)
-        candidates = beside_nuclei(
-            density_spots(view, dna, stain, scale), nuclei, scale, NucleusScale(bounded_size(nucleus_px))
-        )
+        blobs = dna.backend.fetch(density_spots(view, dna, stain, scale))
+        candidates = beside_nuclei(blobs, nuclei, scale, NucleusScale(bounded_size(nucleus_px)))
         svm = model.svms[STAINED_PARASITES_SVM if stain else DNA_PARASITES_SVM]
         spots = select_parasites(candidates.scored(svm, dna.backend, _CLEAR_SCORE).table, scale)
         spots = spots[(spots["free"] < 0) & (spots["mass"] > _CLEAR_MASS)]
@@ -86,7 +85,8 @@ def measure(dna: Channel, stain: Channel | None, stated_um: float | None, model:
     if stated_um and _USUAL_NUCLEI_UM[0] < stated_um * nucleus_px < _USUAL_NUCLEI_UM[1]:
         return Measurement(sizes, stated_um, as_stated, as_stated)
     # The network is surest where each parasite lies at the true scale, so most blobs are sharp there.
-    counts = np.array([len(view_at(size / nucleus_px).blobs(_SHARP_SHARE)[0]) for size in _NUCLEI_TRIED_UM])
+    sharp = dna.backend.fetch([view_at(size / nucleus_px).blobs(_SHARP_SHARE) for size in _NUCLEI_TRIED_UM])
+    counts = np.array(list(map(len, sharp)))
     preferences = ((counts + 1) / (counts.max() + 1)) ** _PREFERENCE
     shift = np.average(np.log(np.divide(_NUCLEI_TRIED_UM, ASSUMED_NUCLEUS_UM)), weights=preferences)
     shift *= _PARASITES_WEIGHT * counts.max() / (counts.max() + _FEW_PARASITES)
@@ -98,7 +98,7 @@ def measure_nuclei(dna: Channel, pixel_um: float | None, model: Model) -> Array:
     """The whole nuclei in one DNA image, at the trial size that explains most of its light."""
 
     def trial(diameter_px: float) -> Array:
-        nuclei = likely_nuclei(dna, scale := NucleusScale(bounded_size(diameter_px)), model)
+        nuclei = dna.backend.fetch(likely_nuclei(dna, scale := NucleusScale(bounded_size(diameter_px)), model))
         return np.asarray(nuclei[outshine_haze(nuclei, scale) & ~near_edge(nuclei, dna.pixels.shape, 1.2)])
 
     def explained(nuclei: Array) -> float:

@@ -8,8 +8,9 @@ import numpy as np
 from paracount.assays.leishmania.channels import Channel
 from paracount.learning.network import Network
 from paracount.tiling import Tile
-from paracount_kernels.backend import CONTRAST_BLOCK, Array, Image
-from paracount_kernels.grids import SUBPIXELS, shrunk_shape
+from paracount_kernels.backend import CONTRAST_BLOCK, Array, Column, Image
+from paracount_kernels.columns import beside, moved_inside
+from paracount_kernels.grids import SUBPIXELS, containing_pixels, shrunk_shape
 
 # The network's pixel. Its answers have half as many each way, and its coarsest maps an eighth.
 GRID_UM, ANSWER_STEP, COARSEST_STEP = 0.5, 2, 8
@@ -57,21 +58,19 @@ class NetworkGrid:
         top, left = (self._edge + (self.step - SUBPIXELS) // 2).tolist()
         return channel.backend.resample(channel.shrunk(self.shrink), (top, left), self.step, self.shape)
 
-    def onto_answers(self, positions: Array) -> Array:
+    def onto_answers(self, positions: Column) -> Column:
         """The window's positions among the answers' pixels, both in 1/256 px."""
-        from_edge = positions + SUBPIXELS // 2 - self._edge * self.shrink
-        return np.asarray(from_edge * SUBPIXELS // (ANSWER_STEP * self.step * self.shrink) - SUBPIXELS // 2)
+        from_edge = positions - beside(positions, self._edge * self.shrink - SUBPIXELS // 2)
+        return from_edge * SUBPIXELS // (ANSWER_STEP * self.step * self.shrink) - SUBPIXELS // 2
 
-    def off_answers(self, positions: Array) -> Array:
+    def off_answers(self, positions: Column) -> Column:
         from_edge = (positions + SUBPIXELS // 2) * (ANSWER_STEP * self.step * self.shrink) // SUBPIXELS
-        in_window = from_edge + self._edge * self.shrink - SUBPIXELS // 2
-        return np.asarray(in_window.clip(0, (np.array(self.window_shape) - 1) * SUBPIXELS))
+        in_window = from_edge + beside(positions, self._edge * self.shrink - SUBPIXELS // 2)
+        return moved_inside(in_window, self.window_shape)
 
-    def answer_pixels(self, positions: Array) -> tuple[Array, Array]:
-        """The row and column that hold each of the window's positions."""
-        pixels = (self.onto_answers(positions) + SUBPIXELS // 2) // SUBPIXELS
-        rows, columns = pixels.clip(0, np.array(shrunk_shape(self.shape, ANSWER_STEP)) - 1).T
-        return rows, columns
+    def answer_pixels(self, positions: Column) -> Column:
+        """Those that hold the window's positions."""
+        return containing_pixels(moved_inside(self.onto_answers(positions), shrunk_shape(self.shape, ANSWER_STEP)))
 
     def answer_centres(self) -> tuple[Array, Array]:
         """The window's positions of the answers' rows, and of their columns."""

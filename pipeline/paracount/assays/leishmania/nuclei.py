@@ -10,11 +10,12 @@ from paracount.assays.leishmania.density import DENSITY_UNIT, Answer, NetworkVie
 from paracount.imaging.ellipses import EllipseLimits, OutlineTracer, diameters, distances_px, roundness
 from paracount.learning.candidates import Candidates
 from paracount.learning.features import Features, soft_ratio
-from paracount_kernels.backend import NOISE_BLOCK, Array, Image
+from paracount_kernels.backend import NOISE_BLOCK, Array, Column, Image, Table
+from paracount_kernels.columns import beside, moved_inside, table_like
 from paracount_kernels.filters import NOISE_REACH_PX, pyramid, scaled
 from paracount_kernels.grids import SUBPIXELS
 from paracount_kernels.outlines import pair_levels
-from paracount_kernels.points import close_pairs, in_order, suppress
+from paracount_kernels.points import close_pairs, in_order, joined, suppress
 from paracount_kernels.radial import Rings, Statistic, circles
 from paracount_kernels.scale_space import reach_px, scale_space
 
@@ -27,6 +28,9 @@ NUCLEUS = np.dtype(
         ("score", np.float64),
     ]
 )
+# Where an outline is traced from, and then what was traced.
+_START = np.dtype([("centre", np.int64, 2), ("radius_px", np.float64), ("response", np.float64)])
+_OUTLINE = np.dtype([*_START.descr, ("axes", np.float64, (2, 2)), ("moved_px", np.float64)])
 
 # Blob radii in the first of two octaves, and limits on outlines, as shares of the typical nucleus's radius.
 _BLOB_SIZES = (0.45, 0.58, 0.73)
@@ -108,38 +112,19 @@ class NucleusScale:
         return max(in_picture, in_answers) + rivals + self.haze_reach_px
 
 
-def prepare_nucleus_maps(dna: Channel, scale: NucleusScale, view: NetworkView | None) -> None:
-    """The channel and the view keep what they have made."""
-    dna.prepare_opened(scale.outline_step, scale.diameter_px)
-    for step in (scale.outline_step, scale.blob_step, 2 * scale.blob_step):
-        dna.noise(step)
-    if view:
-        _ = view.density, view.answer(Answer.NUCLEUS), view.answer(Answer.NUCLEUS_CORE)
-
-
 def nucleus_candidates(dna: Channel, scale: NucleusScale, view: NetworkView | None = None) -> Candidates:
     backend, step = dna.backend, scale.outline_step
     # Opening wipes out parasites, which would otherwise bend outlines and, in nests, pass for nuclei.
     opened, speckles = dna.opened(step, scale.diameter_px)
-    starts, radii, responses = _starting_points(dna, opened, scale)
+    starts = _starting_points(dna, opened, scale)
     if view:
-        odds = answer_value(Answer.NUCLEUS, view.at(view.answers, starts)[:, Answer.NUCLEUS])
-        blobs = (part[odds > _LEAST_BLOB_ODDS] for part in (starts, radii, responses))
-        starts, radii, responses = map(np.concatenate, zip(blobs, _core_points(view, scale), strict=True))
-
-    shape = dna.pixels.shape
-    centres, axes = _TRACER.trace(backend, opened, step, starts, circles(_HEAD_START * radii), shape).fit()
-    if view:  # A nucleus that the edge cuts may have its centre beyond it.
-        centres = centres.clip(0, (np.array(shape) - 1) * SUBPIXELS)
-    moved_px = distances_px(centres, starts)
-    in_image = ((centres >= 0) & (centres <= (np.array(shape) - 1) * SUBPIXELS)).all(axis=1)
-    plausible = in_image & _LIMITS.allow(axes, moved_px, scale.radius_px)
+        odds = answer_value(Answer.NUCLEUS, view.at(view.answer(Answer.NUCLEUS), starts["centre"]))
+        starts = joined([starts.compress(odds > _LEAST_BLOB_ODDS), _core_points(view, scale)])
+    outlines = _outlines(dna, opened, starts, scale, may_be_cut=view is not None)
     if view:
-        plausible[plausible] = _distinct(centres[plausible], axes[plausible], scale)
-    moved_px, radii, responses, centres, axes = (
-        part[plausible] for part in (moved_px, radii, responses, centres, axes)
-    )
-    traced = _TRACER.trace(backend, opened, step, centres, axes, shape)
+        outlines = outlines.compress(_distinct(outlines, scale))
+    centres, axes = outlines["centre"], outlines["axes"]
+    traced = _TRACER.trace(backend, opened, step, centres, axes, dna.pixels.shape)
     assert traced.outside is not None
 
     rings = _RAYS.statistics(traced.samples)
@@ -154,9 +139,9 @@ def nucleus_candidates(dna: Channel, scale: NucleusScale, view: NetworkView | No
     features.add("size", soft_ratio(size, scale.radius_px))
     features.add("size_px", soft_ratio(size / step, 4))
     features.add("roundness", roundness(axes))
-    features.add("growth", soft_ratio(size, radii))
-    features.add("moved", moved_px / size)
-    features.add("response", soft_ratio(responses, contrast))
+    features.add("growth", soft_ratio(size, outlines["radius_px"]))
+    features.add("moved", outlines["moved_px"] / size)
+    features.add("response", soft_ratio(outlines["response"], contrast))
     features.add("faint_signal", soft_ratio(contrast, 2 * noise))
     features.add("strong_signal", soft_ratio(contrast, 20 * noise))
     # Denoising or resampling hides noise from neighbouring pixels, but not from those farther apart.
@@ -173,20 +158,30 @@ def nucleus_candidates(dna: Channel, scale: NucleusScale, view: NetworkView | No
     if view:
         _describe_answers(features, view, centres, axes)
 
-    table = np.zeros(len(centres), NUCLEUS)
-    table["centre"], table["axes"], table["brightness"], table["surroundings"] = centres, axes, contrast, around
+    table = table_like(outlines, NUCLEUS, centre=centres, axes=axes, brightness=contrast, surroundings=around)
     return Candidates.of(table, features)
 
 
-def _distinct(centres: Array, axes: Array, scale: NucleusScale) -> Array:
+def _outlines(dna: Channel, opened: Image, starts: Table, scale: NucleusScale, *, may_be_cut: bool) -> Table:
+    """The plausible ones. A nucleus that the edge cuts may have its centre beyond it, which is then moved inside."""
+    shape, first_axes = dna.pixels.shape, circles(_HEAD_START * starts["radius_px"])
+    fitted, axes = _TRACER.trace(dna.backend, opened, scale.outline_step, starts["centre"], first_axes, shape).fit()
+    centres = moved_inside(fitted, shape)
+    moved_px = distances_px(centres, starts["centre"])
+    outlines = table_like(starts, _OUTLINE, centre=centres, axes=axes, moved_px=moved_px)
+    outlines["radius_px"], outlines["response"] = starts["radius_px"], starts["response"]
+    in_image = may_be_cut or (centres == fitted).all(axis=1)
+    return outlines.compress(_LIMITS.allow(axes, moved_px, scale.radius_px) & in_image)
+
+
+def _distinct(outlines: Table, scale: NucleusScale) -> Column:
     """Several starting points lead to nearly one ellipse, of which only the largest need be judged."""
-    first, second = close_pairs(centres, centres, round(_SAME_ELLIPSE * scale.radius_px * SUBPIXELS))
-    sizes = diameters(axes)
-    alike = np.abs(sizes[first] - sizes[second]) < _SAME_ELLIPSE * sizes[first]
-    return suppress(sizes, first[alike], second[alike], 1)
+    first, second = close_pairs(outlines, outlines, round(_SAME_ELLIPSE * scale.radius_px * SUBPIXELS))
+    sizes = diameters(outlines["axes"])
+    return suppress(sizes, first, second, 1, np.abs(sizes[first] - sizes[second]) < _SAME_ELLIPSE * sizes[first])
 
 
-def _describe_answers(features: Features, view: NetworkView, centres: Array, axes: Array) -> None:
+def _describe_answers(features: Features, view: NetworkView, centres: Column, axes: Column) -> None:
     rings = range(len(_NETWORK_RINGS.radii))
     for answer in (Answer.NUCLEUS, Answer.NUCLEUS_CORE):
         levels = view.ring_statistics(view.answer(answer), _NETWORK_RINGS, centres, axes)[..., : Statistic.MAX + 1]
@@ -196,15 +191,15 @@ def _describe_answers(features: Features, view: NetworkView, centres: Array, axe
     features.add_block((f"density_ring{ring}" for ring in rings), soft_ratio(density, DENSITY_UNIT / 30))
 
 
-def _core_points(view: NetworkView, scale: NucleusScale) -> tuple[Array, Array, Array]:
+def _core_points(view: NetworkView, scale: NucleusScale) -> Table:
     """As `_starting_points`, from the peaks of the network's map. It finds nuclei that touch, or lie deep in a nest."""
     sigma = max(_CORE_SIGMA * scale.radius_px / view.step_px, 0.8)
-    centres = view.peaks(Answer.NUCLEUS_CORE, sigma, _LEAST_ODDS)
-    return centres, np.full(len(centres), _CORE_SIZE * scale.radius_px), np.zeros(len(centres))
+    peaks = view.peaks(Answer.NUCLEUS_CORE, sigma, _LEAST_ODDS)
+    return table_like(peaks, _START, centre=peaks["centre"], radius_px=_CORE_SIZE * scale.radius_px)
 
 
-def _starting_points(dna: Channel, opened: Image, scale: NucleusScale) -> tuple[Array, Array, Array]:
-    """The centres, radii in px and responses of the blobs in two octaves. A network's cores replace the second."""
+def _starting_points(dna: Channel, opened: Image, scale: NucleusScale) -> Table:
+    """The blobs in two octaves. A network's cores replace the second."""
     backend, found, octaves = dna.backend, [], 1 if scale.coarse else 2
     for octave, image in enumerate(
         pyramid(backend, backend.shrink(opened, scale.blob_step // scale.outline_step), octaves)
@@ -214,31 +209,30 @@ def _starting_points(dna: Channel, opened: Image, scale: NucleusScale) -> tuple[
         merged = step // scale.outline_step
         noise = scaled(backend, backend.shrink(dna.noise(scale.outline_step), merged), 1 / merged)
         blobs = dna.grid(step).blobs_above_noise(scale_space(backend, image, scale.sigmas), noise, _NOISE_DEVIATIONS)
-        radii = np.array(_BLOB_SIZES)[blobs.scales] * (scale.radius_px * 2**octave)
-        found.append((blobs.centres, radii, blobs.responses))
-    centres, radii, responses = map(np.concatenate, zip(*found, strict=True))
-    clear = responses >= _CLUTTER_DEVIATIONS * dna.deviation_at(centres, 2 * scale.blob_step)
-    return centres[clear], radii[clear], responses[clear]
+        radii = beside(blobs, _BLOB_SIZES)[blobs["scale"]] * (scale.radius_px * 2**octave)
+        found.append(table_like(blobs, _START, centre=blobs["centre"], radius_px=radii, response=blobs["response"]))
+    starts = joined(found)
+    clutter = dna.deviation_at(starts["centre"], 2 * scale.blob_step)
+    return starts.compress(starts["response"] >= _CLUTTER_DEVIATIONS * clutter)
 
 
-def _share_a_core(view: NetworkView, first: Array, second: Array) -> Array:
+def _share_a_core(view: NetworkView, first: Column, second: Column) -> Column:
     """Whether the network's core runs unbroken between two centres, as along one long nucleus."""
-    shares = np.arange(1, 8)[:, None, None]
+    shares = beside(first, np.arange(1, 8)[:, None, None])
     points = (first * shares + second * (8 - shares)) // 8
-    cores = view.at(view.answers, points.reshape(-1, 2))[:, Answer.NUCLEUS_CORE].reshape(len(shares), -1)
-    return np.asarray(answer_value(Answer.NUCLEUS_CORE, cores.min(axis=0)) > _UNBROKEN_ODDS)
+    cores = view.at(view.answer(Answer.NUCLEUS_CORE), points.reshape(-1, 2)).reshape(points.shape[:2])
+    return answer_value(Answer.NUCLEUS_CORE, cores.min(axis=0)) > _UNBROKEN_ODDS
 
 
-def distinct_nuclei(candidates: Array, scale: NucleusScale, view: NetworkView | None = None) -> Array:
+def distinct_nuclei(candidates: Table, scale: NucleusScale, view: NetworkView | None = None) -> Table:
     """The accepted candidates, one per nucleus, in order of position."""
     accepted = candidates.compress(candidates["score"] > 0)
     centres = accepted["centre"]
-    first, second = close_pairs(centres, centres, math.ceil(_SAME_NUCLEUS * scale.longest_px * SUBPIXELS))
-    levels, _ = pair_levels(centres, second, accepted, first)
-    same = levels < _SAME_NUCLEUS
+    first, second = close_pairs(accepted, accepted, math.ceil(_SAME_NUCLEUS * scale.longest_px * SUBPIXELS))
+    same = pair_levels(centres, second, accepted, first)[0] < _SAME_NUCLEUS
     if view:
-        same[~same] = _share_a_core(view, centres[first[~same]], centres[second[~same]])
-    return in_order(accepted.compress(suppress(accepted["score"], first[same], second[same], _SUPPRESSION_ROUNDS)))
+        same |= _share_a_core(view, centres[first], centres[second])
+    return in_order(accepted.compress(suppress(accepted["score"], first, second, _SUPPRESSION_ROUNDS, same)))
 
 
 def outshine_haze(nuclei: Array, scale: NucleusScale) -> Array:

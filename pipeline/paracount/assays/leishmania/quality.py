@@ -7,7 +7,6 @@ import numpy as np
 
 from paracount.assays.leishmania.cell_bodies import nest_mask, nucleus_labels
 from paracount.assays.leishmania.channels import Range
-from paracount.assays.leishmania.density import Answer
 from paracount.assays.leishmania.focus import edge_widths_px, focus_reach_px
 from paracount.assays.leishmania.glass import Occupied
 from paracount.assays.leishmania.setup import Channels, Setup, Staining
@@ -15,7 +14,8 @@ from paracount.imaging.ellipses import areas
 from paracount.imaging.tiles import rows_in_core
 from paracount.learning.candidates import Candidates
 from paracount.tiling import Tile, UnusableFieldError
-from paracount_kernels.backend import Array
+from paracount_kernels.backend import Array, Image, Table
+from paracount_kernels.columns import table_like
 from paracount_kernels.grids import shrunk_shape
 
 _BACKGROUND_DIAMETERS = 3
@@ -33,6 +33,7 @@ _PIXEL_BLUR = 0.45
 _FEW_HOSTS = 10
 # Parasites of a clear score: more than the specks and dying nuclei of uninfected cells give.
 _CLEAR_SCORE, _LEAST_UNSTAINED, _LEAST_UNSTAINED_PER_NUCLEUS = 0.5, 15, 0.5
+_SHARPNESS = np.dtype([("edge_width_px", np.float64), ("blur_px", np.float64)])
 
 
 @dataclass(frozen=True)
@@ -42,13 +43,12 @@ class QualitySigns:
     If the parasite channel holds only noise, `dna_spots` are those that the DNA alone shows.
     """
 
-    level: Array
-    edge_widths_px: Array
-    blurs_px: Array
+    level: Image
+    sharpness: Table
     dna_spots: Candidates | None
 
     def of_nuclei(self, chosen: Array) -> "QualitySigns":
-        return replace(self, edge_widths_px=self.edge_widths_px[chosen], blurs_px=self.blurs_px[chosen])
+        return replace(self, sharpness=self.sharpness[chosen])
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,7 @@ class QualityTally:
     """
 
     unexplained: Array
-    edge_widths_px: Array
-    blurs_px: Array
+    sharpness: Array
     unstained: int
 
 
@@ -103,21 +102,22 @@ def tally_reach_px(setup: Setup) -> float:
 
 
 def quality_signs(
-    setup: Setup, channels: Channels, nuclei: Array, tile: Tile, occupied: Occupied | None = None
+    setup: Setup, channels: Channels, nuclei: Table, tile: Tile, occupied: Occupied | None = None
 ) -> QualitySigns:
+    """On the device."""
     backend, step = channels.dna.backend, 2 * setup.nucleus_scale.blob_step
     coarse = channels.dna.shrunk(step)
     radius = round(_BACKGROUND_DIAMETERS * setup.nucleus_scale.diameter_px / step)
-    level = backend.download(coarse - backend.extreme(coarse, radius, largest=False))[tile.local_core(step)]
+    level = (coarse - backend.extreme(coarse, radius, largest=False))[tile.local_core(step)].copy()
     if occupied:  # A tile of nothing but glass has no tally, so no other may count its glass.
-        level = level * occupied.at(*(np.arange(part.start, part.stop, step) for part in tile.core))
+        level *= backend.upload(occupied.at(*(np.arange(part.start, part.stop, step) for part in tile.core)))
     dna_spots = None
     if channels.stain and channels.stain.only_noise:
         dna_spots = setup.spots(setup.viewed(replace(channels, stain=None), tile), nuclei)
-    in_core = nuclei[tile.owns(nuclei["centre"] + tile.origin)]
-    view, edges = channels.view, edge_widths_px(channels.dna, in_core, setup.parasite_scale)
-    blurs = np.exp(view.in_nuclei(Answer.BLUR, in_core)) * view.grid.step_px if view else np.full(len(in_core), np.nan)
-    return QualitySigns(level, edges, blurs, dna_spots)
+    in_core = nuclei.compress(tile.in_core(nuclei))
+    edges = edge_widths_px(channels.dna, in_core, setup.parasite_scale)
+    blurs = channels.view.blurs_px(in_core) if channels.view else math.nan
+    return QualitySigns(level, table_like(in_core, _SHARPNESS, edge_width_px=edges, blur_px=blurs), dna_spots)
 
 
 def tally_quality(setup: Setup, signs: QualitySigns, nuclei: Array, parasites: Array, tile: Tile) -> QualityTally:
@@ -132,7 +132,7 @@ def tally_quality(setup: Setup, signs: QualitySigns, nuclei: Array, parasites: A
         calibration = replace(setup.calibration, parasite_brightness=None, least_brightness=0.0)
         in_dna = replace(setup, staining=Staining(), calibration=calibration).parasites_among(signs.dna_spots, nuclei)
         unstained = len(rows_in_core(in_dna[in_dna["score"] > _CLEAR_SCORE], tile)) - len(rows_in_core(parasites, tile))
-    return QualityTally(unexplained, signs.edge_widths_px, signs.blurs_px, unstained)
+    return QualityTally(unexplained, signs.sharpness, unstained)
 
 
 def _usual_brightness(nuclei: Array) -> Array | float:
@@ -170,9 +170,10 @@ def assess(
     nucleus_areas = areas(nuclei["axes"])
     debris = is_debris(nuclei)
     clumped = float(unexplained[clump_bin:debris_bin].sum())
-    blur_px = np.median(np.concatenate([tally.blurs_px for tally in tallies]))
+    sharpness = np.concatenate([tally.sharpness for tally in tallies])
+    blur_px = np.median(sharpness["blur_px"])
     return Quality(
-        edge_width_um=float(np.median(np.concatenate([tally.edge_widths_px for tally in tallies]))) * pixel_um,
+        edge_width_um=float(np.median(sharpness["edge_width_px"])) * pixel_um,
         percent_saturated=saturated,
         percent_debris=100 * float(unexplained[debris_bin:].sum() + nucleus_areas[debris].sum()) / field_px,
         percent_clumped=100 * clumped / (clumped + float(nucleus_areas[~debris].sum())),

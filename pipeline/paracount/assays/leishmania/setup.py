@@ -17,7 +17,6 @@ from paracount.assays.leishmania.nuclei import (
     distinct_nuclei,
     nucleus_candidates,
     outshine_haze,
-    prepare_nucleus_maps,
 )
 from paracount.assays.leishmania.parameters import USUAL_PARASITE_UM, Parameters
 from paracount.assays.leishmania.parasites import NEAREST_HOST, ParasiteScale, select_parasites
@@ -27,7 +26,7 @@ from paracount.learning.candidates import Candidates
 from paracount.learning.model import Model
 from paracount.learning.network import Network
 from paracount.tiling import Tile
-from paracount_kernels.backend import Array, Backend
+from paracount_kernels.backend import Array, Backend, Table
 from paracount_kernels.grids import containing_pixels
 
 NUCLEI_SVM, DNA_PARASITES_SVM, STAINED_PARASITES_SVM = "nuclei", "parasites_in_dna", "parasites_in_stain"
@@ -135,7 +134,9 @@ class Setup:
         return math.lcm(self.nucleus_scale.alignment_px, self.parasite_scale.alignment_px)
 
     def upload(self, images: list[Array], ranges: list[Range]) -> Channels:
-        channels = [Channel.upload(self.backend, *pair) for pair in zip(images, ranges, strict=True)]
+        """With no network, too little of the work is on pixels to repay a device."""
+        backend = self.backend if self.network else self.backend.host
+        channels = [Channel.upload(backend, *pair) for pair in zip(images, ranges, strict=True)]
         roles = self.staining.parasites, self.staining.cytoplasm
         stain, cytoplasm = (None if index is None else channels[index] for index in roles)
         return Channels(channels[0], stain, cytoplasm)
@@ -152,26 +153,17 @@ class Setup:
         view = NetworkView.of(*arguments, needs_dna=self.calibration.parasite_dna_visible, wanted=channels.wanted)
         return replace(channels, view=view)
 
-    def mapped(self, channels: Channels, tile: Tile, halo_px: int, occupied: Occupied | None) -> Channels:
-        """Viewed, and on the host. The device first makes every large map that the work on objects will read."""
-        backend, nuclei = self.backend, self.nucleus_scale
+    def viewed_in_scan(self, channels: Channels, tile: Tile, halo_px: int, occupied: Occupied | None) -> Channels:
+        """The network skips any glass that is known."""
         if self.network and occupied:
             grid = self._grid(channels, tile)
             pixels = map(containing_pixels, map(np.add, grid.answer_centres(), tile.origin))
             needed = grid.near_core(tile, halo_px - grid.reach_px(self.network) - MARK_REACH_PX)
             channels = replace(channels, wanted=occupied.at(*pixels) & needed)
-        channels = self.viewed(channels, tile)
-        if backend is backend.host:  # It makes each map only when that is read, and so needs less memory.
-            return channels
-        prepare_nucleus_maps(channels.dna, nuclei, channels.view)
-        for step in (self.parasite_scale.step, 2 * nuclei.blob_step):
-            channels.dna.shrunk(step)
-        for channel, step in (channels.stain, self.parasite_scale.step), (channels.cytoplasm, nuclei.body_step):
-            if channel:
-                channel.shrunk(step)
-        return backend.fetch(channels)
+        return self.viewed(channels, tile)
 
-    def likely_nuclei(self, channels: Channels) -> Array:
+    def likely_nuclei(self, channels: Channels) -> Table:
+        """On the device, as `spots` are. The other tables here are on the host."""
         # Beside small nuclei, only its size tells a parasite's DNA from a host's.
         smallest_px = _SMALLEST_NUCLEUS * self.parameters.parasite_diameter_um / self.calibration.search_pixel_um
         threshold = self.parameters.host_threshold + (_HOST_MARGIN if self.network else 0)
@@ -181,7 +173,7 @@ class Setup:
         return np.asarray(nuclei[outshine_haze(nuclei, self.nucleus_scale)])
 
     def find_nuclei(self, channels: Channels) -> Array:
-        return self.without_haze(self.likely_nuclei(channels))
+        return self.without_haze(self.backend.fetch(self.likely_nuclei(channels)))
 
     def spots(self, channels: Channels, nuclei: Array) -> Candidates:
         """The part of `parasite_candidates` that needs pixels. With a network, it needs no nuclei."""
@@ -193,7 +185,7 @@ class Setup:
         return beside_nuclei(spots, nuclei, self.parasite_scale, self.nucleus_scale) if self.network else spots
 
     def parasite_candidates(self, channels: Channels, nuclei: Array) -> Candidates:
-        return self.beside_nuclei(self.spots(channels, nuclei), nuclei)
+        return self.beside_nuclei(self.backend.fetch(self.spots(channels, nuclei)), nuclei)
 
     def score_parasites(self, candidates: Candidates) -> Candidates:
         threshold = self.parameters.parasite_threshold + self.calibration.least_score
@@ -212,7 +204,7 @@ class Setup:
         return select_parasites(self.score_parasites(self.beside_nuclei(spots, nuclei)).table, self.parasite_scale)
 
     def find_parasites(self, channels: Channels, nuclei: Array) -> Array:
-        return self.parasites_among(self.spots(channels, nuclei), nuclei)
+        return self.parasites_among(self.backend.fetch(self.spots(channels, nuclei)), nuclei)
 
 
 def likely_nuclei(
@@ -222,7 +214,7 @@ def likely_nuclei(
     threshold: float = Parameters.host_threshold,
     smallest_px: float = 0.0,
     view: NetworkView | None = None,
-) -> Array:
+) -> Table:
     """Some may be haze."""
     svm = model.svms[HOSTS_SVM if view else NUCLEI_SVM]
     candidates = nucleus_candidates(dna, scale, view).scored(svm, dna.backend, threshold).table

@@ -4,7 +4,7 @@ import numpy as np
 
 from paracount.assays.leishmania.parasites import ParasiteScale, selected_rows
 from paracount.learning.candidates import Candidates
-from paracount_kernels.backend import Array
+from paracount_kernels.backend import Array, Table
 from paracount_kernels.grids import SUBPIXELS
 from paracount_kernels.points import close_pairs, connected_groups, in_order
 from paracount_kernels.radial import Rings
@@ -58,7 +58,7 @@ def likely_parasites(spots: Array) -> Array:
 
 def counted_parasites(
     spots: Array, scale: ParasiteScale, shape: tuple[int, int], *, stained: bool, blur_um: float = 0.0
-) -> Array:
+) -> Table:
     """A row for each of a field's parasites: the selected spots, and as many more as their clusters' density holds."""
     centres, selected = spots["centre"], spots["selected"]
     clusters = connected_groups(len(spots), *close_pairs(centres, centres, scale.subpixels(_CLUSTER_GAP_UM)))

@@ -23,7 +23,7 @@ from paracount.assays.malaria.thick_films import THICK_FILM
 from paracount.imaging.tiles import rows_in_core
 from paracount.learning.candidates import Candidates
 from paracount.tiling import Pass, Tile, WrongImageError
-from paracount_kernels.backend import Array
+from paracount_kernels.backend import Array, Table
 from paracount_kernels.points import in_order
 from paracount_kernels.radial import circles
 
@@ -43,7 +43,7 @@ class Method(Protocol):
     def gain_among(self, parasites: int, cells: int) -> float:
         """What every score gains in a field where so many parasites were accepted without it."""
 
-    def detect(self, images: list[Array], stains: Stains, scored_cells: Array, cells: Array, tile: Tile) -> Any:
+    def detect(self, images: list[Array], stains: Stains, scored_cells: Table, cells: Table, tile: Tile) -> Any:
         """The parasite candidates, not yet scored."""
 
     def score(self, candidates: Any, stains: Stains, cells: Array) -> tuple[Array, Candidates]:
@@ -125,9 +125,14 @@ class SmearAnalysis:
         tile, part = _trimmed(tile, self._halo_px(scale), grid_px)
         stains = Stains.of(setup.backend, [image[read] for image in images], red_cells, part)
         images = [image[read][part] for image in images]
-        scored = scored_cells(stains, setup.model)
-        cells = select_cells(scored, scale, setup.parameters.red_cell_threshold)
-        return Detected(tile, images, stains, cells, self.method.detect(images, stains, scored, cells, tile))
+
+        def objects() -> Detected:
+            scored = scored_cells(stains, setup.model)
+            cells = select_cells(scored, scale, setup.parameters.red_cell_threshold)
+            candidates = self.method.detect(images, stains, scored, cells, tile)
+            return Detected(tile, images, stains, cells, candidates)
+
+        return setup.backend.at_once(objects, type(self.method))
 
     def score(self, detected: Detected | None, tile: Tile, survey: Survey | None) -> TileFindings | None:
         if detected is None or survey is None:
@@ -201,7 +206,7 @@ def _trimmed(tile: Tile, halo_px: int, grid_px: int) -> tuple[Tile, tuple[slice,
     return Tile((cores[0], cores[1]), (windows[0], windows[1]), tile.field_shape), (parts[0], parts[1])
 
 
-def _give_to_cells(parasites: Array, cells: Array, scale: Scale) -> Array:
+def _give_to_cells(parasites: Array, cells: Table, scale: Scale) -> Table:
     """Fill in each parasite's red cell, and return the cells.
 
     An asexual parasite in no cell that was found shows that there is one, so it is added.

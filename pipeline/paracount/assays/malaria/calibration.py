@@ -171,9 +171,10 @@ def _discs_by_size(backend: Backend, green: Image, step: int, contrast: float, u
         radii = [radius for radius in _RADII if smallest_px <= 2.2 * radius * step <= 1.2 * LARGEST_CELL_PX]
         smooth = backend.mix([gaussian(backend, green, 0.6)], [64], 0) if radii else None
         for radius in reversed(radii):
-            discs, shares = find_discs(backend, smooth, [radius], contrast / 10, _ROUND_ENOUGH)
+            discs = find_discs(backend, smooth, [radius], contrast / 10, _ROUND_ENOUGH)
+            shares = discs["share"]
             if len(discs):
-                by_size.append(_Discs(2 * radius * step, block_centres(discs[:, :-1], step), shares))
+                by_size.append(_Discs(2 * radius * step, block_centres(discs["pixel"], step), shares))
             if usual_px and _preference(2 * radius * step, usual_px) > 1 and _support(shares) >= _AMPLE_SUPPORT:
                 smallest_px = max(0.66 * usual_px, SMALLEST_CELL_PX)
     return by_size[::-1]

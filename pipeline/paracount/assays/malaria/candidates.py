@@ -6,7 +6,9 @@ import numpy as np
 
 from paracount.assays.malaria.densities import UNIT
 from paracount.assays.malaria.stains import Stains
-from paracount_kernels.backend import Array, Image
+from paracount_kernels.backend import Image, Table
+from paracount_kernels.columns import beside, table_like
+from paracount_kernels.points import joined
 from paracount_kernels.scale_space import scale_space
 
 CANDIDATE = np.dtype(
@@ -24,7 +26,7 @@ CELL_SIZE_UM = 3.5
 _FAINTEST_DOT, _FAINTEST_LARGE = 0.03, 0.018
 
 
-def find_candidates(stains: Stains, cells: Array) -> Array:
+def find_candidates(stains: Stains, cells: Table) -> Table:
     """`cells` includes doubtful ones, since a large parasite makes its cell seem odd."""
     scale, density = stains.scale, stains.cell_density
     dots = _blob_table(stains, stains.darker, scale.step, _DOT_SIGMAS_UM, _FAINTEST_DOT * UNIT + 0.06 * density)
@@ -32,16 +34,12 @@ def find_candidates(stains: Stains, cells: Array) -> Array:
     large = _blob_table(
         stains, difference, scale.coarse_step, _LARGE_SIGMAS_UM, _FAINTEST_LARGE * UNIT + 0.02 * density
     )
-    whole = np.zeros(len(cells), CANDIDATE)
-    whole["centre"], whole["size_um"] = cells["centre"], CELL_SIZE_UM
-    found = np.concatenate([dots, large, whole])
-    return np.asarray(found[stains.densities.is_lit(found["centre"])])
+    found = joined([dots, large, table_like(cells, CANDIDATE, centre=cells["centre"], size_um=CELL_SIZE_UM)])
+    return found.compress(stains.densities.is_lit(found["centre"]))
 
 
-def _blob_table(stains: Stains, image: Image, step: int, sigmas_um: tuple[float, ...], faintest: float) -> Array:
+def _blob_table(stains: Stains, image: Image, step: int, sigmas_um: tuple[float, ...], faintest: float) -> Table:
     sigmas = [math.hypot(stains.scale.sigma(sigma, step), 0.2 * level) for level, sigma in enumerate(sigmas_um)]
     blobs = stains.grid(step).blobs_above(scale_space(stains.backend, image, sigmas), round(faintest))
-    table = np.zeros(len(blobs), CANDIDATE)
-    table["centre"], table["size_um"] = blobs.centres, np.array(sigmas_um)[blobs.scales]
-    table["response"] = blobs.responses / UNIT
-    return table
+    sizes_um = beside(blobs, sigmas_um)[blobs["scale"]]
+    return table_like(blobs, CANDIDATE, centre=blobs["centre"], size_um=sizes_um, response=blobs["response"] / UNIT)

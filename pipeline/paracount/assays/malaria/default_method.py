@@ -36,7 +36,7 @@ from paracount.learning.candidates import NEAR_THRESHOLD, Candidates
 from paracount.learning.features import Features
 from paracount.learning.model import taught_names
 from paracount.tiling import Tile
-from paracount_kernels.backend import Array
+from paracount_kernels.backend import Array, Table
 from paracount_kernels.points import close_pairs, in_order, suppress
 
 
@@ -72,29 +72,28 @@ _LEAST_EVIDENCE, _SURE_PARASITE = 0.15, 0.45
 
 
 def parasite_candidates(
-    stains: Stains, scored_cells: Array, cells: Array, setup: Setup, tile: Tile | None = None
+    stains: Stains, scored_cells: Table, cells: Table, setup: Setup, tile: Tile | None = None
 ) -> Candidates:
     """Those that pass the prefilter and any first look, with the features that decide. They are not yet scored.
 
     With a tile, only those that can be rivals of any in its core.
     """
-    model, table = setup.model, propose_candidates(stains, scored_cells)
+    backend, model, table = stains.backend, setup.model, propose_candidates(stains, scored_cells)
     if tile:
-        table = table[tile.owns(table["centre"] + tile.origin, math.ceil(_RIVALS_UM * stains.scale.px_per_um))]
-    table = table[
-        model.svms[PREFILTER_SVM].score(stains.backend, prefilter_features(stains, table)) > _PREFILTER_THRESHOLD
-    ]
+        table = table.compress(tile.in_core(table, math.ceil(_RIVALS_UM * stains.scale.px_per_um)))
+    scores = model.svms[PREFILTER_SVM].score(backend, prefilter_features(stains, table))
+    table = backend.packed(table.compress(scores > _PREFILTER_THRESHOLD))
     measured = Candidates.of(table, parasite_features(stains, table, cells))
     if NETWORK not in model.networks:
         return measured
-    table["first_look"] = np.maximum(*(measured.scores(model.svms[name], stains.backend) for name in FIRST_LOOK_SVMS))
-    table = table[table["first_look"] > _WORTH_A_LOOK]
-    rivals = close_pairs(table["centre"], table["centre"], stains.scale.subpixels(_SAME_PLACE_UM))
-    table = table[suppress(table["first_look"].astype(float), *rivals, _SUPPRESSION_ROUNDS)]
-    return Candidates.of(table, network_features(model.networks[NETWORK], setup.backend, stains, table["centre"]))
+    table["first_look"] = np.maximum(*(measured.scores(model.svms[name], backend) for name in FIRST_LOOK_SVMS))
+    table = table.compress(table["first_look"] > _WORTH_A_LOOK)
+    rivals = close_pairs(table, table, stains.scale.subpixels(_SAME_PLACE_UM))
+    table = backend.packed(table.compress(suppress(table["first_look"], *rivals, _SUPPRESSION_ROUNDS)))
+    return Candidates.of(table, network_features(model.networks[NETWORK], stains, table["centre"]))
 
 
-def propose_candidates(stains: Stains, scored_cells: Array) -> Array:
+def propose_candidates(stains: Stains, scored_cells: Table) -> Table:
     return find_candidates(stains, select_cells(scored_cells, stains.scale, _DOUBTFUL_CELL))
 
 
@@ -113,7 +112,7 @@ class DefaultMethod:
     def alignment_px(self, scale: Scale) -> int:
         return 1
 
-    def detect(self, images: list[Array], stains: Stains, scored_cells: Array, cells: Array, tile: Tile) -> Candidates:
+    def detect(self, images: list[Array], stains: Stains, scored_cells: Table, cells: Table, tile: Tile) -> Candidates:
         return parasite_candidates(stains, scored_cells, cells, self.setup, tile)
 
     def score(self, candidates: Candidates, stains: Stains, cells: Array) -> tuple[Array, Candidates]:
@@ -141,7 +140,7 @@ class DefaultMethod:
         taught = sum(candidates.scores(svms[name], backend) for name in taught_names(svms, TAUGHT_SUBJECT))
         return candidates.with_scores(np.maximum(as_ring, as_mature) + taught)
 
-    def select(self, scored: Candidates, scale: Scale) -> Array:
+    def select(self, scored: Candidates, scale: Scale) -> Table:
         """Parasites and doubtful ones, with their stages, in order of position."""
         backend, margin = self.setup.backend.host, _MOST_GAINED if self.setup.has_network else NEAR_THRESHOLD
         likely = scored[scored.table["score"] > -margin]
@@ -162,7 +161,7 @@ class DefaultMethod:
         # A doubtful large form does not swallow the rings in and around it.
         spans = np.where(found["score"] > 0, spans, scale.subpixels(_SPAN_UM[RING]))
         rivals = apart < np.maximum(spans[first], spans[second]) ** 2
-        return in_order(found[suppress(found["score"], first[rivals], second[rivals], _SUPPRESSION_ROUNDS)])
+        return in_order(found[suppress(found["score"], first, second, _SUPPRESSION_ROUNDS, rivals)])
 
     def _call_species(self, parasites: Array, features: Features) -> None:
         svms = self.setup.svms(SPECIES_PREFIX)

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from paracount.tiling import Window
-from paracount_kernels.backend import Array, Backend, Image
+from paracount_kernels.backend import Array, Backend, Column, Image
 from paracount_kernels.filters import opening
 from paracount_kernels.grids import containing_pixels
 
@@ -86,11 +86,14 @@ class Densities:
 
         return replace(self, colours=[cut(one, self.step) for one in self.colours], lit=cut(self.lit, self.lit_step))
 
-    def is_lit(self, positions: Array) -> Array:
-        """Which positions, in 1/256 px, lie inside the image and any optical circle. It needs the host's images."""
+    def is_lit(self, positions: Column) -> Column:
+        """Which positions, in 1/256 px, lie inside the image and any optical circle."""
         (height, width), pixels = self.colours[GREEN].shape, containing_pixels(positions)
         y, x = pixels[..., 0], pixels[..., 1]
         inside = (y >= 0) & (y < height * self.step) & (x >= 0) & (x < width * self.step)
-        return np.asarray(
-            inside & self.lit.take(y // self.lit_step * self.lit.shape[1] + x // self.lit_step, mode="clip")
-        )
+        blocks = y // self.lit_step * self.lit.shape[1] + x // self.lit_step
+        return inside & self.lit.ravel()[blocks.clip(0, self.lit.size - 1)]
+
+    def share_lit(self, positions: Column) -> Column:
+        """Of each object's positions."""
+        return self.is_lit(positions).sum(axis=1) / positions.shape[1]

@@ -12,7 +12,7 @@ from paracount.assays.malaria.findings import RING, STAGES, TROPHOZOITE
 from paracount.assays.malaria.stains import Scale, Stains
 from paracount.imaging.ellipses import diameters, roundness
 from paracount.learning.features import Features, soft_ratio
-from paracount_kernels.backend import Array
+from paracount_kernels.backend import Array, Column
 from paracount_kernels.grids import SUBPIXELS
 from paracount_kernels.points import close_pairs, suppress
 from paracount_kernels.radial import circles, sample_pattern
@@ -33,7 +33,7 @@ HOLDING_LEVEL = 1.35
 
 def parasite_masks(stains: Stains, parasites: Array) -> Array:
     """By parasite, the masks of its `CYTOPLASM` and its `CHROMATIN`, on a square grid about its point."""
-    axes = circles(np.full(len(parasites), stains.scale.px_per_um))
+    axes = circles(stains.scale.px_per_um)
     green, difference = (
         sample_pattern(stains.backend, image, stains.fine.step, parasites["centre"], axes, _PATTERN).astype(np.int32)
         for image in (stains.fine.green, stains.colour_difference)
@@ -75,13 +75,13 @@ def _squares(column: Array) -> Array:
     return column.reshape(-1, _PITCH * _SIDE)[:-1, : _SIDE**2]
 
 
-def counted_once(parasites: Array, masks: Array, scale: Scale) -> Array:
+def counted_once(parasites: Array, masks: Array, scale: Scale) -> Column:
     """Which to keep. A wide ring is found at its chromatin and again at its cytoplasm, but has one mask."""
     first, second = close_pairs(parasites["centre"], parasites["centre"], scale.subpixels(_FARTHEST_UM[RING]))
     offsets = (parasites["centre"][second] - parasites["centre"][first]) / scale.subpixels(_SPACING_UM)
     rows, columns = np.rint(offsets).astype(int).T + _HALF
     same = masks[first, CYTOPLASM, rows, columns]
-    return suppress(parasites["score"], first[same], second[same], 1)
+    return suppress(parasites["score"], first, second, 1, same)
 
 
 def outlines_of(masks: Array, px_per_um: float) -> list[list[Array]]:
@@ -110,7 +110,7 @@ def shape_features(stains: Stains, parasites: Array, masks: Array, cells: Array)
     return features
 
 
-def _measures(masks: Array) -> Array:
+def _measures(masks: Array) -> Column:
     # Whole numbers below 2**24, so the product is exact.
     count, y, x, yy, xx, yx = (masks[:, CYTOPLASM].reshape(-1, _SIDE**2).astype(np.float32) @ _MOMENTS).T.astype(float)
     yy, xx, yx = ((count * total - a * b) / count**2 for total, a, b in ((yy, y, y), (xx, x, x), (yx, y, x)))

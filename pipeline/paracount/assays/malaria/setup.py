@@ -9,7 +9,7 @@ from paracount.assays.malaria.second_look import NETWORK
 from paracount.assays.malaria.stains import Stains
 from paracount.learning.model import Model
 from paracount.learning.svm import AnySvm
-from paracount_kernels.backend import Array, Backend
+from paracount_kernels.backend import Backend, Table
 
 CELLS_SVM, PREFILTER_SVM, RINGS_SVM, MATURE_SVM = "red_cells", "sieve", "rings", "mature"
 # With a network, these two judge the measured features first, and the two above judge what the network sees.
@@ -49,5 +49,5 @@ class Setup:
         return {name.removeprefix(prefix): svm for name, svm in self.model.svms.items() if name.startswith(prefix)}
 
 
-def scored_cells(stains: Stains, model: Model) -> Array:
+def scored_cells(stains: Stains, model: Model) -> Table:
     return cell_candidates(stains).scored(model.svms[CELLS_SVM], stains.backend).table

@@ -93,15 +93,12 @@ class Stains:
     def of(
         cls, backend: Backend, images: Sequence[Array], red_cells: RedCellMeasures, part: Window | None = None
     ) -> "Stains":
-        """Made on the device, and then on the host. Pixels beyond `part` only tell of the glass."""
+        """Pixels beyond `part` only tell of the glass."""
         step = Scale(red_cells.diameter_px).step
         colours = red_cells.exposure.shrunk(backend, images, step)
         densities = Densities.of(backend, colours, step, red_cells.diameter_px, red_cells.white)
         part = part or np.s_[0 : len(images[GREEN]), 0 : images[GREEN].shape[1]]
-        stains = cls(densities.within(part), red_cells, images[GREEN][part].shape)
-        if backend is not backend.host:  # The host makes these only when they are read.
-            _ = stains.coarse, stains.darker, stains.grain
-        return backend.fetch(stains)
+        return cls(densities.within(part), red_cells, images[GREEN][part].shape)
 
     @property
     def backend(self) -> Backend:

@@ -32,8 +32,7 @@ class Survey:
 
     def counts(self, table: Array, tile: Tile) -> Array:
         """Which rows, in the window's frame, lie in the tile's core and not on glass."""
-        centres = table["centre"] + tile.origin
-        return np.asarray(tile.owns(centres) & ~self.blank[self.grid.numbers(centres)])
+        return np.asarray(tile.in_core(table) & ~self.blank[self.grid.numbers(table["centre"] + tile.origin)])
 
 
 @dataclass(frozen=True)

@@ -36,5 +36,5 @@ def is_thick_film(densities: Densities, diameter_px: float, colour: tuple[float,
     space = scale_space(backend, green, [round(max(_SPECK_SIZE * radius, 0.8), 2)])
     specks = ShrunkGrid(backend, green.shape, 1).blobs_above(space, round(_FAINTEST_SPECK * colour[GREEN] * UNIT))
     near_cells = backend.download(backend.extreme(dense, max(1, round(radius / 2)), largest=True))
-    free = np.count_nonzero(near_cells[tuple(containing_pixels(specks.centres).T)] == 0)
+    free = np.count_nonzero(near_cells[tuple(containing_pixels(specks["centre"]).T)] == 0)
     return bool(free >= max(_FEWEST_SPECKS_A_CELL * cells, _FEWEST_SPECKS))

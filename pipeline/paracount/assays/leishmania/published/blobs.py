@@ -58,10 +58,10 @@ class BlobSearch:
     def search(self, channel: Channel, tile: Tile) -> TileBlobs:
         backend, image = channel.backend, channel.shrunk(self.step)
         space, noise = scale_space(backend, image, self.sigmas), channel.noise(self.step)
-        blobs = channel.grid(self.step).blobs_above_noise(space, noise, _NOISE_DEVIATIONS, reach=_RADII)
+        blobs = backend.fetch(channel.grid(self.step).blobs_above_noise(space, noise, _NOISE_DEVIATIONS, reach=_RADII))
         table = np.zeros(len(blobs), BLOB)
-        table["centre"], table["response"] = blobs.centres, blobs.responses
-        table["level"] = backend.download(image)[tuple(containing_pixels(blobs.centres, self.step).T)]
+        table["centre"], table["response"] = blobs["centre"], blobs["response"]
+        table["level"] = backend.at(image, containing_pixels(blobs["centre"], self.step))
         histogram = backend.histogram(image[tile.local_core(self.step)], _HISTOGRAM_SHIFT)
         return TileBlobs(rows_in_core(table, tile), histogram)
 

@@ -132,15 +132,14 @@ class PublishedMethod:
         channels = self.setup.viewed(channels, tile)
         nuclei = self.setup.find_nuclei(channels)
         parasites = self.setup.find_parasites(channels, nuclei)
+        signs = self.setup.backend.fetch(quality_signs(self.setup, channels, nuclei, tile))
         return _TileSearch(
             hosts=host_search.search(channels.dna, tile),
             parasites=parasite_search.search(channels.stain or channels.dna, tile),
             spots=spot_search.search(channels.dna, tile),
             default_nuclei=rows_in_core(nuclei, tile),
             default_parasites=rows_in_core(parasites, tile),
-            quality=tally_quality(
-                self.setup, quality_signs(self.setup, channels, nuclei, tile), nuclei, parasites, tile
-            ),
+            quality=tally_quality(self.setup, signs, nuclei, parasites, tile),
             field_shape=tile.field_shape,
         )
 

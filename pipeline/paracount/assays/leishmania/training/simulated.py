@@ -77,7 +77,8 @@ class LabelledField:
         return setup, setup.viewed(setup.upload(images, list(map(Range.of, images))))
 
     def nucleus_examples(self, setup: Setup, channels: Channels) -> Examples:
-        return nucleus_examples(nucleus_candidates(channels.dna, setup.nucleus_scale, channels.view), self.nuclei)
+        candidates = setup.backend.fetch(nucleus_candidates(channels.dna, setup.nucleus_scale, channels.view))
+        return nucleus_examples(candidates, self.nuclei)
 
     def parasite_examples(self, setup: Setup, channels: Channels) -> Examples:
         candidates = setup.parasite_candidates(channels, setup.find_nuclei(channels))

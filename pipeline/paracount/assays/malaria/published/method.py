@@ -21,7 +21,7 @@ from paracount.assays.malaria.setup import PUBLISHED_PREFIX, Setup
 from paracount.assays.malaria.stains import Scale, Stains
 from paracount.learning.candidates import Candidates
 from paracount.tiling import Tile
-from paracount_kernels.backend import Array, Backend
+from paracount_kernels.backend import Array, Backend, Table
 from paracount_kernels.grids import SUBPIXELS, block_centres
 from paracount_kernels.points import in_order
 from paracount_storage.errors import InputError
@@ -70,7 +70,7 @@ class PublishedMethod:
     def gain_among(self, parasites: int, cells: int) -> float:
         return 0.0
 
-    def detect(self, images: list[Array], stains: Stains, scored_cells: Array, cells: Array, tile: Tile) -> Segmented:
+    def detect(self, images: list[Array], stains: Stains, scored_cells: Table, cells: Table, tile: Tile) -> Segmented:
         return segmented(self.setup.backend, images, stains.red_cells)
 
     def score(self, detected: Segmented, stains: Stains, cells: Array) -> tuple[Array, Candidates]:

@@ -64,6 +64,7 @@ def sample_of(
     scored = scored_cells(stains, setup.model)
     cells = select_cells(scored, stains.scale, setup.parameters.red_cell_threshold)
     candidates = parasite_candidates(stains, scored, cells, setup)
+    stains, cells, candidates = stains.backend.fetch((stains, cells, candidates))
     shapes, species = None, np.empty(0, str)
     if RINGS_SVM in setup.model.svms:
         method = DefaultMethod(setup)
@@ -79,7 +80,7 @@ def sample_of(
 
 def _stains(backend: Backend, picture: Array, diameter_px: float, error: float = 1.0) -> Stains | None:
     images = list(np.ascontiguousarray(picture.transpose(2, 0, 1)))
-    red_cells = measure_red_cells(backend, images, _BYTE_GAIN, diameter_px)
+    red_cells = measure_red_cells(backend.host, images, _BYTE_GAIN, diameter_px)
     if not red_cells or not 1 / _WORST_DIAMETER_RATIO < red_cells.diameter_px / diameter_px < _WORST_DIAMETER_RATIO:
         return None
     return Stains.of(backend, images, replace(red_cells, diameter_px=red_cells.diameter_px * error))
