@@ -28,7 +28,7 @@ from timing import PARACOUNT, STAINS, marginal
 
 import paracount
 from paracount.assays.leishmania.simulation.scene import Scene
-from paracount_kernels.backend import Backend
+from paracount_kernels.backend import Backend, ObjectPrimitives
 from paracount_kernels.devices import select_backend
 
 LEAST_OVER_CUCIM, LEAST_OVER_CPU, LEAST_OVER_ALL_CORES = 5, 10, 2
@@ -96,9 +96,10 @@ def speed(device, scratch):
 
 
 def limits(device, scratch):
-    """Where one worker's time goes. A primitive that returns a table also waits for the kernels before it."""
+    """Where one worker's time goes. `at_once` launches the work on objects, and `fetch` waits for the device."""
     backend, spent = select_backend(device), Counter()
-    primitives = [name for name, member in vars(Backend).items() if callable(member) and not name.startswith("_")]
+    members = vars(Backend) | vars(ObjectPrimitives)
+    primitives = [name for name, member in members.items() if callable(member) and not name.startswith("_")]
 
     def timed(name, primitive, *arguments, **options):
         start, before = time.perf_counter(), spent.total()
@@ -114,7 +115,7 @@ def limits(device, scratch):
     with patch.multiple(backend, **{name: partial(timed, name, getattr(backend, name)) for name in primitives}):
         start = time.perf_counter()
         count()
-        spent["reading and objects, on the host"] = time.perf_counter() - start - spent.total()
+        spent["the rest, on the host"] = time.perf_counter() - start - spent.total()
     yield "ms of a field", ", ".join(f"{name} {seconds / 0.12:.1f}" for name, seconds in spent.most_common(4)), None
 
 

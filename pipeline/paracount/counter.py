@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from paracount.options import InputOptions
-from paracount.tiling import Analysis, Window, WrongImageError
+from paracount.tiling import Analysis, WrongImageError
 from paracount_kernels.backend import Array, Backend
 from paracount_kernels.grids import SUBPIXELS
 from paracount_storage.images.fields import Field
 from paracount_storage.images.layouts.assembly import Found
 from paracount_storage.images.names import valid_text
+from paracount_storage.images.sources import Window
 
 if TYPE_CHECKING:
     import pandas as pd

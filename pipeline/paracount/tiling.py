@@ -15,9 +15,7 @@ import numpy as np
 from paracount_kernels.backend import Array, Column, Table
 from paracount_kernels.columns import beside
 from paracount_kernels.grids import SUBPIXELS, containing_pixels
-from paracount_storage.images.sources import shape_of
-
-Window = tuple[slice, slice]
+from paracount_storage.images.sources import Window, shape_of
 
 
 class UnusableFieldError(Exception):

@@ -8,9 +8,10 @@ from itertools import islice
 from typing import TypeVar
 
 from paracount.counter import Failure, Mapper
-from paracount.tiling import UnusableFieldError, Window
+from paracount.tiling import UnusableFieldError
 from paracount_storage.errors import InputError
 from paracount_storage.images.fields import Field
+from paracount_storage.images.sources import Window
 
 Group = TypeVar("Group", bound=Hashable)
 Planned = TypeVar("Planned")

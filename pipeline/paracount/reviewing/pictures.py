@@ -16,11 +16,11 @@ from paracount.imaging.sampling import SAMPLE_WINDOW_PX
 from paracount.options import InputOptions
 from paracount.reporting.notices import Run
 from paracount.review_steps import ReviewSteps
-from paracount.tiling import Window, middle
+from paracount.tiling import middle
 from paracount_kernels.backend import Array
 from paracount_storage.errors import InputError
 from paracount_storage.images.fields import Field
-from paracount_storage.images.sources import whole
+from paracount_storage.images.sources import Window, whole
 
 TILE_PX = 512
 # A camera's picture is read whole, since most can only be decoded so. A slide is read by window.

@@ -18,9 +18,9 @@ from paracount.run.packing import pack, unpack
 from paracount.run.previews import preview_side_px, preview_table, preview_windows, previewing_job
 from paracount.run.progress import Advance
 from paracount.run.tables import data_frames
-from paracount.tiling import Window
 from paracount_storage.errors import InputError
 from paracount_storage.images.fields import Field
+from paracount_storage.images.sources import Window
 from paracount_storage.ome_zarr.manifest import digest
 from paracount_storage.results.folder import PICTURE_SUFFIXES, picture_name
 from paracount_storage.results.journal import Journal, SavedTiles, field_key

@@ -8,7 +8,7 @@ from paracount_kernels.backend import Backend, DeviceError
 from paracount_kernels.devices import select_backend
 from paracount_storage.errors import InputError
 
-# Work per object stays on the host, and workers wait for each other at the GPU. See docs/performance.md.
+# Reading and joining stay on the host, and workers wait for each other at the GPU. See docs/performance.md.
 WORKERS_A_GPU_BEATS = 3
 
 

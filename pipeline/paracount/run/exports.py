@@ -8,7 +8,8 @@ from PIL import Image
 
 from paracount.counter import Plan
 from paracount.options import RunOptions
-from paracount.tiling import Window, middle
+from paracount.tiling import middle
+from paracount_storage.images.sources import Window
 from paracount_storage.results.folder import GEOJSON, LABELS, OVERLAYS, replacing
 
 Saver = Callable[[Path, Plan, Any], None]

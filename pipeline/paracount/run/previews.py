@@ -14,10 +14,10 @@ from PIL import Image
 from paracount.counter import Failure, Plan
 from paracount.run.exports import middle_window
 from paracount.run.graph import Job
-from paracount.tiling import Pass, Tile, Window
+from paracount.tiling import Pass, Tile
 from paracount_kernels.backend import Array
 from paracount_storage.images.fields import Field
-from paracount_storage.images.sources import intersection, shape_of, within
+from paracount_storage.images.sources import Window, intersection, shape_of, within
 
 _LARGEST_PX, _SMALLEST_PX = 400, 144
 # Previews shrink as wells grow in number, to keep the report small and a screen quick.

@@ -20,10 +20,11 @@ from paracount.assays.leishmania.setup import Setup
 from paracount.counter import Failure, Mapper, Roles
 from paracount.imaging.sampling import Sample, plan_in_groups, sample_windows
 from paracount.learning.model import Model
-from paracount.tiling import Window, split, spread_order
+from paracount.tiling import split, spread_order
 from paracount_kernels.backend import Array, Backend
 from paracount_storage.errors import InputError
 from paracount_storage.images.fields import GREY, Field
+from paracount_storage.images.sources import Window
 from paracount_storage.plate_maps.words import INFECTED, UNINFECTED
 
 Measured = TypeVar("Measured")

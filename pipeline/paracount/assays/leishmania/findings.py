@@ -8,12 +8,11 @@ import numpy as np
 from paracount.assays.leishmania.parameters import Parameters
 from paracount.assays.leishmania.quality import Quality
 from paracount.learning.candidates import Candidates
-from paracount.tiling import Window
 from paracount_kernels.backend import Array
 from paracount_kernels.grids import SUBPIXELS
 from paracount_kernels.outlines import paint_ellipses
 from paracount_kernels.radial import circles
-from paracount_storage.images.sources import shape_of
+from paracount_storage.images.sources import Window, shape_of
 
 HOST = np.dtype([("centre", np.int64, 2), ("nuclei", np.int64), ("area_px", np.int64), ("at_border", bool)])
 ASSIGNED = np.dtype([("centre", np.int64, 2), ("score", np.float64), ("host", np.int64)])

@@ -9,11 +9,11 @@ import numpy as np
 
 from paracount.assays.leishmania.channels import compilable
 from paracount.assays.leishmania.parasites import ParasiteScale
-from paracount.tiling import Window
 from paracount_kernels.backend import Array
 from paracount_kernels.filters import ROUGHNESS_PER_DEVIATION
 from paracount_kernels.grids import shrunk_shape
 from paracount_kernels.jit import compiled, inlined
+from paracount_storage.images.sources import Window
 
 # A camera's field is smaller than this, and seldom has enough glass to repay the search.
 SCAN_PX = 20_000_000

@@ -8,9 +8,9 @@ import numpy as np
 from paracount.assays.leishmania.findings import Findings
 from paracount.assays.leishmania.setup import Calibration, Setup, Staining
 from paracount.imaging import overlay
-from paracount.tiling import Window
 from paracount_kernels.backend import Array
 from paracount_kernels.grids import SUBPIXELS
+from paracount_storage.images.sources import Window
 
 # Hosts that lie side by side have neighbouring numbers, and so other colours.
 _HOST_COLOURS = overlay.ORANGE, overlay.YELLOW, (255, 110, 90), (255, 200, 150)

@@ -18,13 +18,13 @@ from paracount.imaging.sampling import SAMPLE_WINDOW_PX, plan_in_groups, sample_
 from paracount.learning.model import Model
 from paracount.options import InputOptions
 from paracount.settings import configured
-from paracount.tiling import Window, split, spread_order
+from paracount.tiling import split, spread_order
 from paracount_kernels.backend import Backend
 from paracount_storage.errors import InputError
 from paracount_storage.images.discovery import find_images
 from paracount_storage.images.fields import COLOURS, Field
 from paracount_storage.images.layouts.assembly import Found
-from paracount_storage.images.sources import whole
+from paracount_storage.images.sources import Window, whole
 
 _SAMPLED_AT_ONCE, _MOST_FIELDS_SAMPLED, _MOST_PARTS_SAMPLED, _ENOUGH_SUPPORT = 2, 12, 200, 25
 _USUAL_PIXEL_UM = 0.1

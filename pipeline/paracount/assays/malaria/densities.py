@@ -6,10 +6,10 @@ from functools import cache
 
 import numpy as np
 
-from paracount.tiling import Window
 from paracount_kernels.backend import Array, Backend, Column, Image
 from paracount_kernels.filters import opening
 from paracount_kernels.grids import containing_pixels
+from paracount_storage.images.sources import Window
 
 RED, GREEN, BLUE = range(3)
 # A density of 1, which passes 1/e of the light, and the level of bare glass.

@@ -8,11 +8,10 @@ import numpy as np
 from paracount.assays.malaria.exposure import Exposure
 from paracount.assays.malaria.quality import Quality
 from paracount.learning.candidates import Candidates
-from paracount.tiling import Window
 from paracount_kernels.backend import Array
 from paracount_kernels.grids import SUBPIXELS
 from paracount_kernels.outlines import paint_ellipses
-from paracount_storage.images.sources import shape_of
+from paracount_storage.images.sources import Window, shape_of
 
 STAGES = RING, TROPHOZOITE, SCHIZONT, GAMETOCYTE = "ring", "trophozoite", "schizont", "gametocyte"
 SPECIES_NAMES = ("falciparum", "vivax", "ovale", "malariae")

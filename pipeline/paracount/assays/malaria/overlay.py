@@ -6,9 +6,9 @@ import numpy as np
 from paracount.assays.malaria.exposure import Exposure
 from paracount.assays.malaria.findings import Findings
 from paracount.imaging import overlay
-from paracount.tiling import Window
 from paracount_kernels.backend import Array
 from paracount_kernels.grids import SUBPIXELS
+from paracount_storage.images.sources import Window
 
 _BLUE, _BLACK = (0, 114, 178), (0, 0, 0)
 

@@ -11,8 +11,9 @@ from paracount.assays.malaria.setup import Calibration, Setup
 from paracount.assays.malaria.tables import smear_tables
 from paracount.counter import FieldTables, Painter, Plan
 from paracount.learning.candidates import Candidates
-from paracount.tiling import Analysis, Window
+from paracount.tiling import Analysis
 from paracount_kernels.backend import Array
+from paracount_storage.images.sources import Window
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from itertools import product
 import numpy as np
 
 from paracount.assays.malaria.stains import Scale
-from paracount.tiling import Window
 from paracount_kernels.backend import Array, Image
 from paracount_kernels.grids import SUBPIXELS, containing_pixels, shrunk_shape
+from paracount_storage.images.sources import Window
 
 MONOLAYER = "monolayer"
 REGION = np.dtype(

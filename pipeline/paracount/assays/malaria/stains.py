@@ -19,10 +19,10 @@ from paracount.assays.malaria.densities import (
     glass_step,
 )
 from paracount.imaging.blobs import ShrunkGrid
-from paracount.tiling import Window
 from paracount_kernels.backend import Array, Backend, Image
 from paracount_kernels.filters import gaussian, opening
 from paracount_kernels.grids import SUBPIXELS
+from paracount_storage.images.sources import Window
 
 # Every length in micrometres is really a share of the field's red cells, taken to be this wide.
 RED_CELL_UM = 7.5

@@ -8,11 +8,10 @@ import scipy  # Its parts load on first use, which the default method never make
 from paracount.assays.malaria.densities import BLUE, GREEN, RED
 from paracount.assays.malaria.findings import GAMETOCYTE, RING, SCHIZONT, TROPHOZOITE
 from paracount.assays.malaria.published.preparation import Prepared
-from paracount.tiling import Window
 from paracount_kernels.backend import Array, Image
 from paracount_kernels.filters import closing
 from paracount_kernels.thresholds import local_threshold
-from paracount_storage.images.sources import intersection, within
+from paracount_storage.images.sources import Window, intersection, within
 
 # No parasite is this long. The limit keeps a region within a tile's halo.
 LONGEST_SHARE = 0.1
