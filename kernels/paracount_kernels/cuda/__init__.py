@@ -55,7 +55,7 @@ def open_device() -> "CudaBackend":
     kernel = cache(module.get_function)
 
     def launch(name: str, threads: int, arguments: Sequence[Any]) -> None:
-        typed = tuple(np.int32(value) if isinstance(value, int | np.integer) else value for value in arguments)
+        typed = tuple(value if isinstance(value, cupy.ndarray) else np.int32(value) for value in arguments)
         kernel(name)((-(-threads // _BLOCK_THREADS),), (_BLOCK_THREADS,), typed)
 
     def download(images: Sequence[Image]) -> list[Array]:
