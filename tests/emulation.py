@@ -17,12 +17,12 @@ RUNNER = """
 #include <math.h>
 #define __global__
 #define __device__
-struct Index { unsigned x; };
+struct Index { unsigned x, y; };
 static thread_local Index blockIdx;
 static const Index blockDim = {1}, threadIdx = {0};
 template <class T> T atomicAdd(T* target, T amount) { T before = *target; *target += amount; return before; }
-extern "C" void launch(void (*kernel)(...), long threads, long* a) {
-    for (blockIdx.x = 0; blockIdx.x < threads + 3; blockIdx.x++)
+extern "C" void launch(void (*kernel)(...), long threads, long fields, long* a) {
+    for (blockIdx.y = 0; blockIdx.y < fields; blockIdx.y++) for (blockIdx.x = 0; blockIdx.x < threads + 3; blockIdx.x++)
         kernel(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11], a[12], a[13], a[14]);
 }
 """
@@ -156,10 +156,12 @@ class EmulatedBackend(CudaBackend):
         self.traffic.update(waits=1, bytes_down=sum(image.memory.nbytes for image in images))
         return [image.memory.copy() for image in images]
 
-    def launch(self, name, threads, arguments):
+    def launch(self, name, threads, fields, arguments):
         self.traffic.update(launches=1)
         slots = [_slot(*pair) for pair in zip(self.parameters[name], arguments, strict=True)]
-        self.library.launch(getattr(self.library, name), ctypes.c_long(threads), (ctypes.c_long * 15)(*slots))
+        self.library.launch(
+            getattr(self.library, name), *map(ctypes.c_long, (threads, fields)), (ctypes.c_long * 15)(*slots)
+        )
 
     def label(self, mask):
         """cuCIM labels on CUDA, so there is no kernel of ours to emulate."""

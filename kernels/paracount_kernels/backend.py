@@ -2,6 +2,9 @@
 
 Images are C-contiguous 2-D uint16 arrays on the device. Filters repeat the edge pixel outwards, and every
 division rounds half up. Counts and sums come back as NumPy arrays.
+
+On CUDA, a first axis can stack the images of a batch of fields. `shrink`, `resample`, `contrast`, `lookup`, the
+separable filters, `roughness`, `peaks`, `at` and `sample` take stacks. Each field has an equal share of a table's rows.
 """
 
 from collections.abc import Callable, Hashable, Sequence
@@ -61,10 +64,10 @@ class ObjectPrimitives(Protocol):
     `at`, `sample` and `rbf_sums` also take the host's columns, and then wait and return a NumPy array.
     """
 
-    def at_once[Value](self, work: Callable[[], Value], kind: Hashable) -> Value:
+    def at_once[Value](self, work: Callable[[], Value], kind: Hashable, fields: int = 1) -> list[Value]:
         """`fetch(work())`, with no other wait while the tables are about as long as in the last work of that `kind`.
 
-        If one turns out longer, the work is done again.
+        If one turns out longer, the work is done again. The result is divided among the `fields` of the stacks.
         """
 
     def constant(self, array: Array) -> Column:
@@ -76,11 +79,14 @@ class ObjectPrimitives(Protocol):
     def joined(self, tables: Sequence[Table]) -> Table:
         """Tables of one type, end to end."""
 
+    def sorted_by(self, table: Table, keys: Column) -> Table:
+        """Rows with equal keys keep their order."""
+
     def packed(self, table: Table) -> Table:
         """With few spare rows, ahead of work that is costly for each."""
 
-    def at(self, image: Image, pixels: Column) -> Column:
-        """The values at rows of (y, x), which lie in the image. It may have a third axis."""
+    def at(self, maps: Image, pixels: Column) -> Column:
+        """Of maps by row, column and channel: the channels at rows of (y, x), which lie inside."""
 
     def frames(self, centres: Column, axes: Column, step: int) -> Column:
         """For `sample`, from centres on a grid and axes in px that are `step` times finer. One matrix can serve all."""
@@ -116,7 +122,7 @@ class ObjectPrimitives(Protocol):
     def close_pairs(self, points: Column | Table, others: Column | Table, distance: int) -> tuple[Column, Column]:
         """Indices (i, j), sorted, of every `points[i]` and `others[j]` that lie within `distance`.
 
-        A table gives its `centre`s, without the spare ones. Spare pairs come last, and are (-1, -1).
+        A table gives its `centre`s, without the spare ones. Each field's spare pairs come last, and are (-1, -1).
         """
 
     def pair_levels(self, points: Column, point_rows: Column, ellipses: Table, rows: Column) -> tuple[Column, Column]:

@@ -36,6 +36,12 @@ def filled(like: Column | Table, value: Column | float, kind: DTypeLike) -> Colu
     return column
 
 
+def by_row(like: Column | Table, of_fields: ArrayLike, kind: DTypeLike) -> Column:
+    """A column from a value for each field."""
+    values = np.asarray(of_fields, kind).ravel()
+    return beside(like, values).repeat(len(like) // len(values))
+
+
 def moved_inside(positions: Column, shape: Sequence[int]) -> Column:
     """Positions in 1/256 px, no farther out than the middle of an image's outermost pixels."""
     return np.minimum(np.maximum(positions, 0), beside(positions, (np.array(shape) - 1) * SUBPIXELS))

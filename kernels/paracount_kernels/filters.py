@@ -47,14 +47,14 @@ def closing(backend: Backend, image: Image, radius: int) -> Image:
     return backend.extreme(backend.extreme(image, radius, largest=True), radius, largest=False)
 
 
-def noise_map(backend: Backend, image: Image, grey_step: int) -> Image:
+def noise_map(backend: Backend, image: Image, grey_step: Array | int) -> Image:
     """The roughness around each 8 x 8 block, never below that of rounding to grey levels `grey_step` apart.
 
     The minimum of neighbouring blocks keeps small objects from passing for noise; the mean then steadies it.
     """
     lowest = backend.extreme(backend.roughness(image), 1, largest=False)
-    rounding = math.ceil(ROUGHNESS_PER_DEVIATION * grey_step / math.sqrt(12))
-    return backend.xp.maximum(backend.box(lowest, 1), np.uint16(rounding))
+    rounding = np.ceil(ROUGHNESS_PER_DEVIATION * grey_step / math.sqrt(12))
+    return backend.xp.maximum(backend.box(lowest, 1), backend.constant(rounding.astype(np.uint16)))
 
 
 def scaled(backend: Backend, image: Image, factor: float, least: int = 0) -> Image:

@@ -50,7 +50,7 @@ def joined(tables: Sequence[Table]) -> Table:
 
 def in_order(table: Table) -> Table:
     """A table's rows by position: top to bottom, then left to right."""
-    return table.take(np.argsort(position_keys(table), kind="stable"))
+    return backend_of(table).sorted_by(table, position_keys(table))
 
 
 def connected_groups(count: int, first: Array, second: Array) -> Array:

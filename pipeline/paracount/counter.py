@@ -88,6 +88,11 @@ class Plan(ABC):
     @abstractmethod
     def analysis(self) -> Analysis: ...
 
+    @property
+    def fields_a_batch(self) -> int:
+        """How many fields of this shape and calibration its passes can `detect_together`."""
+        return 1
+
     def counted(self, findings: Any) -> Any:
         """The findings without the objects that the settings leave out. The methods below are given these."""
         return findings

@@ -70,6 +70,10 @@ def _always(tile: Tile, prior: Any) -> bool:
     return True
 
 
+def _only_detected(detected: Any, images: list[Array], tile: Tile) -> Any:
+    return detected
+
+
 @dataclass(frozen=True)
 class Pass:
     """Each function is a stage of the Dask graph. `prior` is what the pass before resolved, or None.
@@ -90,6 +94,10 @@ class Pass:
     # Of a tile and the prior. Where it is false, `detect` may be given no images.
     needs_pixels: Callable[[Tile, Any], bool] = _always
     shared_px: int = 0
+    # As `detect`, for lists of whole fields' images and priors. A device does them in one batch.
+    detect_together: Callable[[list[list[Array]], Tile, list[Any]], list[Any]] | None = None
+    # Of what was detected, the images and the tile: what goes on to the next stage.
+    keep: Callable[[Any, list[Array], Tile], Any] = _only_detected
 
 
 class Analysis(Protocol):

@@ -1,15 +1,17 @@
 """Tiles, workers and devices change speed, never tables."""
 
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
 import numpy as np
 import pytest
+import tifffile
 from helpers import STAININGS, Drawing, assert_same_tables, count, counts, field, images, write_plate
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import paracount
 from paracount.assays.leishmania import glass
+from paracount.assays.leishmania.channels import Channel
 from paracount.assays.leishmania.default_method import DefaultMethod
 from paracount.assays.leishmania.setup import Setup
 from paracount.imaging.tiles import map_of_window
@@ -139,8 +141,51 @@ def test_a_field_waits_for_the_device_once(monkeypatch, emulated, scan):
         assert_same_tables(on_cpu, count(channels, staining=STAININGS["all"]))
     traffic, pixels = emulated.traffic, 300 * 800
     assert traffic["waits"] == 1
-    assert traffic["launches"] <= 820
+    assert traffic["launches"] <= 840
     assert traffic["bytes_up"] <= 8 * pixels and traffic["bytes_down"] <= pixels
+
+
+@pytest.fixture(scope="module")
+def mixed_plate(tmp_path_factory):
+    """Eight fields that differ in cells, in levels and in type. One is blank, and one has only noise in its stain."""
+    folder, rng = tmp_path_factory.mktemp("plate"), np.random.default_rng(0)
+    for number, hosts in enumerate((12, 0, 25, 6, 9, 14, 3, 18)):
+        drawn = images(field(number, height_px=230, width_px=290, hosts=hosts))
+        dna, stain, cells = (drawn[STAININGS["all"][role]] for role in ("nuclei", "parasites", "cytoplasm"))
+        dna = [dna, dna, dna // 8 * 8, dna * 4 + 300, np.float32(dna / 7), 0 * dna, dna, dna // 16][number]
+        stain = rng.normal(400, 9, dna.shape).astype(np.uint16) if number == 6 else stain >> number % 3
+        for channel, image in enumerate((dna, cells, stain), 1):
+            tifffile.imwrite(folder / f"P1_A0{number + 1}_s1_ch{channel}.tif", image)
+    return folder
+
+
+@pytest.mark.parametrize("options", [{"pixel_size": 0.5, "cytoplasm": "ch2", "parasites": "ch3"}, {"pixel_size": 0.42}])
+@pytest.mark.parametrize("other", ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_a_batch_of_fields_gives_each_its_own_tables(request, monkeypatch, mixed_plate, tmp_path, other, options):
+    on_cpu = paracount.leishmania(mixed_plate, tmp_path / "cpu", nuclei="ch1", device="cpu", **options)
+    monkeypatch.setattr(devices, "select_backend", lambda device: request.getfixturevalue(other))
+    monkeypatch.setattr(DefaultMethod, "detect", None)
+    on_cuda = paracount.leishmania(mixed_plate, tmp_path / "cuda", nuclei="ch1", device="cuda", workers=1, **options)
+    assert on_cpu.fields["counted"].sum() >= 6 and len(on_cpu.parasites) > 20
+    assert_same_tables(on_cpu, on_cuda)
+    assert on_cpu.tables["previews"].equals(on_cuda.tables["previews"])
+
+
+def test_a_batch_waits_for_the_device_once(monkeypatch, emulated, mixed_plate):
+    detect = DefaultMethod.detect_together
+    monkeypatch.setattr(devices, "select_backend", lambda device: emulated)
+    monkeypatch.setattr(DefaultMethod, "detect_together", lambda *given: emulated.traffic.clear() or detect(*given))
+    for _ in range(2):
+        paracount.leishmania(mixed_plate, nuclei="ch1", pixel_size=0.5, device="cuda", workers=1)
+    assert emulated.traffic["waits"] == 1 and emulated.traffic["launches"] <= 840
+
+
+def test_a_batch_that_is_too_large_is_done_a_field_at_a_time(monkeypatch, emulated, mixed_plate):
+    on_cpu = paracount.leishmania(mixed_plate, nuclei="ch1", pixel_size=0.5, device="cpu")
+    monkeypatch.setattr(devices, "select_backend", lambda device: emulated)
+    monkeypatch.setattr(Channel, "stacked", Mock(side_effect=MemoryError))
+    assert_same_tables(on_cpu, paracount.leishmania(mixed_plate, nuclei="ch1", pixel_size=0.5, device="cuda"))
+    assert Channel.stacked.called
 
 
 @pytest.mark.parametrize("halo", ["halo_px", "shared_px"])

@@ -119,7 +119,7 @@ def test_a_table_that_outgrows_its_room_is_made_again(emulated):
     def pairs_and_waits(count):
         places = emulated.upload(np.zeros((count, 2), np.int64))
         emulated.traffic.clear()
-        first, _ = emulated.at_once(lambda: points.close_pairs(places, places, 1), "growing")
+        [(first, _)] = emulated.at_once(lambda: points.close_pairs(places, places, 1), "growing")
         return (first >= 0).sum(), emulated.traffic["waits"]
 
     assert list(map(pairs_and_waits, (3, 4, 50, 2, 55))) == [(9, 2), (16, 1), (2500, 3), (4, 1), (3025, 1)]

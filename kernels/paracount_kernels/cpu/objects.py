@@ -17,8 +17,9 @@ def _centres(points: Array) -> Array:
 
 
 class CpuObjects:
-    def at_once[Value](self, work: Callable[[], Value], kind: Hashable) -> Value:
-        return work()
+    def at_once[Value](self, work: Callable[[], Value], kind: Hashable, fields: int = 1) -> list[Value]:
+        assert fields == 1
+        return [work()]
 
     def constant(self, array: Array) -> Array:
         return array
@@ -30,11 +31,14 @@ class CpuObjects:
         # NumPy would copy them a column at a time, several times more slowly.
         return np.concatenate([table.view(f"V{table.itemsize}") for table in tables]).view(tables[0].dtype)
 
+    def sorted_by(self, table: Array, keys: Array) -> Array:
+        return table.take(np.argsort(keys, kind="stable"))
+
     def packed(self, table: Array) -> Array:
         return table
 
-    def at(self, image: Array, pixels: Array) -> Array:
-        return np.asarray(image[pixels[:, 0], pixels[:, 1]])
+    def at(self, maps: Array, pixels: Array) -> Array:
+        return np.asarray(maps[pixels[:, 0], pixels[:, 1]])
 
     def frames(self, centres: Array, axes: Array, step: int) -> Array:
         out = np.empty((len(centres), 6), np.int32)

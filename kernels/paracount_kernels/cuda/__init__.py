@@ -18,7 +18,7 @@ from paracount_kernels.backend import (
     Layer,
     needs_stretch,
 )
-from paracount_kernels.cuda.device import Download, Launch
+from paracount_kernels.cuda.device import Download, Launch, fields_in
 from paracount_kernels.cuda.objects import CudaObjects
 from paracount_kernels.cuda.tables import DeviceTable
 from paracount_kernels.grids import shrunk_shape
@@ -54,9 +54,9 @@ def open_device() -> "CudaBackend":
         raise DeviceError(f"no CUDA device can be used ({error}). Use --device cpu") from error
     kernel = cache(module.get_function)
 
-    def launch(name: str, threads: int, arguments: Sequence[Any]) -> None:
+    def launch(name: str, threads: int, fields: int, arguments: Sequence[Any]) -> None:
         typed = tuple(value if isinstance(value, cupy.ndarray) else np.int32(value) for value in arguments)
-        kernel(name)((-(-threads // _BLOCK_THREADS),), (_BLOCK_THREADS,), typed)
+        kernel(name)((-(-threads // _BLOCK_THREADS), fields), (_BLOCK_THREADS,), typed)
 
     def download(images: Sequence[Image]) -> list[Array]:
         # Only into pinned memory does a copy not make the host wait.
@@ -82,9 +82,13 @@ class CudaBackend(CudaObjects):
     def _uploaded_layer(self, layer: Layer) -> list[Image]:
         return list(map(self.upload, (layer.grouped_weights, layer.bias, layer.shifts, layer.shortcut_gains)))
 
+    def _map(self, name: str, image: Image, shape: Sequence[int], *arguments: Any, kind: type = np.uint16) -> Image:
+        """One of that shape for each field."""
+        out = self.xp.empty((*image.shape[:-2], *shape), kind)
+        return self._fill(name, out, image, *image.shape[-2:], *arguments, fields=fields_in(image))
+
     def _filter(self, name: str, image: Image, *arguments: Any, factor: int = 1) -> Image:
-        out = self.xp.empty(shrunk_shape(image.shape, factor), np.uint16)
-        return self._fill(name, out, image, *image.shape, *arguments)
+        return self._map(name, image, shrunk_shape(image.shape[-2:], factor), *arguments)
 
     def _separable(self, name: str, image: Image, *arguments: Any) -> Image:
         return self._filter(name, self._filter(name, image, *arguments, 1, 0), *arguments, 0, 1)
@@ -98,13 +102,14 @@ class CudaBackend(CudaObjects):
         return image if factor == 1 else self._filter("shrink", image, factor, factor=factor)
 
     def enlarge(self, image: Image, factor: int, shape: tuple[int, int]) -> Image:
-        return self._fill("enlarge", self.xp.empty(shape, np.uint16), image, *image.shape, factor, *shape)
+        return self._map("enlarge", image, shape, factor, *shape)
 
     def resample(self, image: Image, corner: tuple[int, int], step: int, shape: tuple[int, int]) -> Image:
-        return self._fill("resample", self.xp.empty(shape, np.uint16), image, *image.shape, *corner, step, *shape)
+        return self._map("resample", image, shape, *corner, step, *shape)
 
     def contrast(self, image: Image, base: Image, unit: Image, zero: int, planes: Image, plane: int) -> None:
-        self._fill("contrast", planes, image, *image.shape, base, unit, zero, plane, threads=image.size)
+        arguments = image, *image.shape[-2:], base, unit, zero, plane
+        self._fill("contrast", planes, *arguments, threads=image.size, fields=fields_in(image))
 
     def layer(self, maps: Image, layer: Layer, shortcut: Image | None = None, shortcut_shift: int = 0) -> Image:
         out = self.xp.empty((len(maps), *shrunk_shape(maps.shape[1:], layer.stride), len(layer.bias)), np.uint8)
@@ -124,7 +129,7 @@ class CudaBackend(CudaObjects):
         return self._separable("convolve", image, self.constant(taps.astype(np.int32)), len(taps) - 1)
 
     def box(self, image: Image, radius: int) -> Image:
-        sums = self._fill("box_columns", self.xp.empty(image.shape, np.uint32), image, *image.shape, radius)
+        sums = self._map("box_columns", image, image.shape[-2:], radius, kind=np.uint32)
         return self._filter("box_rows", sums, radius)
 
     def median(self, image: Image, radius: int) -> Image:
@@ -149,17 +154,16 @@ class CudaBackend(CudaObjects):
     ) -> DeviceTable:
         if gains:
             levels = [self._filter("laplacian", *pair) for pair in zip(levels, gains, strict=True)]
-        depth, (height, width) = len(levels), levels[0].shape
-        found, count = (
-            self.xp.full(depth * -(-height // 2) * -(-width // 2), UNREACHED, np.int64),
-            self.xp.zeros(1, np.int64),
-        )
-        stacks = self.xp.stack(levels), self.xp.stack(floors)
-        self._fill("peaks", found, *stacks, depth, height, width, reach, count, threads=height * width)
-        keys = self.xp.sort(found[: self._room_for(count)])
-        places, live = keys >> 16, keys != UNREACHED
-        pixels = self.xp.stack([places // (depth * width) % height, places // depth % width], axis=1)
-        return DeviceTable(self.xp, PEAK, live, {"pixel": pixels, "level": places % depth, "response": keys & 0xFFFF})
+        xp, depth, fields, (height, width) = self.xp, len(levels), fields_in(levels[0]), levels[0].shape[-2:]
+        most = depth * -(-height // 2) * -(-width // 2)
+        found, counts = xp.full((fields, most), UNREACHED, np.int64), xp.zeros(fields, np.int64)
+        arguments = xp.stack(levels, axis=-3), xp.stack(floors, axis=-3), depth, height, width, reach, most, counts
+        self._fill("peaks", found, *arguments, threads=levels[0].size, fields=fields)
+        keys = xp.sort(found[:, : self._room_for(counts)], axis=1).ravel()
+        places = keys >> 16
+        pixels = xp.stack([places // (depth * width) % height, places // depth % width], axis=1)
+        columns = {"pixel": pixels, "level": places % depth, "response": keys & 0xFFFF}
+        return DeviceTable(xp, PEAK, keys != UNREACHED, columns, fields)
 
     def histogram(self, image: Image, shift: int) -> Array:
         copies, pixels = 16 << min(shift, 4), self.xp.ascontiguousarray(image)

@@ -20,15 +20,15 @@ _GROWTH, _MORE_ROWS, _SHRINKAGE = 2, 32, 0.95
 OPENED: dict[type, Backend] = {}
 """By the types of its arrays and tables."""
 
-Launch = Callable[[str, int, Sequence[Any]], None]
-"""Run the named kernel on that many threads, with arguments that are arrays or ints."""
+Launch = Callable[[str, int, int, Sequence[Any]], None]
+"""Run the named kernel on so many threads for each of so many fields, with arrays and ints as arguments."""
 Download = Callable[[Sequence[Image]], list[Array]]
 """Wait once, for all of them."""
 
 
 @dataclass
 class _Lengths:
-    """Of the tables that a piece of work has made so far: each one's room, and its length, which is on the device."""
+    """Of the tables that a piece of work has made so far: each one's room for a field, and its lengths on the device."""
 
     guesses: Sequence[int]
     rooms: list[int] = field(default_factory=list)
@@ -84,54 +84,74 @@ class Device:
             found = self._constants[key] = self.upload(array)
         return found
 
-    def fetch[Value](self, value: Value) -> Value:
+    def _downloaded(self, value: Any) -> dict[int, Array]:
+        """All of its device arrays, by their `id`."""
         arrays: dict[int, Image] = {}
 
         def gather(part: Any, table: Any) -> None:
             parts = [part.live, *part.columns.values()] if isinstance(part, DeviceTable) else [part]
             arrays.update((id(array), array) for array in parts if isinstance(array, self.xp.ndarray))
 
-        def on_host(part: Any, table: Any) -> Any:
-            if isinstance(part, DeviceTable):
-                return part.on_host(
-                    fetched[id(part.live)], {name: fetched[id(one)] for name, one in part.columns.items()}
-                )
-            if id(part) in arrays and isinstance(table, DeviceTable):
-                return fetched[id(part)][fetched[id(table.live)]]
-            return self.host if part is self else fetched.get(id(part), part)
-
         _swapped(value, gather, {})
-        fetched = dict(zip(arrays, self._download([*arrays.values()]) if arrays else [], strict=True))
-        return cast(Value, _swapped(value, on_host, {}))
+        return dict(zip(arrays, self._download([*arrays.values()]) if arrays else [], strict=True))
 
-    def at_once[Value](self, work: Callable[[], Value], kind: Hashable) -> Value:
+    def _on_host[Value](self, value: Value, arrays: dict[int, Array], stacked: int | None = None) -> Value:
+        """Of stacks, only the field that is numbered `stacked`."""
+
+        def live_rows(column: Column, table: DeviceTable) -> Array:
+            values, live = (table.by_field(arrays[id(one)])[stacked or 0] for one in (column, table.live))
+            return np.asarray(values[live])
+
+        def swap(part: Any, table: Any) -> Any:
+            if isinstance(part, DeviceTable):
+                rows = np.zeros(len(live_rows(part.live, part)), part.dtype)
+                for name, column in part.columns.items():
+                    rows[name] = live_rows(column, part)
+                return rows
+            if id(part) not in arrays:
+                return self.host if part is self else part
+            if isinstance(table, DeviceTable):
+                return live_rows(part, table)
+            return arrays[id(part)] if stacked is None else arrays[id(part)][stacked]
+
+        return cast(Value, _swapped(value, swap, {}))
+
+    def fetch[Value](self, value: Value) -> Value:
+        return self._on_host(value, self._downloaded(value))
+
+    def at_once[Value](self, work: Callable[[], Value], kind: Hashable, fields: int = 1) -> list[Value]:
         guesses = self._guesses.get(kind, [])
         while True:
             token = _lengths.set(lengths := _Lengths(guesses))
             try:
-                value, counts = self.fetch((work(), lengths.counts))
+                arrays = self._downloaded((value := work(), lengths.counts))
             finally:
                 _lengths.reset(token)
-            pairs = [(room, count.item()) for room, count in zip(lengths.rooms, counts, strict=True)]
+            counts = (int(arrays[id(count)].max()) for count in lengths.counts)
+            pairs = list(zip(lengths.rooms, counts, strict=True))
             if all(count <= room for room, count in pairs):
-                self._guesses[kind] = [
-                    max(_GROWTH * count + _MORE_ROWS, int(_SHRINKAGE * room)) for room, count in pairs
-                ]
-                return value
+                break
             guesses = []
+        self._guesses[kind] = [max(_GROWTH * count + _MORE_ROWS, int(_SHRINKAGE * room)) for room, count in pairs]
+        return [self._on_host(value, arrays, number if fields > 1 else None) for number in range(fields)]
 
-    def _room_for(self, count: Column) -> int:
-        """How many rows to give a table whose length is on the device. Too few are noticed only by `at_once`."""
+    def _room_for(self, counts: Column) -> int:
+        """How many rows to give each field, whose `counts` are on the device. Too few are noticed only by `at_once`."""
         lengths = _lengths.get(None) or _Lengths([])
         guess = lengths.guesses[len(lengths.rooms) :]
         # Never none, since CuPy and NumPy differ most over empty arrays.
-        room = guess[0] if guess else int(self.download(count).item()) + 1
+        room = guess[0] if guess else int(self.download(counts).max()) + 1
         lengths.rooms.append(room)
-        lengths.counts.append(count)
+        lengths.counts.append(counts)
         return room
 
-    def _fill(self, name: str, out: Image, *arguments: Any, threads: int | None = None) -> Image:
+    def _fill(self, name: str, out: Image, *arguments: Any, threads: int | None = None, fields: int = 1) -> Image:
+        """`threads` are those of all the fields."""
         threads = out.size if threads is None else threads
         if threads:
-            self._launch(name, threads, (*arguments, out))
+            self._launch(name, threads // fields, fields, (*arguments, out))
         return out
+
+
+def fields_in(image: Image) -> int:
+    return len(image) if image.ndim == 3 else 1

@@ -16,7 +16,7 @@ KERNEL frames(const i64* centres, int count, const double* axes, int matrices, i
 KERNEL sample(const u16* image, int height, int width, const int* frames, int count, const int* pattern, int points,
               u16* out) {
     PIXEL_OF(count, points);
-    const int *frame = frames + 6 * (i64)y, u = pattern[2 * x], v = pattern[2 * x + 1], one = 1 << SUBPIXEL_BITS;
+    const int *frame = frames + 6 * (FIELD * count + y), u = pattern[2 * x], v = pattern[2 * x + 1], one = 1 << SUBPIXEL_BITS;
     const int down = clamp(frame[0] + ((frame[2] * u + frame[3] * v) >> SUBPIXEL_BITS), 0, (height - 1) * one);
     const int across = clamp(frame[1] + ((frame[4] * u + frame[5] * v) >> SUBPIXEL_BITS), 0, (width - 1) * one);
     const int row = down >> SUBPIXEL_BITS, column = across >> SUBPIXEL_BITS;
@@ -55,10 +55,10 @@ KERNEL shares(const float* values, int count, int width, const float* levels, co
 KERNEL blank_outside(u16* samples, int count, int rings, int spokes, const int* pattern, const i64* centres,
                      const double* axes, int height, int width, float* outside) {
     THREAD_BELOW(count);
-    u16* own = samples + i * rings * spokes;
+    u16* object = samples + i * rings * spokes;
     const double* m = axes + 4 * i;
     u16 lowest = 65535;
-    for (int k = 0; k < rings * spokes; k++) lowest = smaller(lowest, own[k]);
+    for (int k = 0; k < rings * spokes; k++) lowest = smaller(lowest, object[k]);
     for (int ring = 0; ring < rings; ring++) {
         float share = 0;
         for (int k = ring * spokes; k < (ring + 1) * spokes; k++) {
@@ -66,7 +66,7 @@ KERNEL blank_outside(u16* samples, int count, int rings, int spokes, const int* 
             const u64 down = centres[2 * i] + SUBPIXELS / 2 + (i64)(m[0] * u + m[1] * v);
             const u64 across = centres[2 * i + 1] + SUBPIXELS / 2 + (i64)(m[2] * u + m[3] * v);
             if (down < (u64)height * SUBPIXELS && across < (u64)width * SUBPIXELS) continue;
-            own[k] = lowest;
+            object[k] = lowest;
             share = (float)(share + 1.0 / spokes);
         }
         outside[i * rings + ring] = share;
@@ -81,12 +81,12 @@ __device__ inline float fall_at(const u16* samples, int rings, int spokes, int r
 KERNEL trace_edges(const u16* samples, int count, int rings, int spokes, const float* prior, float* edges,
                    float* falls) {
     THREAD_BELOW(count);
-    const u16* own = samples + i * rings * spokes;
+    const u16* object = samples + i * rings * spokes;
     const float RISE_GAIN = 0.35f, costs[2] = {(float)0.11, (float)(2.5 * 0.11)};
     float strongest = 1;
     for (int ring = 1; ring < rings - 1; ring++) {
         float sum = 0;
-        for (int spoke = 0; spoke < spokes; spoke++) sum += larger(fall_at(own, rings, spokes, ring, spoke), 0.0f);
+        for (int spoke = 0; spoke < spokes; spoke++) sum += larger(fall_at(object, rings, spokes, ring, spoke), 0.0f);
         strongest = larger(strongest, sum / (float)spokes * prior[ring]);
     }
     const int run_in = spokes / 4, steps = spokes + 2 * run_in;
@@ -102,7 +102,7 @@ KERNEL trace_edges(const u16* samples, int count, int rings, int spokes, const f
                 if (other >= 0 && other < rings && before[other] - costs[k / 2] > best)
                     best = before[other] - costs[k / 2], move = other - ring;
             }
-            const float share = fall_at(own, rings, spokes, ring, (step - run_in + spokes) % spokes) / strongest;
+            const float share = fall_at(object, rings, spokes, ring, (step - run_in + spokes) % spokes) / strongest;
             totals[1 - step % 2][ring] = smaller(larger(share, -RISE_GAIN * share), 1.5f) * prior[ring] + best;
             moves[step][ring] = move;
         }
@@ -111,8 +111,8 @@ KERNEL trace_edges(const u16* samples, int count, int rings, int spokes, const f
     for (int spoke = spokes + run_in - 1; spoke >= 0; on += moves[run_in + spoke--][on]) {
         if (spoke >= spokes) continue;
         const int ring = clamp(on, 1, rings - 2);
-        const double inner = fall_at(own, rings, spokes, ring - 1, spoke), peak = fall_at(own, rings, spokes, ring, spoke);
-        const double outer = fall_at(own, rings, spokes, ring + 1, spoke), curvature = 2 * peak - inner - outer;
+        const double inner = fall_at(object, rings, spokes, ring - 1, spoke), peak = fall_at(object, rings, spokes, ring, spoke);
+        const double outer = fall_at(object, rings, spokes, ring + 1, spoke), curvature = 2 * peak - inner - outer;
         const double shift = curvature > 0 ? smaller(larger((outer - inner) / (2 * curvature), -0.5), 0.5) : 0.0;
         edges[i * spokes + spoke] = (float)(ring + shift), falls[i * spokes + spoke] = (float)peak;
     }
@@ -153,16 +153,17 @@ KERNEL count_pairs(const i64* points, const bool* live, int count, const i64* ot
                    int distance, i64* out) {
     THREAD_BELOW(count);
     int found = 0;
-    for (int j = 0; j < size && live[i]; j++) found += others_live[j] && within(points + 2 * i, others + 2 * j, distance);
+    for (i64 j = FIELD * size; j < (FIELD + 1) * size && live[i]; j++)
+        found += others_live[j] && within(points + 2 * i, others + 2 * j, distance);
     out[i] = found;
 }
 
 KERNEL list_pairs(const i64* points, const bool* live, int count, const i64* others, const bool* others_live, int size,
-                  int distance, const i64* ends, int room, i64* pairs) {
+                  int distance, const i64* ends, int room, i64* first, i64* second) {
     THREAD_BELOW(count);
-    const i64 end = smaller(ends[i], (i64)room);
-    for (i64 j = 0, slot = i ? ends[i - 1] : 0; j < size && slot < end; j++)
-        if (others_live[j] && within(points + 2 * i, others + 2 * j, distance)) pairs[slot] = i, pairs[room + slot++] = j;
+    const i64 end = FIELD * room + smaller(ends[i], (i64)room);
+    for (i64 j = FIELD * size, slot = FIELD * room + (own ? ends[i - 1] : 0); slot < end; j++)
+        if (others_live[j] && within(points + 2 * i, others + 2 * j, distance)) first[slot] = i, second[slot++] = j;
 }
 
 KERNEL pair_levels(const i64* points, const i64* point_rows, const i64* centres, const i64* rows, const double* axes,

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from paracount_kernels.backend import Array, Column, Image
-from paracount_kernels.cuda.device import Device
+from paracount_kernels.cuda.device import Device, fields_in
 from paracount_kernels.cuda.tables import DeviceTable
 
 _THREADS_PER_POINT = 32
@@ -19,21 +19,30 @@ class CudaObjects(Device):
         return self.xp.ascontiguousarray(column, kind)
 
     def table(self, columns: np.dtype[np.void], like: DeviceTable) -> DeviceTable:
-        return DeviceTable(self.xp, columns, like.live, {})
+        return DeviceTable(self.xp, columns, like.live, {}, like.fields)
 
     def joined(self, tables: Sequence[DeviceTable]) -> DeviceTable:
+        def join(columns: Sequence[Column]) -> Column:
+            return self.xp.concatenate([*map(tables[0].by_field, columns)], axis=1).reshape(-1, *columns[0].shape[1:])
+
         names = {name for table in tables for name in table.columns}
-        columns = {name: self.xp.concatenate([table[name] for table in tables]) for name in names}
-        return DeviceTable(self.xp, tables[0].dtype, self.xp.concatenate([table.live for table in tables]), columns)
+        columns = {name: join([table[name] for table in tables]) for name in names}
+        return tables[0].with_rows(join([table.live for table in tables]), columns)
+
+    def sorted_by(self, table: DeviceTable, keys: Column, room: int | None = None) -> DeviceTable:
+        firsts = self.xp.arange(0, len(table), len(table) // table.fields)[:, None]
+        rows = (self.xp.argsort(table.by_field(keys), axis=1, kind="stable")[:, :room] + firsts).ravel()
+        return table.with_rows(table.live[rows], {name: column[rows] for name, column in table.columns.items()})
 
     def packed(self, table: DeviceTable) -> DeviceTable:
-        live_first = self.xp.argsort((~table.live).astype(np.uint8), kind="stable")
-        return table.take(live_first[: self._room_for(table.live.sum(keepdims=True))])
+        room = self._room_for(table.by_field(table.live).sum(axis=1))
+        return self.sorted_by(table, (~table.live).astype(np.uint8), room)
 
-    def at(self, image: Image, pixels: Column) -> Column:
+    def at(self, maps: Image, pixels: Column) -> Column:
         if isinstance(pixels, np.ndarray):
-            return self.download(self.at(image, self.upload(pixels)))
-        return image[pixels[:, 0], pixels[:, 1]]
+            return self.download(self.at(maps, self.upload(pixels)))
+        fields = (self.xp.arange(len(pixels)) // (len(pixels) // len(maps)),) if maps.ndim == 4 else ()
+        return maps[*fields, pixels[:, 0], pixels[:, 1]]
 
     def frames(self, centres: Column, axes: Column, step: int) -> Column:
         axes = self._dense(self.constant(axes) if isinstance(axes, np.ndarray) else axes, np.float64)
@@ -43,8 +52,9 @@ class CudaObjects(Device):
     def sample(self, image: Image, frames: Column, pattern: Array) -> Column:
         if isinstance(frames, np.ndarray):
             return self.download(self.sample(image, self.upload(frames), pattern))
-        out = self.xp.empty((len(frames), len(pattern)), np.uint16)
-        return self._fill("sample", out, image, *image.shape, frames, len(frames), self.constant(pattern), len(pattern))
+        out, fields = self.xp.empty((len(frames), len(pattern)), np.uint16), fields_in(image)
+        arguments = frames, len(frames) // fields, self.constant(pattern), len(pattern)
+        return self._fill("sample", out, image, *image.shape[-2:], *arguments, fields=fields)
 
     def ring_statistics(self, rings: Column, harmonics: Array) -> Column:
         out = self.xp.empty((len(rings), _STATISTICS), np.float32)
@@ -75,20 +85,22 @@ class CudaObjects(Device):
         self._fill("fit_ellipses", fitted, *outlines, self._dense(axes, np.float64), offsets, threads=len(radii))
         return offsets, fitted
 
-    def _points(self, points: Column | DeviceTable) -> tuple[Column, Column, int]:
+    def _points(self, points: Column | DeviceTable, fields: int) -> tuple[Column, Column, int]:
         if isinstance(points, DeviceTable):
-            return self._dense(points["centre"], np.int64), self._dense(points.live, bool), len(points)
-        return self._dense(points, np.int64), self.xp.ones(len(points), bool), len(points)
+            return self._dense(points["centre"], np.int64), self._dense(points.live, bool), len(points) // fields
+        return self._dense(points, np.int64), self.xp.ones(len(points), bool), len(points) // fields
 
     def close_pairs(
         self, points: Column | DeviceTable, others: Column | DeviceTable, distance: int
     ) -> tuple[Column, Column]:
-        arguments = *self._points(points), *self._points(others), distance
-        counts = self._fill("count_pairs", self.xp.empty(len(points), np.int64), *arguments)
-        ends = self.xp.cumsum(counts)
-        pairs = self.xp.full((2, room := self._room_for(ends[-1:])), -1, np.int64)
-        self._fill("list_pairs", pairs, *arguments, ends, room, threads=len(points))
-        return pairs[0], pairs[1]
+        fields = others.fields if isinstance(others, DeviceTable) else 1
+        arguments = *self._points(points, fields), *self._points(others, fields), distance
+        counts = self._fill("count_pairs", self.xp.empty(len(points), np.int64), *arguments, fields=fields)
+        ends = self._dense(self.xp.cumsum(counts.reshape(fields, -1), axis=1), np.int64)
+        room = self._room_for(ends[:, -1].copy())
+        first, second = self.xp.full((2, fields * room), -1, np.int64)
+        self._fill("list_pairs", second, *arguments, ends, room, first, threads=len(points), fields=fields)
+        return first, second
 
     def pair_levels(
         self, points: Column, point_rows: Column, ellipses: DeviceTable, rows: Column

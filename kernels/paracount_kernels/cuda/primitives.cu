@@ -8,12 +8,14 @@ typedef unsigned long long u64;
 typedef long long i64;
 
 #define KERNEL extern "C" __global__ void
+// In a stack, `own` counts within one field and `i` through all of them.
+#define FIELD ((i64)blockIdx.y)
 #define THREAD_BELOW(count) \
-    const i64 i = (i64)blockIdx.x * blockDim.x + threadIdx.x; \
-    if (i >= (count)) return
+    const i64 own = (i64)blockIdx.x * blockDim.x + threadIdx.x, i = FIELD * (count) + own; \
+    if (own >= (count)) return
 #define PIXEL_OF(height, width) \
     THREAD_BELOW((i64)(height) * (width)); \
-    const int y = (u32)i / (u32)(width), x = (u32)i % (u32)(width)
+    const int y = (u32)own / (u32)(width), x = (u32)own % (u32)(width)
 
 const int TAP_BITS = 15, SUBPIXEL_BITS = 8, GAIN_BITS = 4, NOISE_BLOCK = 8, ACTIVATION_LIMIT = 127;
 const i64 UNREACHED = 0x7FFFFFFFFFFFFFFF;
@@ -21,7 +23,7 @@ const i64 UNREACHED = 0x7FFFFFFFFFFFFFFF;
 __device__ inline int clamp(int value, int low, int high) { return value < low ? low : value > high ? high : value; }
 
 __device__ inline int at(const u16* image, int height, int width, int y, int x) {
-    return image[(i64)clamp(y, 0, height - 1) * width + clamp(x, 0, width - 1)];
+    return image[(FIELD * height + clamp(y, 0, height - 1)) * width + clamp(x, 0, width - 1)];
 }
 
 KERNEL stretch(const u16* image, int count, int offset, int shift, u16* out) {
@@ -219,7 +221,7 @@ KERNEL box_rows(const u32* sums, int height, int width, int radius, u16* out) {
     PIXEL_OF(height, width);
     const u32 area = (2 * radius + 1) * (2 * radius + 1);
     u32 sum = area / 2;
-    for (int k = -radius; k <= radius; k++) sum += sums[(i64)y * width + clamp(x + k, 0, width - 1)];
+    for (int k = -radius; k <= radius; k++) sum += sums[(FIELD * height + y) * width + clamp(x + k, 0, width - 1)];
     out[i] = sum / area;
 }
 
@@ -236,7 +238,7 @@ KERNEL roughness(const u16* image, int height, int width, u16* out) {
     int total = 0, count = 0;
     for (int row = y * NOISE_BLOCK; row < (y + 1) * NOISE_BLOCK && row + 1 < height; row += 2)
         for (int column = x * NOISE_BLOCK; column < (x + 1) * NOISE_BLOCK && column + 1 < width; column += 2) {
-            const u16* cell = image + (i64)row * width + column;
+            const u16* cell = image + (FIELD * height + row) * width + column;
             const int detail = cell[0] - cell[1] - cell[width] + cell[width + 1];
             total += detail < 0 ? -detail : detail;
             count++;
@@ -245,13 +247,14 @@ KERNEL roughness(const u16* image, int height, int width, u16* out) {
 }
 
 // Appends in any order to `found`. A peak is (pixel * depth + level) << 16 | value.
-KERNEL peaks(const u16* levels, const u16* floors, int depth, int height, int width, int reach, u64* count,
-             u64* found) {
+KERNEL peaks(const u16* levels, const u16* floors, int depth, int height, int width, int reach, int room,
+             u64* counts, u64* found) {
     PIXEL_OF(height, width);
     const int rows = (height + NOISE_BLOCK - 1) / NOISE_BLOCK, columns = (width + NOISE_BLOCK - 1) / NOISE_BLOCK;
     const i64 area = (i64)height * width;
+    levels += FIELD * depth * area, floors += FIELD * depth * rows * columns;
     for (int level = 0; level < depth; level++) {
-        const i64 here = level * area + i;
+        const i64 here = level * area + own;
         const int value = levels[here];
         bool peak = value > floors[((i64)level * rows + y / NOISE_BLOCK) * columns + x / NOISE_BLOCK];
         for (int other = clamp(level - reach, 0, depth); peak && other <= clamp(level + reach, 0, depth - 1); other++)
@@ -260,7 +263,7 @@ KERNEL peaks(const u16* levels, const u16* floors, int depth, int height, int wi
                     const i64 there = other * area + (i64)row * width + column;
                     if (levels[there] + (there < here) > value) peak = false;
                 }
-        if (peak) found[atomicAdd(count, 1ULL)] = (u64)(i * depth + level) << 16 | value;
+        if (peak) found[FIELD * room + atomicAdd(counts + FIELD, 1ULL)] = (u64)(own * depth + level) << 16 | value;
     }
 }
 

@@ -5,14 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from paracount_kernels.backend import Array, Column
+from paracount_kernels.backend import Column
 
 
 class DeviceTable:
-    """It acts as a structured array of the type `dtype`, which CuPy lacks. Rows that are not `live` are spare."""
+    """It acts as a structured array of the type `dtype`, which CuPy lacks.
 
-    def __init__(self, xp: Any, dtype: np.dtype[np.void], live: Column, columns: Mapping[str, Column]) -> None:
-        self._xp, self.dtype, self.live = xp, dtype, live
+    Rows that are not `live` are spare. Each of the `fields` has an equal share of the rows, in turn.
+    """
+
+    def __init__(
+        self, xp: Any, dtype: np.dtype[np.void], live: Column, columns: Mapping[str, Column], fields: int = 1
+    ) -> None:
+        self._xp, self.dtype, self.live, self.fields = xp, dtype, live, fields
         # Those that have been set. Tables share them, so one is replaced and never changed.
         self.columns = dict(columns)
 
@@ -29,19 +34,14 @@ class DeviceTable:
         column[...] = values
         self.columns[name] = column
 
+    def with_rows(self, live: Column, columns: Mapping[str, Column]) -> "DeviceTable":
+        return DeviceTable(self._xp, self.dtype, live, columns, self.fields)
+
     def copy(self) -> "DeviceTable":
-        return DeviceTable(self._xp, self.dtype, self.live, self.columns)
+        return self.with_rows(self.live, self.columns)
 
     def compress(self, kept: Column) -> "DeviceTable":
-        return DeviceTable(self._xp, self.dtype, self.live & kept, self.columns)
+        return self.with_rows(self.live & kept, self.columns)
 
-    def take(self, rows: Column) -> "DeviceTable":
-        columns = {name: column[rows] for name, column in self.columns.items()}
-        return DeviceTable(self._xp, self.dtype, self.live[rows], columns)
-
-    def on_host(self, live: Array, columns: Mapping[str, Array]) -> Array:
-        """From its downloaded parts."""
-        table = np.zeros(np.count_nonzero(live), self.dtype)
-        for name, column in columns.items():
-            table[name] = column[live]
-        return table
+    def by_field(self, column: Column) -> Column:
+        return column.reshape(self.fields, -1, *column.shape[1:])

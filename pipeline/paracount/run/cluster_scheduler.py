@@ -16,7 +16,7 @@ from distributed.protocol.pickle import dumps
 
 from paracount import __version__
 from paracount.counter import Failure
-from paracount.run.graph import Graph, WorkersDied
+from paracount.run.graph import Graph, WorkersDied, tell_each
 from paracount.run.processes import prepare_process
 from paracount.run.workers import Workers
 from paracount_storage.errors import InputError
@@ -93,16 +93,11 @@ def _bundle(graph: Graph, size: int) -> None:
         keys = whole[start : start + size]
         tasks, listeners = [graph.tasks.pop(key) for key in keys], [graph.listeners.pop(key) for key in keys]
         graph.tasks[keys[0]] = Task(keys[0], partial(_run_each, tasks))
-        graph.listeners[keys[0]] = partial(_tell_each, listeners)
+        graph.listeners[keys[0]] = partial(tell_each, listeners)
 
 
 def _run_each(tasks: list[Any]) -> list[Any]:
     return [task() for task in tasks]
-
-
-def _tell_each(listeners: list[Callable[[Any], None]], results: list[Any] | Failure) -> None:
-    for number, listener in enumerate(listeners):
-        listener(results if isinstance(results, Failure) else results[number])
 
 
 def _failure(future: Any) -> Failure:

@@ -107,7 +107,8 @@ class Counting:
             else:
                 self.journal.add(key, stamp, self._pictures[number], *result)
 
-        yield FieldRun(job, tile_px, done, advance, SavedTiles(self.journal, key, stamp) if self.output else None)
+        saved = SavedTiles(self.journal, key, stamp) if self.output else None
+        yield FieldRun(job, tile_px, done, advance, saved, plan.fields_a_batch, plan.calibration)
 
     def _stamp(self, plan: Plan, window: Window | None) -> str | Failure:
         try:

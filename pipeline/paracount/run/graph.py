@@ -1,13 +1,16 @@
 """A field's Dask graph: read, calibrate, detect, score, resolve and tabulate.
 
 Stages that pass a window's pixels to each other are fused into one task, whose name lists them, so those stay put.
-A field that is one tile is thus one task. A `Failure` takes the place of a result, and flows on to the last stage.
+A field that is one tile is thus one task, and so is a batch of them for a device.
+A `Failure` takes the place of a result, and flows on to the last stage.
 """
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
+from itertools import batched, groupby
 from typing import Any
 from uuid import uuid4
 
@@ -76,6 +79,7 @@ class FieldRun:
     """`done` gets the job's result or `Failure`, and `advance` hears of progress, in fields.
 
     With `saved`, each tile's report is kept there as it arrives, and none that is there already is made again.
+    Up to `fields_a_batch` fields of one tile, in a row and with one shape and `calibration`, share a task.
     """
 
     job: Job
@@ -83,11 +87,13 @@ class FieldRun:
     done: Callable[[Any], None]
     advance: Callable[[float], None]
     saved: SavedTiles | None = None
+    fields_a_batch: int = 1
+    calibration: Any = None
     progress: float = 0.0
 
     @property
     def pixels_a_task(self) -> int:
-        return min(math.prod(self.job.shape), self.tile_px**2)
+        return min(math.prod(self.job.shape), self.tile_px**2) * self.fields_a_batch
 
     def move(self, fields: float) -> None:
         self.progress += fields
@@ -99,8 +105,35 @@ def new_token() -> str:
     return f"0{uuid4().hex[:11]}"
 
 
+def in_batches(runs: Iterable[FieldRun]) -> Iterator[Sequence[FieldRun]]:
+    def kind(run: FieldRun) -> tuple[Any, ...]:
+        together = run.fields_a_batch > 1 and max(run.job.shape) <= run.tile_px
+        return (run.fields_a_batch, run.job.shape, run.calibration) if together else (1,)
+
+    for (most, *_), alike in groupby(runs, kind):
+        yield from batched(alike, most, strict=False)
+
+
+def add_batch(
+    graph: Graph, runs: Sequence[FieldRun], token: str, number: int, done: Callable[[FieldRun, Any], None]
+) -> None:
+    """One from `in_batches`. `number` orders the batches, and `done` gets each field's result."""
+    first, listeners = runs[0], [partial(done, run) for run in runs]
+    if len(tiles := first.job.tiles(first.tile_px)) > 1:
+        add_field(graph, first, token, number, listeners[0])
+        return
+    # Building, fusing and sending a task for each stage would cost a small field a tenth of its time.
+    task = Task((f"{_ALL_STAGES}-{token}", number), _whole_fields, [run.job for run in runs], tiles[0])
+    graph.add([task], partial(tell_each, listeners))
+
+
+def tell_each(listeners: Sequence[Callable[[Any], None]], results: list[Any] | Failure) -> None:
+    for number, listener in enumerate(listeners):
+        listener(results if isinstance(results, Failure) else results[number])
+
+
 def add_field(graph: Graph, run: FieldRun, token: str, number: int, done: Callable[[Any], None]) -> None:
-    """`number` orders the fields, and `done` gets the result."""
+    """With tasks for each tile. `done` gets the result."""
 
     def task(stage: str, place: tuple[int, ...], function: Callable[..., Any], *inputs: Any) -> Any:
         return Task((f"{stage}-{token}", number, *place), _unless_failed, function, *inputs)
@@ -129,10 +162,6 @@ def add_field(graph: Graph, run: FieldRun, token: str, number: int, done: Callab
         return among_neighbours if chosen.shared_px else alone
 
     tiles = run.job.tiles(run.tile_px)
-    if len(tiles) == 1:
-        # Building, fusing and sending a task for each stage would cost a small field a tenth of its time.
-        graph.add([Task((f"{_ALL_STAGES}-{token}", number), _whole_field, run.job, tiles[0])], done)
-        return
     passes, prior = run.job.analysis.passes, None
     # A task of its own, so that a cluster sends the model to each worker once and not with every tile.
     job = graph.add([Task((f"plan-{token}", number), _same, run.job)])
@@ -173,13 +202,27 @@ def _unless_failed(function: Callable[..., Any], *inputs: Any) -> Any:
         return Failure.of(error)
 
 
-def _whole_field(job: Job, tile: Tile) -> Any:
-    images, prior = _unless_failed(_read, job, tile), None
-    for step, chosen in enumerate(job.analysis.passes):
-        report = _unless_failed(_detect, job, step, images, tile, prior)
-        report = _unless_failed(_score, job, step, report, tile, prior) if chosen.score else report
-        prior = _unless_failed(_resolve, job, step, [report], prior)
-    return _unless_failed(_tabulate, job, prior)
+def _whole_fields(jobs: list[Job], tile: Tile) -> list[Any]:
+    images, priors = [_unless_failed(_read, job, tile) for job in jobs], [None] * len(jobs)
+    for step, chosen in enumerate(jobs[0].analysis.passes):
+        reports = _detect_together(jobs, step, images, tile, priors) if len(jobs) > 1 else {}
+        for number, (job, prior) in enumerate(zip(jobs, priors, strict=True)):
+            arguments = job, step, images[number], tile, prior
+            report = reports[number] if number in reports else _unless_failed(_detect, *arguments)
+            report = _unless_failed(_score, job, step, report, tile, prior) if chosen.score else report
+            priors[number] = _unless_failed(_resolve, job, step, [report], prior)
+    return [_unless_failed(_tabulate, *pair) for pair in zip(jobs, priors, strict=True)]
+
+
+def _detect_together(jobs: list[Job], step: int, images: list[Any], tile: Tile, priors: list[Any]) -> dict[int, Any]:
+    """By number, those that have not failed. It is empty if the pass has no batches, or memory runs out."""
+    passes = [job.analysis.passes[step] for job in jobs]
+    sound = [n for n in range(len(jobs)) if not isinstance(images[n], Failure) and not isinstance(priors[n], Failure)]
+    if sound and (detect := passes[0].detect_together):
+        with suppress(MemoryError):
+            found = detect([images[n] for n in sound], tile, [priors[n] for n in sound])
+            return {n: passes[n].keep(one, images[n], tile) for n, one in zip(sound, found, strict=True)}
+    return {}
 
 
 def _same(job: Job) -> Job:
@@ -198,7 +241,8 @@ def _read(job: Job, tile: Tile) -> list[Array] | Failure:
 
 
 def _detect(job: Job, step: int, images: list[Array], tile: Tile, prior: Any) -> Any:
-    return job.analysis.passes[step].detect(images, tile, prior)
+    chosen = job.analysis.passes[step]
+    return chosen.keep(chosen.detect(images, tile, prior), images, tile)
 
 
 def _score(job: Job, step: int, detected: Any, tile: Tile, prior: Any, *others: Any) -> Any:

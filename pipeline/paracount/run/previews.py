@@ -57,7 +57,7 @@ def previewing_job(plan: Plan, window: Window | None, tabulate: _Tabulate) -> Jo
     score = last.score and partial(_score, last.score)
     keeping = replace(
         last,
-        detect=partial(_detect, last, window),
+        keep=partial(_keep, window),
         score=score,
         resolve=partial(_resolve, last),
         needs_pixels=partial(_needs_pixels, last, window),
@@ -77,10 +77,10 @@ def _needs_pixels(step: Pass, window: Window, tile: Tile, prior: Any) -> bool:
     return bool(intersection(window, tile.core)) or step.needs_pixels(tile, prior)
 
 
-def _detect(step: Pass, window: Window, images: list[Array], tile: Tile, prior: Any) -> tuple[Any, list[_Piece]]:
+def _keep(window: Window, detected: Any, images: list[Array], tile: Tile) -> tuple[Any, list[_Piece]]:
     part = intersection(window, tile.core)
     pieces = [(part, [image[within(part, tile.window)].copy() for image in images])] if part else []
-    return step.detect(images, tile, prior), pieces
+    return detected, pieces
 
 
 def _score(

@@ -12,7 +12,7 @@ from dask.system import CPU_COUNT
 from dask.task_spec import Task
 
 from paracount.counter import Failure, Mapper
-from paracount.run.graph import FieldRun, Graph, Job, OutOfMemory, WorkersDied, add_field, new_token
+from paracount.run.graph import FieldRun, Graph, Job, OutOfMemory, WorkersDied, add_batch, in_batches, new_token
 from paracount.run.local_scheduler import LocalScheduler, process_scheduler
 from paracount.run.processes import as_worker
 from paracount_storage.errors import InputError
@@ -75,7 +75,7 @@ class Workers:
         def add(graph: Graph, number: int, item: Item) -> None:
             graph.add([Task((name, number), partial(_boxed, function, item))], partial(done, number))
 
-        self.scheduler.compute(self._batches(items, add))
+        self.scheduler.compute(self._graphs(items, add))
         return [results[number] for number in range(len(results))]
 
     def mapper(self, stage: str) -> Mapper:
@@ -126,16 +126,16 @@ class Workers:
                 run.done(result)
                 run.move(1 - run.progress)
 
-        def add(graph: Graph, number: int, run: FieldRun) -> None:
-            add_field(graph, run, token, number, partial(done, run))
+        def add(graph: Graph, number: int, batch: Sequence[FieldRun]) -> None:
+            add_batch(graph, batch, token, number, done)
 
-        self.scheduler.compute(self._batches(runs, add))
+        self.scheduler.compute(self._graphs(in_batches(runs), add))
         if too_large:
             self._complete(too_large, alone=alone)
         for suspect in suspects:
             self._complete([suspect], alone=True)
 
-    def _batches(self, items: Iterable[Item], add: Callable[[Graph, int, Item], None]) -> Iterator[Graph]:
+    def _graphs(self, items: Iterable[Item], add: Callable[[Graph, int, Item], None]) -> Iterator[Graph]:
         graph = Graph()
         for number, item in enumerate(items):
             add(graph, number, item)

@@ -1,5 +1,6 @@
 """A channel's pixels on the device, spread over 16 bits."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -77,15 +78,18 @@ def _extremes(pixels: Array) -> tuple[float, float, int, float]:
 
 @dataclass
 class Channel:
+    """It can be a stack of fields, and `gain` and the steps are then arrays of the shape (fields, 1, 1)."""
+
     backend: Backend
     pixels: Image
     """As the camera gave them. `shrunk` takes away `offset` and shifts them up."""
     offset: int
     shift: int
-    gain: float
+    gain: Array | float
     """Units of `shrunk` for each of the camera's."""
-    grey_step: int
-    """In those units."""
+    whole_step: Array | int
+    grey_step: Array | int
+    """In those units: between two whole levels, and between two that occur."""
     only_noise: bool = False
     _shrunk: dict[int, Image] = field(default_factory=dict)
     _noise: dict[int, Image] = field(default_factory=dict)
@@ -101,7 +105,7 @@ class Channel:
         if pixels.dtype.kind == "f" or span > 65535:
             gain = 65535 / (span or 1)
             pixels = np.rint((pixels.astype(np.float64) - limits.low) * gain).clip(0, 65535).astype(np.uint16)
-            return cls(backend, backend.upload(pixels), 0, 0, gain, 1, limits.only_noise)
+            return cls(backend, backend.upload(pixels), 0, 0, gain, 1, 1, limits.only_noise)
         offset, shift = int(limits.low), 16 - max(int(span), 1).bit_length()
         if pixels.dtype not in (np.uint8, np.uint16):
             pixels, offset = (pixels.astype(np.int64) - offset).astype(np.uint16), 0
@@ -110,6 +114,7 @@ class Channel:
             backend.upload(pixels),
             offset,
             shift,
+            1 << shift,
             1 << shift,
             min(limits.grey_step << shift, _COARSEST_GREY_STEP),
             limits.only_noise,
@@ -120,6 +125,21 @@ class Channel:
         """Of pixels that are a whole field."""
         return cls.upload(backend, pixels, Range.of(pixels))
 
+    @classmethod
+    def stacked(cls, parts: Sequence["Channel"]) -> "Channel":
+        """Of fields of one shape, on a device."""
+        backend, only_noise = parts[0].backend, any(part.only_noise for part in parts)
+        gains, wholes, greys = (
+            np.reshape(values, (-1, 1, 1))
+            for values in zip(*((part.gain, part.whole_step, part.grey_step) for part in parts), strict=True)
+        )
+        pixels = backend.xp.stack([backend.shrink(part.pixels, 1, part.offset, part.shift) for part in parts])
+        return cls(backend, pixels, 0, 0, gains, wholes, greys, only_noise)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.pixels.shape[-2:])
+
     def shrunk(self, step: int) -> Image:
         if step not in self._shrunk:
             self._shrunk[step] = self.backend.shrink(self.pixels, step, self.offset, self.shift)
@@ -128,7 +148,7 @@ class Channel:
     def noise(self, step: int) -> Image:
         """The `noise_map` of the image shrunk by `step`."""
         if step not in self._noise:
-            self._noise[step] = noise_map(self.backend, self.shrunk(step), max((1 << self.shift) // step, 1))
+            self._noise[step] = noise_map(self.backend, self.shrunk(step), np.maximum(self.whole_step // step, 1))
         return self._noise[step]
 
     def opened(self, step: int, nucleus_px: float) -> tuple[Image, Image]:
@@ -138,9 +158,9 @@ class Channel:
         return opened, self.backend.xp.subtract(smooth, opened, out=smooth)
 
     def grid(self, step: int) -> ShrunkGrid:
-        return ShrunkGrid(self.backend, self.pixels.shape, step)
+        return ShrunkGrid(self.backend, self.shape, step)
 
     def deviation_at(self, centres: Column, step: int) -> Column:
         """The noise of the image shrunk by `step`, at positions in 1/256 px."""
         pixels = containing_pixels(centres, step * NOISE_BLOCK)
-        return self.backend.at(self.noise(step), pixels) / ROUGHNESS_PER_DEVIATION
+        return self.backend.at(self.noise(step)[..., None], pixels)[:, 0] / ROUGHNESS_PER_DEVIATION

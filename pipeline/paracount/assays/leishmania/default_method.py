@@ -22,7 +22,7 @@ from paracount.assays.leishmania.quality import (
     tally_quality,
     tally_reach_px,
 )
-from paracount.assays.leishmania.setup import Setup
+from paracount.assays.leishmania.setup import Channels, Setup
 from paracount.assays.leishmania.spots import kept_candidates, likely_parasites, spots_of
 from paracount.imaging.tiles import map_of_window, rows_in_core, rows_in_window, stitched
 from paracount.learning.candidates import Candidates
@@ -77,7 +77,8 @@ class DefaultMethod:
     def passes(self) -> Sequence[Pass]:
         first = Pass(self._survey_tile, self._survey, calibrates=True)
         stages = self.detect, self.resolve, self.halo_px, self.score
-        return first, Pass(*stages, needs_pixels=self._holds_anything, shared_px=self.shared_px)
+        last = Pass(*stages, needs_pixels=self._holds_anything, shared_px=self.shared_px)
+        return first, replace(last, detect_together=self.detect_together)
 
     def _survey_tile(self, images: list[Array], tile: Tile, prior: None) -> tuple[ExposureTally, Array | None]:
         setup, tally = self.setup, tally_exposure(images, tile, prior)
@@ -104,20 +105,26 @@ class DefaultMethod:
         return survey.occupied is None or survey.occupied.reaches((rows, columns))
 
     def detect(self, images: list[Array], tile: Tile, survey: Survey) -> Detected | None:
-        if not self._holds_anything(tile, survey):
-            return None
-        setup, step = self.setup, self.setup.nucleus_scale.body_step
-        channels = setup.viewed_in_scan(setup.upload(images, survey.ranges), tile, self.halo_px, survey.occupied)
+        return self.detect_together([images], tile, [survey])[0] if self._holds_anything(tile, survey) else None
+
+    def detect_together(self, fields: list[list[Array]], tile: Tile, surveys: list[Survey]) -> list[Detected]:
+        """Of one window, or of several whole fields on a device. A scan is always alone."""
+        setup, step, occupied = self.setup, self.setup.nucleus_scale.body_step, surveys[0].occupied
+        uploaded = [setup.upload(images, survey.ranges) for images, survey in zip(fields, surveys, strict=True)]
+        channels = setup.viewed_in_scan(Channels.stacked(uploaded), tile, self.halo_px, occupied)
 
         def objects() -> tuple[Table, Candidates, Image | None, QualitySigns]:
             nuclei = setup.likely_nuclei(channels)
             spots = setup.spots(channels, nuclei if setup.network else setup.without_haze(nuclei))
-            cytoplasm = channels.cytoplasm.shrunk(step)[tile.local_core(step)].copy() if channels.cytoplasm else None
-            return nuclei, spots, cytoplasm, quality_signs(setup, channels, nuclei, tile, survey.occupied)
+            cytoplasm = channels.cytoplasm and channels.cytoplasm.shrunk(step)[..., *tile.local_core(step)].copy()
+            return nuclei, spots, cytoplasm, quality_signs(setup, channels, nuclei, tile, occupied)
 
-        nuclei, spots, cytoplasm, signs = setup.backend.at_once(objects, __name__)
-        signs = signs if signs.dna_spots is None else replace(signs, dna_spots=signs.dna_spots.in_core(tile))
-        return Detected(tile, rows_in_core(nuclei, tile), spots.in_core(tile), cytoplasm, signs)
+        found, detected = setup.backend.at_once(objects, __name__, len(fields)), []
+        for own, (nuclei, spots, cytoplasm, signs) in zip(uploaded, found, strict=True):
+            in_dna = signs.dna_spots if own.stain and own.stain.only_noise else None
+            own_signs = replace(signs, dna_spots=None if in_dna is None else in_dna.in_core(tile))
+            detected.append(Detected(tile, rows_in_core(nuclei, tile), spots.in_core(tile), cytoplasm, own_signs))
+        return detected
 
     def score(self, own: Detected | None, tile: Tile, survey: Survey, *others: Detected | None) -> TileFindings | None:
         if own is None:

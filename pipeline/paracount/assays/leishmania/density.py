@@ -114,13 +114,14 @@ class NetworkView:
     ) -> "NetworkView":
         """Answers that are not `wanted` say that nothing is there."""
         backend, planes = dna.backend, network_planes(grid, dna, stain)
-        features, answers = (
+        maps = (
             _maps_of_part(network, backend, planes, wanted)
             if wanted is not None
-            else network.run(backend, planes[None])
+            else network.run(backend, planes.reshape(-1, *planes.shape[-3:]))
         )
+        features, answers = (one.reshape(*planes.shape[:-3], *one.shape[1:]) for one in maps)
         counted = Answer.DENSITY if needs_dna or stain is None else Answer.STAIN_DENSITY
-        return cls(backend, grid, features[0], answers[0], counted)
+        return cls(backend, grid, features, answers, counted)
 
     @property
     def step_px(self) -> float:
@@ -155,14 +156,15 @@ class NetworkView:
         return table_like(peaks, _PEAK, centre=self.grid.off_answers(peaks["pixel"] * SUBPIXELS))
 
     def _floor(self, level: int) -> Image:
-        return self.backend.xp.full(shrunk_shape(self.answers.shape, NOISE_BLOCK), level, np.uint16)
+        *fields, height, width, _ = self.answers.shape
+        return self.backend.xp.full((*fields, *shrunk_shape((height, width), NOISE_BLOCK)), level, np.uint16)
 
     def masses(self, blobs: Table) -> Column:
         """How many parasites lie within reach of each blob, and nearer to it than to any other."""
         backend, pixels = self.backend, self.grid.answer_pixels(blobs["centre"])
         pattern = (_DISC * SUBPIXELS).astype(np.int32)
         densities = sample_pattern(backend, self.density, 1, pixels * SUBPIXELS, circles(1), pattern)
-        for axis, side in enumerate(self.density.shape):
+        for axis, side in enumerate(self.density.shape[-2:]):
             places = pixels[:, axis, None] + beside(pixels, _DISC[:, axis])
             densities *= (places >= 0) & (places < side)
         on_grid = table_like(blobs, _PEAK, centre=pixels)
@@ -178,11 +180,14 @@ class NetworkView:
         """From the mean answer just inside each one's rim, which infection does not change."""
         axes, (down, across) = nuclei["axes"][:, None], beside(nuclei, _INSIDE_RIM.pattern.T[..., None])
         points = nuclei["centre"][:, None] + (axes[..., 0] * down + axes[..., 1] * across).astype(np.int64)
-        answers = self.at(self.answers[..., Answer.BLUR], points.reshape(-1, 2)).reshape(-1, _INSIDE_RIM.spokes)
+        answers = self.answer_at(Answer.BLUR, points.reshape(-1, 2)).reshape(-1, _INSIDE_RIM.spokes)
         return beside(nuclei, _blur_table())[answers.sum(axis=1, dtype=np.int64)] * self.grid.step_px
 
+    def answer_at(self, answer: Answer, positions: Column) -> Column:
+        return self.at(self.answers[..., answer.value, None], positions)[:, 0]
+
     def at(self, maps: Image, positions: Column) -> Column:
-        """The channels of `features` or `answers`, or one of them, at the window's positions."""
+        """The channels of `features` or `answers` at the window's positions."""
         return self.backend.at(maps, self.grid.answer_pixels(positions))
 
 

@@ -10,7 +10,7 @@ from paracount.assays.leishmania.parasites import PARASITE, ParasiteScale, neare
 from paracount.learning.candidates import Candidates
 from paracount.learning.features import Features, soft_ratio
 from paracount_kernels.backend import Array, Column
-from paracount_kernels.columns import filled, table_like
+from paracount_kernels.columns import by_row, filled, table_like
 from paracount_kernels.radial import Rings, Statistic, circles
 
 # Of a parasite. A blob that holds less is no candidate.
@@ -46,7 +46,7 @@ def density_spots(view: NetworkView, dna: Channel, stain: Channel | None, scale:
     if stain is not None:
         features.add(_FIRST_OF_STAIN, filled(table, view.counted == Answer.DENSITY, bool))
         contrast = _describe(features, "stain", stain, centres, scale)
-    table["brightness"] = contrast / (stain or dna).gain
+    table["brightness"] = contrast / by_row(table, (stain or dna).gain, np.float32)
     return Candidates.of(table, features)
 
 
@@ -71,6 +71,8 @@ def _describe(features: Features, name: str, channel: Channel, centres: Column, 
     frames, image = circles(1 / scale.pixel_um), channel.shrunk(scale.step)
     rings = _PICTURE_RINGS.statistics(_PICTURE_RINGS.sample(channel.backend, image, scale.step, centres, frames))
     base = sum(rings[:, ring, Statistic.MIN] for ring in _SURROUNDING_RINGS) / len(_SURROUNDING_RINGS)
-    contrast = np.maximum(rings[:, _CORE_RINGS, Statistic.MEAN].max(axis=1) - base, np.float32(channel.grey_step))
+    contrast = np.maximum(
+        rings[:, _CORE_RINGS, Statistic.MEAN].max(axis=1) - base, by_row(base, channel.grey_step, np.float32)
+    )
     features.add_rings(name, rings, base, contrast)
     return contrast

@@ -67,7 +67,7 @@ def measure(dna: Channel, stain: Channel | None, stated_um: float | None, model:
         return Measurement(sizes, ASSUMED_NUCLEUS_UM / nucleus_px)
 
     def view_at(pixel_um: float) -> NetworkView:
-        grid = NetworkGrid(pixel_um, ParasiteScale(pixel_um).step, dna.pixels.shape)
+        grid = NetworkGrid(pixel_um, ParasiteScale(pixel_um).step, dna.shape)
         return NetworkView.of(network, grid, dna, stain, needs_dna=False)
 
     def spots_at(pixel_um: float) -> ClearSpots:
@@ -99,7 +99,7 @@ def measure_nuclei(dna: Channel, pixel_um: float | None, model: Model) -> Array:
 
     def trial(diameter_px: float) -> Array:
         nuclei = dna.backend.fetch(likely_nuclei(dna, scale := NucleusScale(bounded_size(diameter_px)), model))
-        return np.asarray(nuclei[outshine_haze(nuclei, scale) & ~near_edge(nuclei, dna.pixels.shape, 1.2)])
+        return np.asarray(nuclei[outshine_haze(nuclei, scale) & ~near_edge(nuclei, dna.shape, 1.2)])
 
     def explained(nuclei: Array) -> float:
         # The power below 1 keeps one large glow from outweighing many nuclei.

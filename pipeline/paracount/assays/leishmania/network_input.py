@@ -98,7 +98,7 @@ def network_planes(grid: NetworkGrid, dna: Channel, stain: Channel | None) -> Im
     The first compares a pixel with the darkest and brightest nearby. The second brings out faint detail.
     """
     backend, xp = dna.backend, dna.backend.xp
-    planes = xp.zeros((*grid.shape, PLANES), np.uint8)
+    planes = xp.zeros((*dna.pixels.shape[:-2], *grid.shape, PLANES), np.uint8)
     for number, channel in enumerate([dna] if stain is None else [dna, stain]):
         image = grid.pixels(channel)
         blocks = backend.shrink(image, CONTRAST_BLOCK)
@@ -107,7 +107,7 @@ def network_planes(grid: NetworkGrid, dna: Channel, stain: Channel | None) -> Im
             for largest in (False, True)
         )
         # Steps of one grey level must not pass for detail.
-        grey_level = np.uint16(channel.grey_step)
+        grey_level = backend.constant(np.asarray(channel.grey_step, np.uint16))
         span, mean = high - low, backend.box(blocks, 1)
         backend.contrast(
             image, low, xp.maximum(span // np.uint16(2), grey_level * np.uint16(4)), 16, planes, 2 * number

@@ -118,13 +118,13 @@ def nucleus_candidates(dna: Channel, scale: NucleusScale, view: NetworkView | No
     opened, speckles = dna.opened(step, scale.diameter_px)
     starts = _starting_points(dna, opened, scale)
     if view:
-        odds = answer_value(Answer.NUCLEUS, view.at(view.answer(Answer.NUCLEUS), starts["centre"]))
+        odds = answer_value(Answer.NUCLEUS, view.answer_at(Answer.NUCLEUS, starts["centre"]))
         starts = joined([starts.compress(odds > _LEAST_BLOB_ODDS), _core_points(view, scale)])
     outlines = _outlines(dna, opened, starts, scale, may_be_cut=view is not None)
     if view:
         outlines = outlines.compress(_distinct(outlines, scale))
     centres, axes = outlines["centre"], outlines["axes"]
-    traced = _TRACER.trace(backend, opened, step, centres, axes, dna.pixels.shape)
+    traced = _TRACER.trace(backend, opened, step, centres, axes, dna.shape)
     assert traced.outside is not None
 
     rings = _RAYS.statistics(traced.samples)
@@ -164,7 +164,7 @@ def nucleus_candidates(dna: Channel, scale: NucleusScale, view: NetworkView | No
 
 def _outlines(dna: Channel, opened: Image, starts: Table, scale: NucleusScale, *, may_be_cut: bool) -> Table:
     """The plausible ones. A nucleus that the edge cuts may have its centre beyond it, which is then moved inside."""
-    shape, first_axes = dna.pixels.shape, circles(_HEAD_START * starts["radius_px"])
+    shape, first_axes = dna.shape, circles(_HEAD_START * starts["radius_px"])
     fitted, axes = _TRACER.trace(dna.backend, opened, scale.outline_step, starts["centre"], first_axes, shape).fit()
     centres = moved_inside(fitted, shape)
     moved_px = distances_px(centres, starts["centre"])
@@ -218,10 +218,10 @@ def _starting_points(dna: Channel, opened: Image, scale: NucleusScale) -> Table:
 
 def _share_a_core(view: NetworkView, first: Column, second: Column) -> Column:
     """Whether the network's core runs unbroken between two centres, as along one long nucleus."""
-    shares = beside(first, np.arange(1, 8)[:, None, None])
-    points = (first * shares + second * (8 - shares)) // 8
-    cores = view.at(view.answer(Answer.NUCLEUS_CORE), points.reshape(-1, 2)).reshape(points.shape[:2])
-    return answer_value(Answer.NUCLEUS_CORE, cores.min(axis=0)) > _UNBROKEN_ODDS
+    shares = beside(first, np.arange(1, 8)[:, None])
+    points = (first[:, None] * shares + second[:, None] * (8 - shares)) // 8
+    cores = view.answer_at(Answer.NUCLEUS_CORE, points.reshape(-1, 2)).reshape(points.shape[:2])
+    return answer_value(Answer.NUCLEUS_CORE, cores.min(axis=1)) > _UNBROKEN_ODDS
 
 
 def distinct_nuclei(candidates: Table, scale: NucleusScale, view: NetworkView | None = None) -> Table:

@@ -1,5 +1,6 @@
 """One field of a calibrated plate: how it is analysed, tabulated and drawn."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,6 +16,9 @@ from paracount.tiling import Analysis
 from paracount_kernels.backend import Array
 from paracount_storage.images.sources import Window
 
+# About two of the usual tiles. The host then launches a hundred kernels for a camera field, not 750.
+_PIXELS_A_BATCH, _MOST_FIELDS_A_BATCH = 12_000_000, 32
+
 
 @dataclass(frozen=True)
 class InfectionPlan(Plan):
@@ -27,6 +31,13 @@ class InfectionPlan(Plan):
     @property
     def analysis(self) -> Analysis:
         return (PublishedMethod if self.setup.parameters.method == "published" else DefaultMethod)(self.setup)
+
+    @property
+    def fields_a_batch(self) -> int:
+        setup = self.setup
+        if setup.backend.name == "cpu" or setup.parameters.method == "published" or not setup.network:
+            return 1
+        return min(_PIXELS_A_BATCH // math.prod(self.field.shape(self.channels)) or 1, _MOST_FIELDS_A_BATCH)
 
     def counted(self, findings: Findings) -> Findings:
         return findings.without_border_hosts() if self.setup.parameters.border == "drop" else findings

@@ -108,7 +108,7 @@ def quality_signs(
     backend, step = channels.dna.backend, 2 * setup.nucleus_scale.blob_step
     coarse = channels.dna.shrunk(step)
     radius = round(_BACKGROUND_DIAMETERS * setup.nucleus_scale.diameter_px / step)
-    level = (coarse - backend.extreme(coarse, radius, largest=False))[tile.local_core(step)].copy()
+    level = (coarse - backend.extreme(coarse, radius, largest=False))[..., *tile.local_core(step)].copy()
     if occupied:  # A tile of nothing but glass has no tally, so no other may count its glass.
         level *= backend.upload(occupied.at(*(np.arange(part.start, part.stop, step) for part in tile.core)))
     dna_spots = None

@@ -1,6 +1,7 @@
 """What an analysis of one plate works with, and the first steps that every method shares."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -82,6 +83,18 @@ class Channels:
     wanted: Array | None = None
     """In a scan, which of the network's answers are of more than glass, and can matter to the tile's core."""
 
+    @classmethod
+    def stacked(cls, fields: Sequence["Channels"]) -> "Channels":
+        """Of one plate, and not yet viewed."""
+        if len(fields) == 1:
+            return fields[0]
+        stains, cytoplasms = (
+            [one.stain for one in fields if one.stain],
+            [one.cytoplasm for one in fields if one.cytoplasm],
+        )
+        stain, cytoplasm = (Channel.stacked(parts) if parts else None for parts in (stains, cytoplasms))
+        return cls(Channel.stacked([one.dna for one in fields]), stain, cytoplasm)
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -143,7 +156,7 @@ class Setup:
 
     def _grid(self, channels: Channels, tile: Tile | None) -> NetworkGrid:
         scale, origin = self.parasite_scale, tuple(part.start for part in tile.window) if tile else (0, 0)
-        return NetworkGrid(scale.pixel_um, scale.step, channels.dna.pixels.shape, origin)
+        return NetworkGrid(scale.pixel_um, scale.step, channels.dna.shape, origin)
 
     def viewed(self, channels: Channels, tile: Tile | None = None) -> Channels:
         """With what the network sees in them, if the model has one. With no tile, they are a whole field."""

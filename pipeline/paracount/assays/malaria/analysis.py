@@ -132,7 +132,7 @@ class SmearAnalysis:
             candidates = self.method.detect(images, stains, scored, cells, tile)
             return Detected(tile, images, stains, cells, candidates)
 
-        return setup.backend.at_once(objects, type(self.method))
+        return setup.backend.at_once(objects, type(self.method))[0]
 
     def score(self, detected: Detected | None, tile: Tile, survey: Survey | None) -> TileFindings | None:
         if detected is None or survey is None:

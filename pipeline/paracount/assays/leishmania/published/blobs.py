@@ -61,7 +61,7 @@ class BlobSearch:
         blobs = backend.fetch(channel.grid(self.step).blobs_above_noise(space, noise, _NOISE_DEVIATIONS, reach=_RADII))
         table = np.zeros(len(blobs), BLOB)
         table["centre"], table["response"] = blobs["centre"], blobs["response"]
-        table["level"] = backend.at(image, containing_pixels(blobs["centre"], self.step))
+        table["level"] = backend.at(image[..., None], containing_pixels(blobs["centre"], self.step))[:, 0]
         histogram = backend.histogram(image[tile.local_core(self.step)], _HISTOGRAM_SHIFT)
         return TileBlobs(rows_in_core(table, tile), histogram)
 
