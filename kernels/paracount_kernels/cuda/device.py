@@ -28,7 +28,7 @@ Download = Callable[[Sequence[Image]], list[Array]]
 
 @dataclass
 class _Lengths:
-    """Of the tables that a piece of work has made so far: each one's room for a field, and its lengths on the device."""
+    """Of the tables that a piece of work has made so far: their room for a field, and their lengths on the device."""
 
     guesses: Sequence[int]
     rooms: list[int] = field(default_factory=list)

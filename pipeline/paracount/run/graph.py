@@ -111,7 +111,7 @@ def in_batches(runs: Iterable[FieldRun]) -> Iterator[Sequence[FieldRun]]:
         return (run.fields_a_batch, run.job.shape, run.calibration) if together else (1,)
 
     for (most, *_), alike in groupby(runs, kind):
-        yield from batched(alike, most, strict=False)
+        yield from batched(alike, most)
 
 
 def add_batch(
