@@ -94,7 +94,7 @@ def trained_on_images(assay: Assay, inputs: list[Any], training: TrainingOptions
 
     steps, start = assay.training_steps(inputs, training), assay.open_model(training.model)
     with local_workers(training.workers) as workers:
-        runner = training_runner(workers, open_backend(training.device, workers.count), progress=training.progress)
+        runner = training_runner(workers, open_backend(training.device), progress=training.progress)
         return train_model(steps, start, training, runner)
 
 

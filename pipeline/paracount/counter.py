@@ -123,6 +123,11 @@ class Counter(ABC):
     previews = False
 
     @property
+    def suits_gpu(self) -> bool:
+        """Whether a GPU counts a long run much sooner than the cores alone."""
+        return False
+
+    @property
     @abstractmethod
     def settings(self) -> dict[str, Any]:
         """Everything that decides the results, other than the images and the model."""

@@ -14,7 +14,6 @@ from helpers import FILE_CHANNELS, assert_same_tables, count, field, images, run
 from PIL import Image
 
 import paracount
-from paracount.run.devices import open_backend
 
 TABLES = ("fields.csv", "wells.csv", "hosts.parquet", "parasites.parquet", "previews.parquet")
 
@@ -43,7 +42,7 @@ def test_the_results_folder(plate, capsys):
     assert held.to_dict() == results.hosts.query("parasites > 0").set_index(["field", "host"])["parasites"].to_dict()
     assert 250 < results.hosts["area_um2"].median() < 550
     assert (results.run["format_version"], results.run["tiles"]) == (1, 3)
-    assert results.run["device"] == open_backend("auto", 2).name
+    assert results.run["device"] == "cpu"
 
 
 def test_equal_runs_write_equal_bytes(plate):

@@ -12,12 +12,15 @@ import ssl
 import subprocess
 import sys
 import threading
+import warnings
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
 import dask
 import dask_jobqueue  # Its defaults must be in place before a test changes the configuration.
+import numpy as np
 import psutil
 import pytest
 import tifffile
@@ -118,11 +121,28 @@ def test_each_of_several_gpus_gets_a_worker(plates, cpu, tmp_path, monkeypatch, 
     assert [address.rpartition(":")[0] for address in addresses] == ["tls://127.0.0.1"] * 3
 
 
-@pytest.mark.parametrize(("gpus", "workers", "device"), [(0, 1, "cpu"), (1, 3, "cuda"), (1, 4, "cpu"), (4, 12, "cpu")])
-def test_auto_takes_a_gpu_unless_the_cores_are_quicker(monkeypatch, gpus, workers, device):
+@pytest.mark.parametrize(
+    ("gpus", "gigabytes", "gigapixels", "workers", "device"),
+    [(0, 0, 9, 1, "cpu"), (1, 8, 1, 2, "cuda"), (1, 80, 9, 16, "cuda"), (1, 80, 1, 16, "cpu"), (1, 8, 9, 16, "cpu")],
+)
+def test_auto_takes_a_gpu_that_has_enough_work_and_room(monkeypatch, gpus, gigabytes, gigapixels, workers, device):
     monkeypatch.setattr(devices, "gpu_count", lambda: gpus)
+    monkeypatch.setattr(devices, "_free_bytes", lambda: gigabytes * 10**9)
     monkeypatch.setattr(devices, "select_backend", str)
-    assert devices.open_backend("auto", workers) == device
+    assert devices.open_backend("auto", gigapixels * 10**9, workers) == device
+
+
+def test_only_the_default_infection_method_is_work_for_a_gpu(monkeypatch, cpu):
+    offered, image = [], np.random.default_rng(0).integers(0, 99, (60, 80, 3), np.uint8)
+    monkeypatch.setattr(placement, "open_backend", lambda device, pixels, workers: offered.append(pixels) or cpu)
+    for run in (
+        partial(paracount.leishmania, [image[..., 0], image[..., 1]], pixel_size=0.5),
+        partial(paracount.leishmania, image[..., 0], pixel_size=0.5, method="published"),
+        partial(paracount.malaria, image, axes="YXS"),
+    ):
+        with warnings.catch_warnings(action="ignore"):
+            run()
+    assert offered == [2 * 60 * 80, 0, 0]
 
 
 def test_a_lost_tls_connection_leaves_the_others_alone():

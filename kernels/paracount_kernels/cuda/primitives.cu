@@ -252,15 +252,15 @@ KERNEL peaks(const u16* levels, const u16* floors, int depth, int height, int wi
     PIXEL_OF(height, width);
     const int rows = (height + NOISE_BLOCK - 1) / NOISE_BLOCK, columns = (width + NOISE_BLOCK - 1) / NOISE_BLOCK;
     const i64 area = (i64)height * width;
-    levels += FIELD * depth * area, floors += FIELD * depth * rows * columns;
+    levels += FIELD * (depth - 1) * area, floors += FIELD * depth * rows * columns;
     for (int level = 0; level < depth; level++) {
-        const i64 here = level * area + own;
+        const i64 here = level * area + i;
         const int value = levels[here];
         bool peak = value > floors[((i64)level * rows + y / NOISE_BLOCK) * columns + x / NOISE_BLOCK];
         for (int other = clamp(level - reach, 0, depth); peak && other <= clamp(level + reach, 0, depth - 1); other++)
             for (int row = clamp(y - 1, 0, height); row <= clamp(y + 1, 0, height - 1); row++)
                 for (int column = clamp(x - 1, 0, width); column <= clamp(x + 1, 0, width - 1); column++) {
-                    const i64 there = other * area + (i64)row * width + column;
+                    const i64 there = other * area + (FIELD * height + row) * width + column;
                     if (levels[there] + (there < here) > value) peak = false;
                 }
         if (peak) found[FIELD * room + atomicAdd(counts + FIELD, 1ULL)] = (u64)(own * depth + level) << 16 | value;

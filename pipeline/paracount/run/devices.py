@@ -8,8 +8,9 @@ from paracount_kernels.backend import Backend, DeviceError
 from paracount_kernels.devices import select_backend
 from paracount_storage.errors import InputError
 
-# Reading and joining stay on the host, and workers wait for each other at the GPU. See docs/performance.md.
-WORKERS_A_GPU_BEATS = 3
+# Each worker has to open the GPU, which about a hundred camera fields repay, and it then holds this much of its memory.
+# docs/performance.md has the measurements.
+_LEAST_PIXELS_A_WORKER, _BYTES_A_WORKER = 150_000_000, 2 * 2**30
 
 
 def check_device(device: str) -> None:
@@ -27,10 +28,20 @@ def gpu_count() -> int:
         return 0
 
 
-def open_backend(device: str, workers: int) -> Backend:
-    """`auto` takes CUDA where it works, unless there are so many workers that the CPU is quicker."""
+def _free_bytes() -> int:
+    import cupy
+
+    try:
+        return int(cupy.cuda.runtime.memGetInfo()[0])
+    except RuntimeError:  # Another program may have the GPU to itself.
+        return 0
+
+
+def open_backend(device: str, pixels: int = 0, workers: int = 1) -> Backend:
+    """`auto` takes CUDA if it works, has room for the workers, and has enough `pixels` of work that suits it."""
     check_device(device)
-    if device == "auto" and workers <= WORKERS_A_GPU_BEATS and gpu_count():
+    repays = device == "auto" and pixels >= _LEAST_PIXELS_A_WORKER * workers
+    if repays and gpu_count() and _free_bytes() >= _BYTES_A_WORKER * workers:
         with suppress(DeviceError):
             return select_backend("cuda")
     try:

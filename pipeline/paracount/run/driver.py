@@ -70,7 +70,7 @@ def _counted(
     layout = readout.map_tables(decisions, wells, physical, announce=options.progress)
     if decisions.samples:  # A faulty sheet is refused before anything is counted.
         sheet_design(names_of(readout.specimen, found), decisions.samples)
-    placement, model = place(found, options), assay.open_model(options.model)
+    placement, model = place(found, options, suits_gpu=counter.suits_gpu), assay.open_model(options.model)
     pictures = [picture_name(kind, field.plate, field.name) for kind in savers for field in found]
     settings = {
         "assay": assay.name,

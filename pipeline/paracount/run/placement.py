@@ -1,15 +1,16 @@
 """Where a run counts: on which device, and on this machine or a cluster."""
 
+import math
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from paracount.options import RunOptions
-from paracount.run.devices import WORKERS_A_GPU_BEATS, check_device, gpu_count, open_backend
+from paracount.run.devices import check_device, gpu_count, open_backend
 from paracount.run.workers import Workers, local_workers, tile_size, worker_count
 from paracount_kernels.backend import Backend
 from paracount_kernels.cpu import CpuBackend
@@ -17,6 +18,8 @@ from paracount_storage.errors import InputError
 from paracount_storage.images.fields import Field
 
 QUEUES = ("slurm", "pbs", "sge", "lsf")
+# They share a process, in which more would wait for the GIL.
+_MOST_THREADS_A_GPU = 3
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class Placement:
     start: Callable[[], AbstractContextManager[Workers]]
 
 
-def place(fields: Sequence[Field], options: RunOptions) -> Placement:
+def place(fields: Sequence[Field], options: RunOptions, *, suits_gpu: bool) -> Placement:
     """None of the options that it reads changes the results."""
     workers, tile_px = worker_count(options.workers), tile_size(options.tile_size)
     _check(options)
@@ -36,13 +39,21 @@ def place(fields: Sequence[Field], options: RunOptions) -> Placement:
         raise InputError("a cluster's workers cannot see arrays. Give the path of the images or of their store")
     if not in_memory and (connect := _named_cluster(options, workers)):
         return Placement(_WorkersBackend(options.device), partial(_on_cluster, connect, tile_px))
-    backend = open_backend(options.device, workers)
+    backend = open_backend(options.device, _pixels(fields) if suits_gpu else 0, workers)
     if options.device == "cuda" and not in_memory and (gpus := gpu_count()) > 1:
         from paracount.run.clusters import gpu_cluster
 
-        threads_each = max(min(workers // gpus, WORKERS_A_GPU_BEATS), 1)
+        threads_each = max(min(workers // gpus, _MOST_THREADS_A_GPU), 1)
         return Placement(backend, partial(_on_cluster, partial(gpu_cluster, threads_each), tile_px))
     return Placement(backend, partial(local_workers, workers, tile_px))
+
+
+def _pixels(fields: Sequence[Field]) -> int:
+    """As if all were like the first that can be opened."""
+    for field in fields:
+        with suppress(InputError):
+            return len(fields) * math.prod(field.shape(list(field.channels)[:1]))
+    return 0
 
 
 def _check(options: RunOptions) -> None:
@@ -82,4 +93,4 @@ class _WorkersBackend(CpuBackend):
         self.name = "cuda" if device == "cuda" else "cpu"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return open_backend, (self.name, 1)
+        return open_backend, (self.name,)

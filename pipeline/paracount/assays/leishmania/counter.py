@@ -45,6 +45,10 @@ class InfectionCounter(Counter):
         return cls(ChannelChoice(options.nuclei, options.parasites, options.cytoplasm), parameters)
 
     @property
+    def suits_gpu(self) -> bool:
+        return self.parameters.method != "published"
+
+    @property
     def settings(self) -> dict[str, Any]:
         channels = {role: name and name.casefold() for role, name in asdict(self.choice).items()}
         return {"channels": channels, **asdict(self.parameters)}
