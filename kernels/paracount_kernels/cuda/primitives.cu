@@ -12,6 +12,7 @@ typedef long long i64;
 #define FIELD ((i64)blockIdx.y)
 #define THREAD_BELOW(count) \
     const i64 own = (i64)blockIdx.x * blockDim.x + threadIdx.x, i = FIELD * (count) + own; \
+    (void)i; \
     if (own >= (count)) return
 #define PIXEL_OF(height, width) \
     THREAD_BELOW((i64)(height) * (width)); \
