@@ -9,6 +9,7 @@ separable filters, `roughness`, `peaks`, `at` and `sample` take stacks. Each fie
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any, Protocol
 
 import numpy as np
@@ -35,6 +36,19 @@ CONTRAST_BLOCK = 4
 ACTIVATION_LIMIT = 127
 # The inputs in a row of a layer's kernel, and its outputs, are multiples of these. The inputs of a pixel are one of 4.
 CHANNEL_GROUP, OUTPUT_GROUP = 8, 16
+
+
+class Statistic(IntEnum):
+    """The last axis of `ring_statistics`. The first three are grey levels, and the rest are differences of them."""
+
+    MEAN = 0
+    MIN = 1
+    MAX = 2
+    DEVIATION = 3
+    LOPSIDED = 4
+    """The amplitude of the first harmonic round the ring."""
+    ELONGATED = 5
+    """The amplitude of the second harmonic."""
 
 
 class DeviceError(RuntimeError):

@@ -5,28 +5,13 @@ circle to its outline. One matrix, as a NumPy array, can serve all the objects.
 """
 
 from dataclasses import dataclass
-from enum import IntEnum
 from functools import cached_property
 
 import numpy as np
 
-from paracount_kernels.backend import Array, Backend, Column, Image, Table
+from paracount_kernels.backend import Array, Backend, Column, Image, Statistic, Table
 from paracount_kernels.columns import backend_of, beside
 from paracount_kernels.grids import SUBPIXELS, onto_grid
-
-
-class Statistic(IntEnum):
-    """The last axis of `Rings.statistics`. The first three are grey levels, and the rest are differences of them."""
-
-    MEAN = 0
-    MIN = 1
-    MAX = 2
-    DEVIATION = 3
-    LOPSIDED = 4
-    """The amplitude of the first harmonic round the ring."""
-    ELONGATED = 5
-    """The amplitude of the second harmonic."""
-
 
 # Model files hold these in the names of their features.
 RING_STATISTICS = tuple(statistic.name.lower() for statistic in Statistic)

@@ -4,7 +4,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paracount_kernels.radial import Rings, Statistic
+from paracount_kernels.backend import Statistic
+from paracount_kernels.radial import Rings
 
 rngs = st.integers(0, 2**32).map(np.random.default_rng)
 

@@ -4,9 +4,8 @@ from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
-from paracount_kernels.backend import Array
+from paracount_kernels.backend import Array, Statistic
 from paracount_kernels.cpu import loops, outline_loops, pair_loops, ring_loops
-from paracount_kernels.radial import Statistic
 
 # Products of this many points with the vectors stay in the processor's cache.
 _POINTS_PER_PRODUCT = 256

@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from paracount_kernels.backend import Array
+from paracount_kernels.backend import Array, Statistic
 from paracount_kernels.grids import SUBPIXELS
 from paracount_kernels.jit import compiled
-from paracount_kernels.radial import Statistic
 
 
 @compiled

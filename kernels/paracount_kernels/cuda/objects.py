@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
-from paracount_kernels.backend import Array, Column, Image
+from paracount_kernels.backend import Array, Column, Image, Statistic
 from paracount_kernels.cuda.device import Device, fields_in
 from paracount_kernels.cuda.tables import DeviceTable
 
 _THREADS_PER_POINT = 32
-_STATISTICS, _MOST_RINGS_OR_SPOKES = 6, 16
+_MOST_RINGS_OR_SPOKES = 16
 
 
 class CudaObjects(Device):
@@ -57,7 +57,7 @@ class CudaObjects(Device):
         return self._fill("sample", out, image, *image.shape[-2:], *arguments, fields=fields)
 
     def ring_statistics(self, rings: Column, harmonics: Array) -> Column:
-        out = self.xp.empty((len(rings), _STATISTICS), np.float32)
+        out = self.xp.empty((len(rings), len(Statistic)), np.float32)
         arguments = self._dense(rings, np.uint16), *rings.shape, self.constant(harmonics)
         return self._fill("ring_statistics", out, *arguments, threads=len(rings))
 

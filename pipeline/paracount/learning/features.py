@@ -8,9 +8,9 @@ from functools import cache
 
 import numpy as np
 
-from paracount_kernels.backend import Array, Column
+from paracount_kernels.backend import Array, Column, Statistic
 from paracount_kernels.columns import backend_of, beside, filled
-from paracount_kernels.radial import RING_STATISTICS, Statistic
+from paracount_kernels.radial import RING_STATISTICS
 
 
 class Features:

@@ -9,12 +9,12 @@ from paracount.assays.leishmania.nuclei import NucleusScale
 from paracount.assays.leishmania.parasites import NEAREST_HOST, PARASITE, ParasiteScale, nearest_nucleus
 from paracount.learning.candidates import Candidates
 from paracount.learning.features import Features, soft_ratio
-from paracount_kernels.backend import Array
+from paracount_kernels.backend import Array, Statistic
 from paracount_kernels.filters import NOISE_REACH_PX
 from paracount_kernels.grids import onto_grid
 from paracount_kernels.jit import in_place
 from paracount_kernels.points import close_pairs, in_order, joined
-from paracount_kernels.radial import Rings, Statistic, circles
+from paracount_kernels.radial import Rings, circles
 from paracount_kernels.scale_space import ScaleSpace, reach_px, responses_at, scale_space
 
 # Lengths in micrometres. A kinetoplast is about 1 across, an amastigote's nucleus 1.5 and its body 2 to 5.

@@ -9,9 +9,9 @@ from paracount.assays.leishmania.nuclei import NucleusScale
 from paracount.assays.leishmania.parasites import PARASITE, ParasiteScale, nearest_nucleus
 from paracount.learning.candidates import Candidates
 from paracount.learning.features import Features, soft_ratio
-from paracount_kernels.backend import Array, Column
+from paracount_kernels.backend import Array, Column, Statistic
 from paracount_kernels.columns import by_row, filled, table_like
-from paracount_kernels.radial import Rings, Statistic, circles
+from paracount_kernels.radial import Rings, circles
 
 # Of a parasite. A blob that holds less is no candidate.
 _LEAST_SHARE = 0.05

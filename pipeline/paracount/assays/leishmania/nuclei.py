@@ -10,13 +10,13 @@ from paracount.assays.leishmania.density import DENSITY_UNIT, Answer, NetworkVie
 from paracount.imaging.ellipses import EllipseLimits, OutlineTracer, diameters, distances_px, roundness
 from paracount.learning.candidates import Candidates
 from paracount.learning.features import Features, soft_ratio
-from paracount_kernels.backend import NOISE_BLOCK, Array, Column, Image, Table
+from paracount_kernels.backend import NOISE_BLOCK, Array, Column, Image, Statistic, Table
 from paracount_kernels.columns import beside, moved_inside, table_like
 from paracount_kernels.filters import NOISE_REACH_PX, pyramid, scaled
 from paracount_kernels.grids import SUBPIXELS
 from paracount_kernels.outlines import pair_levels
 from paracount_kernels.points import close_pairs, in_order, joined, suppress
-from paracount_kernels.radial import Rings, Statistic, circles
+from paracount_kernels.radial import Rings, circles
 from paracount_kernels.scale_space import reach_px, scale_space
 
 NUCLEUS = np.dtype(

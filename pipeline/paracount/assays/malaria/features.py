@@ -7,10 +7,10 @@ from paracount.assays.malaria.densities import BLUE, GLASS, GREEN, RED, UNIT
 from paracount.assays.malaria.stains import NEUTRAL, Layers, Stains
 from paracount.imaging.ellipses import diameters
 from paracount.learning.features import Features, soft_ratio
-from paracount_kernels.backend import Column, Image, Table
+from paracount_kernels.backend import Column, Image, Statistic, Table
 from paracount_kernels.columns import beside
 from paracount_kernels.grids import SUBPIXELS
-from paracount_kernels.radial import RING_STATISTICS, Rings, Statistic, circles, sample_pattern, turned
+from paracount_kernels.radial import RING_STATISTICS, Rings, circles, sample_pattern, turned
 from paracount_kernels.scale_space import CROSS
 
 # Radii are in micrometres.
