@@ -8,9 +8,9 @@ from paracount_kernels.backend import Backend, DeviceError
 from paracount_kernels.devices import select_backend
 from paracount_storage.errors import InputError
 
-# Each worker has to open the GPU, which about a hundred camera fields repay, and it then holds this much of its memory.
-# docs/performance.md has the measurements.
-_LEAST_PIXELS_A_WORKER, _BYTES_A_WORKER = 150_000_000, 2 * 2**30
+# Each worker has to open the GPU, which about a hundred camera fields repay, and it may hold this much of its memory.
+# docs/performance.md has the times.
+_LEAST_PIXELS_A_WORKER, _BYTES_A_WORKER = 150_000_000, 3 * 2**30
 
 
 def check_device(device: str) -> None:

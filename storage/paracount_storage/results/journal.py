@@ -10,7 +10,7 @@ from typing import Any
 from paracount_storage.errors import InputError
 
 # It is part of every stamp, so that work saved in another form is done again.
-CHECKPOINT_FORMAT = 5
+CHECKPOINT_FORMAT = 6
 # With an exclusive lock, the write-ahead log needs no shared memory, which network file systems lack. NORMAL makes a
 # commit one plain write: it outlives a killed process, and a power cut loses only the last few.
 _SETUP = """
