@@ -51,8 +51,9 @@ def place(fields: Sequence[Field], options: RunOptions, *, suits_gpu: bool) -> P
 def _pixels(fields: Sequence[Field]) -> int:
     """As if all were like the first that can be opened."""
     for field in fields:
-        with suppress(InputError):
-            return len(fields) * math.prod(field.shape(list(field.channels)[:1]))
+        for channel in field.channels:
+            with suppress(InputError):
+                return len(fields) * math.prod(field.shape([channel]))
     return 0
 
 
