@@ -30,6 +30,7 @@ from helpers import count, field, images, run_command
 from slurm import running_slurm
 
 import paracount
+from paracount.assays.leishmania.plan import InfectionPlan
 from paracount.run import cluster_scheduler, clusters, devices, placement, workers
 from paracount.run.tls import SeparateConnections
 from paracount_storage.images.fields import Field
@@ -116,6 +117,7 @@ def test_each_of_several_gpus_gets_a_worker(plates, cpu, tmp_path, monkeypatch, 
     monkeypatch.setattr(placement, "gpu_count", lambda: 2)
     monkeypatch.setattr(placement, "open_backend", lambda *_: cpu)
     monkeypatch.setattr(type(cpu), "name", "cuda")
+    monkeypatch.setattr(InfectionPlan, "fields_a_batch", 1)  # The CPU, which stands in for the GPUs, takes no stacks.
     assert plates.run(tmp_path, "--workers", 2, "--device", "cuda") == 0
     plates.assert_clean(tmp_path)
     assert [address.rpartition(":")[0] for address in addresses] == ["tls://127.0.0.1"] * 3
