@@ -29,11 +29,8 @@ class Features:
     def add_rings(self, name: str, statistics: Column, base: Column | float, contrast: Column | float) -> None:
         """Add ring statistics as shares of each candidate's contrast, so that gain and offset drop out."""
         names, levels = _ring_columns(name, statistics.shape[1])
-        values, units = (
-            statistics.reshape(-1, len(names)),
-            (filled(statistics, one, np.float32) for one in (base, contrast)),
-        )
-        self.add_block(names, backend_of(values).shares(values, levels, *units))
+        base, contrast = (filled(statistics, one, np.float32) for one in (base, contrast))
+        self.add_block(names, backend_of(statistics).shares(statistics.reshape(-1, len(names)), levels, base, contrast))
 
     def add_ranks(self, name: str, values: Column, ranks: tuple[int, ...]) -> None:
         self.add_block((f"{name}_rank{rank}" for rank in ranks), np.sort(values, axis=1)[:, beside(values, ranks)])

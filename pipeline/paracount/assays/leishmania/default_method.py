@@ -77,8 +77,9 @@ class DefaultMethod:
     def passes(self) -> Sequence[Pass]:
         first = Pass(self._survey_tile, self._survey, calibrates=True)
         stages = self.detect, self.resolve, self.halo_px, self.score
-        last = Pass(*stages, needs_pixels=self._holds_anything, shared_px=self.shared_px)
-        return first, replace(last, detect_together=self.detect_together)
+        return first, Pass(
+            *stages, needs_pixels=self._holds_anything, shared_px=self.shared_px, detect_together=self.detect_together
+        )
 
     def _survey_tile(self, images: list[Array], tile: Tile, prior: None) -> tuple[ExposureTally, Array | None]:
         setup, tally = self.setup, tally_exposure(images, tile, prior)

@@ -35,7 +35,5 @@ def edge_widths_px(dna: Channel, nuclei: Table, scale: ParasiteScale) -> Column:
     left, middle, right = samples.reshape(len(rims), 3, 2 * _HALF_LENGTH + 1).transpose(1, 0, 2).astype(np.int32)
     guide = (left + right)[:, :-1] + (left + right)[:, 1:]
     edge, rows = (guide[:, :-3] - guide[:, 3:]).argmax(axis=1) + 2, backend_of(rims).xp.arange(len(rims))
-    falls = (middle[rows, edge - 1] - middle[rows, edge + 1]).reshape(-1, len(_DIRECTIONS)).sum(axis=1) / len(
-        _DIRECTIONS
-    )
-    return 2 * spacing * nuclei["brightness"] / np.maximum(falls, 1)
+    falls = (middle[rows, edge - 1] - middle[rows, edge + 1]).reshape(-1, len(_DIRECTIONS))
+    return 2 * spacing * nuclei["brightness"] / np.maximum(falls.sum(axis=1) / len(_DIRECTIONS), 1)

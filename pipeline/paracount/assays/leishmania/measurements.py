@@ -77,7 +77,7 @@ def measure(dna: Channel, stain: Channel | None, stated_um: float | None, model:
         svm = model.svms[STAINED_PARASITES_SVM if stain else DNA_PARASITES_SVM]
         spots = select_parasites(candidates.scored(svm, dna.backend, _CLEAR_SCORE).table, scale)
         spots = spots[(spots["free"] < 0) & (spots["mass"] > _CLEAR_MASS)]
-        odds = answer_value(Answer.DNA_VISIBLE, view.at(view.answers, spots["centre"])[:, Answer.DNA_VISIBLE])
+        odds = answer_value(Answer.DNA_VISIBLE, view.answer_at(Answer.DNA_VISIBLE, spots["centre"]))
         with_dna = int((odds > 0).sum()) if stain else len(odds)
         return ClearSpots(spots["brightness"].copy(), with_dna, spots["score"] + _CLEAR_SCORE)
 

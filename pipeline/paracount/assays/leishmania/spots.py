@@ -5,7 +5,7 @@ import numpy as np
 from paracount.assays.leishmania.parasites import ParasiteScale, selected_rows
 from paracount.learning.candidates import Candidates
 from paracount_kernels.backend import Array, Table
-from paracount_kernels.grids import SUBPIXELS
+from paracount_kernels.columns import moved_inside
 from paracount_kernels.points import close_pairs, connected_groups, in_order
 from paracount_kernels.radial import Rings
 
@@ -82,7 +82,5 @@ def counted_parasites(
         is_seen[taken], parasites["score"], _UNRESOLVED_SCORE * np.minimum(fullness[taken], 1)
     )
     offsets = np.rint(_AROUND[3 * turns % len(_AROUND)] * scale.subpixels(_UNRESOLVED_UM)).astype(np.int64)
-    parasites["centre"] = (parasites["centre"] + (turns > 0)[:, None] * offsets).clip(
-        0, (np.array(shape) - 1) * SUBPIXELS
-    )
+    parasites["centre"] = moved_inside(parasites["centre"] + (turns > 0)[:, None] * offsets, shape)
     return in_order(parasites)
